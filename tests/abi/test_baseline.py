@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """The interfaces match their baseline, and the comparison notices what it should."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -9,9 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ["BUILD"])
+from support import BUILD, ROOT
 
 # A library in small, over the real headers. Its private header has a public one's name.
 SOURCES = {

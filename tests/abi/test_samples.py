@@ -6,13 +6,12 @@ with the tests of those.
 """
 
 import json
-import os
 import subprocess
 from pathlib import Path
 
 import pytest
+from support import BIN
 
-BIN = Path(os.environ["BUILD"]) / "bin"
 SAMPLES = Path(__file__).with_name("samples")
 
 

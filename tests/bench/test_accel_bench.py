@@ -5,11 +5,11 @@ import csv
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
+from support import BIN, ROOT
 
-BENCH = Path(os.environ["BUILD"]) / "bin" / "accel-bench"
+BENCH = BIN / "accel-bench"
 
 
 def bench(words, sim="threads=1", stdout=subprocess.PIPE):
@@ -42,7 +42,7 @@ def test_gemm_is_checked_and_its_rate_follows_from_its_time(dtype, layout):
 
 
 def resnet50():
-    path = Path(__file__).parents[2] / "tools" / "bench" / "resnet50.csv"
+    path = ROOT / "tools" / "bench" / "resnet50.csv"
     return list(csv.DictReader(path.read_text().splitlines()))
 
 

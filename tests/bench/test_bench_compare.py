@@ -2,19 +2,18 @@
 """The script behind `make bench`, with the real VM and the real peer."""
 
 import json
-import os
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from support import BUILD, ROOT
 
-SCRIPT = Path(__file__).parents[2] / "tools" / "bench" / "compare.py"
+SCRIPT = ROOT / "tools" / "bench" / "compare.py"
 
 
 def compare(*args):
-    argv = [sys.executable, "-B", SCRIPT, "--build", os.environ["BUILD"], "--passes=1", *args]
+    argv = [sys.executable, "-B", SCRIPT, "--build", BUILD, "--passes=1", *args]
     return subprocess.run(argv, capture_output=True, text=True, timeout=600, check=False)
 
 

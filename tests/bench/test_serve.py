@@ -7,12 +7,12 @@ import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from support import BIN
 
-BENCH = Path(os.environ["BUILD"]) / "bin" / "accel-bench"
+BENCH = BIN / "accel-bench"
 MODEL = 'a <b> & "c"\x1b[2J'
 FIRST_MS, EACH_MS = 40, 10
 

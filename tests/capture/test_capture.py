@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 
 import pytest
+from support import BUILD, environment_with, no_accel_variables
 
-BUILD = Path(os.environ.get("BUILD", "build")).resolve()
 SUBJECT = BUILD / "tests/capture-subject"
 # Made by: ACCEL_BACKEND=sim ACCEL_CAPTURE=FILE capture-subject memory fault
 SAMPLE = Path(__file__).parent / "samples/format-1.capture"
@@ -21,9 +21,8 @@ DIFFERS = 3
 
 
 def environment(**changes):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("ACCEL_")}
-    merged = inherited | {"ACCEL_BACKEND": "sim", "ACCEL_CACHE_SIZE": 0} | changes
-    return {name: str(value) for name, value in merged.items()}
+    usual = {"ACCEL_BACKEND": "sim", "ACCEL_CACHE_SIZE": 0}
+    return environment_with(no_accel_variables() | usual | changes)
 
 
 def run(*command, status=0, **env):

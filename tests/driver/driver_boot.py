@@ -1,12 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Runs a part of the driver's suite in a boot of its own."""
 
-import os
 import re
 import subprocess
-from pathlib import Path
 
-BUILD = Path(os.environ.get("BUILD", "build")).absolute()
+from support import BUILD
 
 
 def assert_tap_passes(command, env=None):

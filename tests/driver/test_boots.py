@@ -3,7 +3,8 @@
 
 import os
 
-from driver_boot import BUILD, assert_suite_passes, assert_tap_passes
+from driver_boot import assert_suite_passes, assert_tap_passes
+from support import BUILD
 
 
 def test_the_whole_suite_passes_on_device_1_behind_an_iommu():

@@ -5,7 +5,8 @@ import csv
 import re
 import subprocess
 
-from llama_command import BIN, environment, run
+from llama_command import environment, run
+from support import BIN
 
 QUIET = {"ACCEL_CACHE_SIZE": 0}
 

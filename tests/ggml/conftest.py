@@ -5,8 +5,6 @@ from functools import cache
 
 import pytest
 
-pytest.register_assert_rewrite("llama_command")
-
 
 @pytest.fixture(scope="session")
 def small(tmp_path_factory):

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -13,22 +12,19 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build"))
-BIN = BUILD / "bin"
+from support import BIN, BUILD, DIRECT, ROOT, environment_with, free_port
+
 UPSTREAM = BUILD / "lib/qnpu/llama/upstream"
 PROSE = ROOT / "tests/llm/prose.txt"
 CPU = {"ACCEL_BACKEND": None}
 VM = {"ACCEL_BACKEND": "drm"}
 WHOLE_LOG = {"LD_PRELOAD": BUILD / "tests/ggml-drain.so"}
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def environment(**changes):
     """The sim backend, unless changed. None removes a variable."""
     usual = {"ACCEL_BACKEND": "sim", "ACCEL_SIM": "threads=1", "no_proxy": "127.0.0.1"}
-    merged = {**os.environ, **usual, **changes}
-    return {name: str(value) for name, value in merged.items() if value is not None}
+    return environment_with(usual | changes)
 
 
 def run(program, *args, status=0, **env):
@@ -59,12 +55,6 @@ def counts(log, device=0):
     pattern = rf"QNPU{device}: (\d+) graphs, (\d+) recipes; .* (\d+) jobs and (\d+) mme_ops"
     found = re.findall(pattern, log)[-1]
     return dict(zip(("graphs", "recipes", "jobs", "mme_ops"), map(int, found), strict=True))
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Server:

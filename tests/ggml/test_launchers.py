@@ -6,7 +6,8 @@ import shutil
 import subprocess
 
 import pytest
-from llama_command import BIN, BUILD, CPU, environment, run
+from llama_command import CPU, environment, run
+from support import BIN, BUILD
 
 PROGRAMS = ["llama-cli", "llama-bench", "llama-server", "llama-perplexity", "test-backend-ops"]
 

@@ -6,7 +6,8 @@ import random
 import re
 
 from backend_ops import cases, passed
-from llama_command import ROOT, VM
+from llama_command import VM
+from support import ROOT
 
 # Upstream passes over a case that the CPU cannot do, or whose earlier ops are not supported.
 COMPARABLE = 0.9

@@ -8,19 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
-from llama_command import (
-    BUILD,
-    CPU,
-    ROOT,
-    VM,
-    Server,
-    counts,
-    environment,
-    free_port,
-    perplexity,
-    real_model,
-    run,
-)
+from llama_command import CPU, VM, Server, counts, environment, perplexity, real_model, run
+from support import BUILD, ROOT, free_port
 
 NAME = "ggml-test"
 CLIENT = """

@@ -10,10 +10,9 @@ import re
 import shlex
 import subprocess
 import uuid
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
+from support import BUILD, ROOT
+
 GUIDES = ROOT / "docs/guides"
 BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 

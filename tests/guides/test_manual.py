@@ -4,7 +4,7 @@
 import re
 import subprocess
 
-from guide import BUILD, ROOT
+from support import BUILD, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 

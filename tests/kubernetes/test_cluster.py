@@ -8,26 +8,20 @@ import shlex
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
+import support
+from support import BUILD, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
 MANIFESTS = ROOT / "integrations/kubernetes/manifests"
 KUBECTL = BUILD / "lib/qnpu/cluster/kubernetes/bin/kubectl"
 RESOURCE = "qnpu.io/accel"
 METRICS = "/apis/external.metrics.k8s.io/v1beta1/namespaces/default"
 NODES = ["node-0", "node-1"]
 
-
-def wait_until(condition, seconds=400):
-    """Returns what the condition gave."""
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.5)
-    return result
+wait_until = partial(support.wait_until, seconds=400, pause=0.5)
 
 
 class Cluster:

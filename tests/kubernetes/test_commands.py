@@ -3,11 +3,10 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
+from support import BIN
 
-BIN = Path(os.environ["BUILD"]) / "bin"
 API = "--api-listen=0", "--service=a/b", "--client-ca=/dev/null"
 
 

@@ -3,8 +3,6 @@
 
 import pytest
 
-pytest.register_assert_rewrite("llm_command")
-
 
 @pytest.fixture
 def model(tmp_path):

@@ -8,9 +8,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from support import BIN, environment_with
 
-ROOT = Path(__file__).resolve().parents[2]
-BIN = Path(os.environ.get("BUILD", ROOT / "build")) / "bin"
 ACCEL_LLM = BIN / "accel-llm"
 GPT2 = "openai-community/gpt2"
 PROSE = Path(__file__).with_name("prose.txt")
@@ -20,8 +19,7 @@ TIMEOUT = 300
 def environment(**changes):
     """The sim backend, no downloads and no cache, unless changed. None removes a variable."""
     usual = {"ACCEL_BACKEND": "sim", "HF_HUB_OFFLINE": "1", "ACCEL_CACHE_SIZE": "0"}
-    merged = {**os.environ, **usual, **changes}
-    return {name: str(value) for name, value in merged.items() if value is not None}
+    return environment_with(usual | changes)
 
 
 def run(*args, stdin=b"", **env):

@@ -2,8 +2,11 @@
 """Write recorded_*.json again from transformers: python3 tests/llm/record.py."""
 
 import json
+import sys
 import tempfile
 from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "common"))
 
 from llm_command import GPT2, fetch_real
 from small_models import write_json

@@ -7,16 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from llm_command import (
-    ACCEL_LLM,
-    BIN,
-    GPT2,
-    ROOT,
-    TIMEOUT,
-    environment,
-    fetch_real,
-    generate,
-)
+from llm_command import ACCEL_LLM, GPT2, TIMEOUT, environment, fetch_real, generate
+from support import BIN, ROOT
 
 RECORDED = json.loads(Path(__file__).with_name("recorded_gpt2.json").read_bytes())
 

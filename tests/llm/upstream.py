@@ -5,7 +5,8 @@ import json
 import subprocess
 from pathlib import Path
 
-from llm_command import ROOT, environment
+from llm_command import environment
+from support import ROOT
 
 PROMPTS = [
     "The best way to test a device driver is",

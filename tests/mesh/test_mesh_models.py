@@ -10,7 +10,6 @@ import vm_support
 from llm_command import (
     ACCEL_LLM,
     GPT2,
-    ROOT,
     environment,
     failure,
     fetch_real,
@@ -21,6 +20,7 @@ from llm_command import (
 )
 from reference_model import Reference
 from small_models import CONFIGS, LLAMA, random_prompt, write_model
+from support import ROOT
 from timing_commands import config_of, estimate
 
 MESHES = ["1x2", "2x2", "1x8"]

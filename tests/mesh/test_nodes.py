@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 from llm_command import ACCEL_LLM, environment
 from small_models import LLAMA, write_model
-from vm_support import ACCEL_VM, BUILD, FAILED, MISUSE, TIMEOUT, listed, output, run, unique_name
+from support import BUILD
+from vm_support import ACCEL_VM, FAILED, MISUSE, TIMEOUT, listed, output, run, unique_name
 
 BENCH = BUILD / "bin/accel-bench"
 GUEST = environment(ACCEL_BACKEND=None)

@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: MIT
 """Runs accel-opt, and a program that launches graphs."""
 
-import os
 import subprocess
 from pathlib import Path
 
 import numpy as np
+from support import BUILD, environment_with
 
-BUILD = Path(os.environ.get("BUILD", "build")).resolve()
 LAUNCH = BUILD / "tests/opt-launch"
 SAMPLES = Path(__file__).parent / "samples"
 BLOCK = SAMPLES / "block.ir"
@@ -16,8 +15,7 @@ TIMEOUT = 300
 
 def environment(**changes):
     """The sim backend and no cache, unless changed. None removes a variable."""
-    merged = {**os.environ, "ACCEL_BACKEND": "sim", "ACCEL_CACHE_SIZE": "0", **changes}
-    return {name: str(value) for name, value in merged.items() if value is not None}
+    return environment_with({"ACCEL_BACKEND": "sim", "ACCEL_CACHE_SIZE": "0"} | changes)
 
 
 def run(*command, status=0, text="", **env):

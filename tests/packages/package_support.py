@@ -6,8 +6,8 @@ import os
 import subprocess
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ["BUILD"]).resolve()
+from support import BUILD, ROOT
+
 GPT2 = "openai-community/gpt2"
 # What transformers makes of this prompt.
 PROMPT, RECORDED = next(

@@ -5,8 +5,6 @@ import shutil
 
 import pytest
 from package_support import (
-    BUILD,
-    ROOT,
     check_generation,
     check_programs,
     fetch_model,
@@ -14,6 +12,7 @@ from package_support import (
     run,
     setup_output,
 )
+from support import BUILD, ROOT
 
 # A kernel's headers bring its image, which nothing here boots.
 QUIETLY = ["env", "DEBIAN_FRONTEND=noninteractive", "INITRD=No"]

@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 from package_support import (
-    BUILD,
-    ROOT,
     attempt,
     check_generation,
     check_programs,
@@ -17,6 +15,7 @@ from package_support import (
     run,
     setup_output,
 )
+from support import BUILD, ROOT
 
 CACHE = Path(setup_output('echo "$CACHE"'))
 COMMANDS = sorted(path.name for path in BUILD.glob("bin/accel-*") if not path.is_symlink())

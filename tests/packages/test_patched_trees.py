@@ -6,7 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from package_support import ROOT, run, setup_output
+from package_support import run, setup_output
+from support import ROOT
 
 JOBS = f"-j{len(os.sched_getaffinity(0))}"
 

@@ -5,7 +5,8 @@ import re
 import shutil
 
 import pytest
-from package_support import AUTHOR, ROOT, attempt, run
+from package_support import AUTHOR, attempt, run
+from support import ROOT
 
 PROJECTS = ["qemu", "linux"]
 

@@ -1,21 +1,17 @@
 # SPDX-License-Identifier: MIT
 """Runs built programs on either backend."""
 
-import os
 import re
 import shlex
 import subprocess
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
+from support import BUILD, environment_with, no_accel_variables
 
 
 def run(argv, **variables):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("ACCEL_")}
     return subprocess.run(
         argv,
-        env=inherited | {"CMOCKA_MESSAGE_OUTPUT": "TAP"} | variables,
+        env=environment_with(no_accel_variables() | {"CMOCKA_MESSAGE_OUTPUT": "TAP"} | variables),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

@@ -4,7 +4,8 @@
 import re
 
 import pytest
-from runtime_support import BUILD, ROOT, in_vm, on_sim, output, run
+from runtime_support import in_vm, on_sim, output, run
+from support import BUILD, ROOT
 
 MME = "tests/runtime-mme"
 EXAMPLES = {

@@ -4,12 +4,10 @@
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
+from support import BUILD, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build"))
 PAGE = (ROOT / "docs/kernels.md").read_text()
 MAIN = "#include <tpc/tpc.h>\nvoid tpc_main(long a, long b, long c, long d, long e) { %s }\n"
 

@@ -10,7 +10,8 @@ import shlex
 import subprocess
 import urllib.request
 
-from vm_support import BUILD, ROOT, TIMEOUT, Vm, free_port, output
+from support import BUILD, DIRECT, ROOT, free_port
+from vm_support import TIMEOUT, Vm, output
 
 SMI = str(BUILD / "bin/accel-smi")
 LOAD = str(BUILD / "tests/smi-load")
@@ -28,9 +29,7 @@ def unpacked(program):
 
 
 def get(url, **options):
-    """No proxy of the environment is for loopback."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(urllib.request.Request(url, **options), timeout=TIMEOUT) as response:
+    with DIRECT.open(urllib.request.Request(url, **options), timeout=TIMEOUT) as response:
         return response.read().decode()
 
 

@@ -16,7 +16,8 @@ from pathlib import Path
 
 import pytest
 from smi_support import SMI, Metrics, get
-from vm_support import ROOT, TIMEOUT, output
+from support import ROOT
+from vm_support import TIMEOUT, output
 
 COMMANDS = ["show", "watch", "query", "topo", "health", "reset", "metrics", "cdi", "coredump"]
 ENGINES = ["mme", "tpc", "dma0", "dma1", "nic"]

@@ -9,7 +9,8 @@ import tarfile
 
 import pytest
 from smi_support import SMI, unpacked
-from vm_support import BUILD, ROOT, Vm, output, wait_until
+from support import BUILD, ROOT, wait_until
+from vm_support import Vm, output
 
 KIND = "qnpu.io/accel"
 GRAPH = str(BUILD / "examples/graph")

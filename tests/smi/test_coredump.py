@@ -2,14 +2,13 @@
 """accel-smi coredump, on dumps that are packed here field by field."""
 
 import json
-import os
 import struct
 import subprocess
-from pathlib import Path
 
 import pytest
+from support import BIN
 
-SMI = Path(os.environ["BUILD"]) / "bin" / "accel-smi"
+SMI = BIN / "accel-smi"
 # Version 1 as it was first written. These must stay readable.
 HEADER = struct.Struct("<8s6IQ32s32s5Q")
 STREAM = struct.Struct("<6I16s5Q4I4Q8Q8I")

@@ -9,7 +9,8 @@ import shlex
 
 import pytest
 from smi_support import FORMULA, HOSTILE, SMI, Lab
-from vm_support import BUILD, TIMEOUT, output, wait_until
+from support import BUILD, wait_until
+from vm_support import TIMEOUT, output
 
 MIB = 2**20
 QUOTED = shlex.quote(SMI)

@@ -8,7 +8,8 @@ import urllib.parse
 
 import pytest
 from smi_support import FORMULA, HOSTILE, Lab, get, unpacked
-from vm_support import output, wait_until
+from support import wait_until
+from vm_support import output
 
 
 @pytest.fixture(scope="module")

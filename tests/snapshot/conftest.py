@@ -1,14 +1,9 @@
 # SPDX-License-Identifier: MIT
-"""These tests share the helpers of accel-llm's and accel-vm's."""
+"""Fixtures that the tests of saving a VM share."""
 
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
-
-sys.path += [str(Path(__file__).resolve().parents[1] / name) for name in ("llm", "vm")]
-pytest.register_assert_rewrite("llm_command", "snapshot_support", "vm_support")
 
 
 @pytest.fixture(autouse=True)

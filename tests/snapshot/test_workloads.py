@@ -11,18 +11,8 @@ import termios
 from llm_command import ACCEL_LLM, GPT2, environment, fetch_real
 from llm_command import output as llm_output
 from snapshot_support import SMALL, fault, refusal, restored, started
-from vm_support import (
-    BARE,
-    BUILD,
-    FAILED,
-    TIMEOUT,
-    Vm,
-    free_port,
-    output,
-    run,
-    unique_name,
-    wait_until,
-)
+from support import BUILD, free_port, wait_until
+from vm_support import BARE, FAILED, TIMEOUT, Vm, output, run, unique_name
 
 # With this, a short job lasts until the VM is saved, however fast the host is.
 CRAWL = "slow,value=200"

@@ -5,8 +5,9 @@ import json
 import random
 
 import pytest
-from llm_command import BIN, generate
+from llm_command import generate
 from small_models import CONFIGS, write_model
+from support import BIN
 from timing_commands import MODELS, PROFILES, command, estimate, gemm, profile
 
 PROMPT = list(range(1, 41))

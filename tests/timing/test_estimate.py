@@ -8,7 +8,8 @@ import subprocess
 import xml.etree.ElementTree as ElementTree
 
 import pytest
-from llm_command import BIN, environment, failure, output
+from llm_command import environment, failure, output
+from support import BIN
 from timing_commands import MODELS, command, config_of, estimate
 
 GIB = 1 << 30

@@ -7,7 +7,8 @@ import subprocess
 import xml.etree.ElementTree as ElementTree
 from collections import defaultdict
 
-from llm_command import BIN, ROOT, environment
+from llm_command import environment
+from support import BIN, ROOT
 from timing_commands import MARKUP, MODELS, SUBJECT, profile
 
 DECODE = """

@@ -9,7 +9,8 @@ import subprocess
 import xml.etree.ElementTree as ElementTree
 
 import pytest
-from llm_command import BIN, environment
+from llm_command import environment
+from support import BIN
 from timing_commands import MARKUP, MODELS, SUBJECT, command, estimate, profile
 
 FILES = ["ops.json", "roofline.svg", "timeline.svg", "trace.pftrace"]

@@ -4,10 +4,11 @@
 import json
 import subprocess
 
-from llm_command import BIN, ROOT, TIMEOUT, environment, output
+from llm_command import TIMEOUT, environment, output
+from support import BIN, BUILD, ROOT
 
 MODELS = ROOT / "scripts/silicon/models"
-SUBJECT = BIN.parent / "tests/timing-subject"
+SUBJECT = BUILD / "tests/timing-subject"
 PROFILES = ["gaudi2", "gaudi3", "tpu-v4", "tpu-v5e"]
 MARKUP = "\"</title><b>&amp; ' ]]> \\ é \x1b[2J\n%s"
 

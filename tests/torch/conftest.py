@@ -4,8 +4,6 @@
 import pytest
 import torch
 
-pytest.register_assert_rewrite("opinfo", "training")
-
 
 @pytest.fixture(autouse=True)
 def fresh(monkeypatch):

@@ -11,10 +11,11 @@ import pytest
 import qnpu_torch
 import torch
 from qnpu_torch.device import device
+from support import BUILD, ROOT
 from torch import nn
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
-from training import BUILD, ROOT, start
+from training import start
 
 
 def compiled(function, **options):

@@ -2,20 +2,18 @@
 """torchrun, with a simulated chip in each process."""
 
 import json
-import socket
 import subprocess
 import sys
 
 import pytest
 import ranks
 import torch
+from support import free_port
 from training import start, train
 
 
 def test_four_ranks_follow_one_with_ddp_and_with_each_update():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-    options = ["--nproc-per-node=4", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    options = ["--nproc-per-node=4", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     command = [sys.executable, "-m", "torch.distributed.run", *options, ranks.__file__]
     curves = json.loads(subprocess.check_output(command, timeout=900))
 

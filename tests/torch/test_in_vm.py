@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from training import BUILD, start, train
+from support import BUILD
+from training import start, train
 
 SCRIPT = """
 import ctypes, json, qnpu_torch, torch

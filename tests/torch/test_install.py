@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from training import BUILD, ROOT
+from support import BUILD, ROOT
 
 PIP = ["-m", "pip", "--quiet", "--disable-pip-version-check"]
 OFFLINE = ["--no-index", "--no-build-isolation"]

@@ -1,14 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Small models that give their loss, batches for them, and a loop that trains them."""
 
-import os
-from pathlib import Path
-
 import torch
 from torch import nn
-
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
 
 
 class Loss(nn.Module):

@@ -18,7 +18,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from vm_support import ACCEL_VM, FAILED, Vm, free_port, listed, output, run, wait_until
+from support import free_port, wait_until
+from vm_support import ACCEL_VM, FAILED, Vm, listed, output, run
 
 GUEST_PORT = 4000
 SERVER = f"""

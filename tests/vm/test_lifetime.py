@@ -7,18 +7,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from vm_support import (
-    ACCEL_VM,
-    BARE,
-    PANIC,
-    Vm,
-    listed,
-    output,
-    processes_marked,
-    run,
-    unique_name,
-    wait_until,
-)
+from support import wait_until
+from vm_support import ACCEL_VM, BARE, PANIC, Vm, listed, output, processes_marked, run, unique_name
 
 
 def test_a_run_keeps_only_what_was_written_to_shared_folders(tmp_path):

@@ -8,19 +8,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from vm_support import (
-    ACCEL_VM,
-    BARE,
-    FAILED,
-    PANIC,
-    Vm,
-    free_port,
-    listed,
-    output,
-    run,
-    unique_name,
-    wait_until,
-)
+from support import free_port, wait_until
+from vm_support import ACCEL_VM, BARE, FAILED, PANIC, Vm, listed, output, run, unique_name
 
 
 def test_cpus_memory_kernel_arguments_and_console_take_effect():

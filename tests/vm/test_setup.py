@@ -10,7 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from vm_support import ROOT
+from support import ROOT
 
 SETUP = ROOT / "scripts/setup"
 CONTENT = bytes(range(256)) * 4096

@@ -5,7 +5,8 @@ import re
 import socket
 
 import pytest
-from vm_support import FAILED, MISUSE, ROOT, output, run, unique_name
+from support import ROOT
+from vm_support import FAILED, MISUSE, output, run, unique_name
 
 
 def test_the_manual_describes_every_option_in_the_help():

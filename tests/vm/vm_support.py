@@ -5,14 +5,12 @@ import contextlib
 import json
 import os
 import shutil
-import socket
 import subprocess
-import time
 import uuid
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
+from support import BUILD
+
 ACCEL_VM = str(BUILD / "bin/accel-vm")
 BARE = ["--devices", "0", "--module", "none"]
 TIMEOUT = 400
@@ -33,20 +31,8 @@ def output(result):
     return result.stdout.decode()
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def unique_name():
     return f"test-{uuid.uuid4().hex[:12]}"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def processes_marked(mark):

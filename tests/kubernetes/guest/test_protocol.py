@@ -2,7 +2,6 @@
 """The device plugin and real devices, against a kubelet made of gRPC's own library."""
 
 import itertools
-import os
 import queue
 import subprocess
 import tempfile
@@ -12,8 +11,8 @@ from pathlib import Path
 import api_pb2 as api
 import grpc
 import pytest
+from support import BIN
 
-BIN = Path(os.environ["BUILD"]) / "bin"
 TIMEOUT = 120
 
 

@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: MIT
+"""What the tests of every folder share."""
+
+import os
+import socket
+import time
+import urllib.request
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
+BIN = BUILD / "bin"
+# No proxy of the environment is for loopback.
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def environment_with(changes):
+    """None removes a variable."""
+    return {name: str(value) for name, value in (os.environ | changes).items() if value is not None}
+
+
+def no_accel_variables():
+    """The changes that remove them."""
+    return {name: None for name in os.environ if name.startswith("ACCEL_")}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_until(condition, seconds=60, pause=0.02):
+    """Returns what the condition gave."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(pause)
+    return result
