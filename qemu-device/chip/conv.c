@@ -152,7 +152,12 @@ static void plan_matrices(const struct qnpu_conv *conv,
     plan->gather_weights =
         even_run(conv, QNPU_ROLE_B, terms, &plan->row_stride[QNPU_ROLE_B]) <
         plan->terms;
-    plan->columns = plan->depthwise ? conv->groups : conv->out_channels;
+}
+
+static uint64_t count_columns(const struct qnpu_conv *conv,
+                              const struct qnpu_conv_plan *plan)
+{
+    return plan->depthwise ? conv->groups : conv->out_channels;
 }
 
 /* The most rows of A or columns of B that a block may read. */
@@ -208,11 +213,46 @@ static void plan_block(const struct qnpu_conv *conv,
     block[2] = depth < terms ? even_piece(terms, depth, 32) : terms;
 }
 
+static void count_units(struct qnpu_work *work)
+{
+    const struct qnpu_conv *conv = (const void *)work->body;
+    const struct qnpu_conv_plan *plan = &work->conv;
+    uint64_t pixels =
+        qnpu_times(conv->axis[0].output * conv->axis[1].output, conv->images);
+    uint64_t products =
+        qnpu_times(pixels / plan->rows, plan->depthwise ? 1 : conv->groups);
+
+    work->units = qnpu_times(
+        products, qnpu_times(qnpu_pieces(plan->rows, plan->block[0]),
+                             qnpu_pieces(plan->columns, plan->block[1])));
+    work->share =
+        qnpu_times(products, qnpu_product_estimate(plan->rows, plan->columns,
+                                                   plan->terms)) >=
+        QNPU_SHARE_NS;
+}
+
+/* Any operand can be gathered, and any groups be products of their own. */
+bool qnpu_conv_take_cut(struct qnpu_work *work)
+{
+    const struct qnpu_conv *conv = (const void *)work->body;
+    struct qnpu_conv_plan *plan = &work->conv, best = *plan;
+
+    plan_matrices(conv, &best);
+    if (plan->depthwise > best.depthwise ||
+        plan->gather_input < best.gather_input ||
+        plan->gather_weights < best.gather_weights ||
+        !qnpu_conv_block_fits(conv, plan)) {
+        return false;
+    }
+    plan->columns = count_columns(conv, plan);
+    count_units(work);
+    return true;
+}
+
 bool qnpu_conv_check(struct qnpu_worker *worker, struct qnpu_work *work)
 {
     const struct qnpu_conv *conv = (const void *)work->body;
     struct qnpu_conv_plan *plan = &work->conv;
-    uint64_t pixels, products;
 
     if (!check_numbers(worker, work)) {
         return false;
@@ -228,19 +268,9 @@ bool qnpu_conv_check(struct qnpu_worker *worker, struct qnpu_work *work)
     work->result = conv->output.view.addr;
     work->result_size = qnpu_dtype_size(conv->output.dtype);
     plan_matrices(conv, plan);
+    plan->columns = count_columns(conv, plan);
     plan_block(conv, plan, worker->chip->pool.count);
-
-    pixels =
-        qnpu_times(conv->axis[0].output * conv->axis[1].output, conv->images);
-    products =
-        qnpu_times(pixels / plan->rows, plan->depthwise ? 1 : conv->groups);
-    work->units = qnpu_times(
-        products, qnpu_times(qnpu_pieces(plan->rows, plan->block[0]),
-                             qnpu_pieces(plan->columns, plan->block[1])));
-    work->share =
-        qnpu_times(products, qnpu_product_estimate(plan->rows, plan->columns,
-                                                   plan->terms)) >=
-        QNPU_SHARE_NS;
+    count_units(work);
     return true;
 }
 

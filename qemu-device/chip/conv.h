@@ -40,6 +40,9 @@ qnpu_conv_operand(const struct qnpu_conv *conv, unsigned role)
     return operands[role];
 }
 
+/* Whether the worker's buffers hold a block of @plan, which is not endless. */
+bool qnpu_conv_block_fits(const struct qnpu_conv *conv,
+                          const struct qnpu_conv_plan *plan);
 /* Takes a struct qnpu_conv_run. */
 qnpu_unit_fn qnpu_conv_block;
 

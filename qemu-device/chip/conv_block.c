@@ -284,6 +284,37 @@ static bool multiply_depthwise(struct block *block)
     return qnpu_product_run(block->worker, product);
 }
 
+/* Whether @count gathered rows of A, or columns of B, fit their room. */
+static bool lines_fit(const struct qnpu_matrix *operand, uint64_t count,
+                      uint64_t depth)
+{
+    uint64_t bytes = depth * qnpu_dtype_size(operand->dtype);
+
+    /* read_run() bounces a line through the room of the scales. */
+    return bytes <= QNPU_OUTPUT_ROOM &&
+           count * pitch_for(bytes) <= QNPU_INPUT_ROOM;
+}
+
+bool qnpu_conv_block_fits(const struct qnpu_conv *conv,
+                          const struct qnpu_conv_plan *plan)
+{
+    const uint64_t *size = plan->block;
+    const uint64_t whole[3] = { size[0], size[1], qnpu_max(plan->terms, 1) };
+    uint64_t tile_bytes = 4 * size[0] * size[1];
+
+    if (!qnpu_product_takes_cut(whole, plan->terms) ||
+        !qnpu_product_takes_cut(size, plan->terms)) {
+        return false;
+    }
+    if (plan->depthwise) {
+        return 4 * tile_bytes <= QNPU_OUTPUT_ROOM;
+    }
+    return (size[2] >= plan->terms || tile_bytes <= QNPU_OUTPUT_ROOM) &&
+           (!plan->gather_input || lines_fit(&conv->input, size[0], size[2])) &&
+           (!plan->gather_weights ||
+            lines_fit(&conv->weights, size[1], size[2]));
+}
+
 /* The operand in @role, from the block's first pixel and channel on. */
 static struct qnpu_factor factor_of(const struct block *block, unsigned role)
 {

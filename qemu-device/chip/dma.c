@@ -14,6 +14,11 @@
 #define SMALL_PLANE 64
 /* From this size on, rows in scattered pages are copied without a bounce. */
 #define LONG_ROW 512
+/* What the bounce buffer has for a tile's source, and for its destination. */
+#define TILE_ROOM QNPU_MIB
+
+_Static_assert(TILE_BYTES <= TILE_ROOM && 2 * TILE_ROOM <= QNPU_BOUNCE_SIZE,
+               "every tile fits");
 
 /* The two packets differ only in where the elements come from. */
 _Static_assert(offsetof(struct qnpu_fill, dst) ==
@@ -100,11 +105,27 @@ static uint64_t estimate(const struct qnpu_work *work, unsigned element_size,
                                      : qnpu_min(columns, UINT32_MAX)));
 }
 
+static void count_units(struct qnpu_work *work, unsigned element_size)
+{
+    const struct qnpu_copy_plan *plan = &work->copy;
+    uint64_t rows = 1;
+
+    work->units = qnpu_pieces(plan->size[0], plan->tile[0]);
+    for (unsigned dim = 1; dim < QNPU_DIMS; dim++) {
+        work->units = qnpu_times(
+            work->units, dim == 1 ? qnpu_pieces(plan->size[1], plan->tile[1])
+                                  : plan->size[dim]);
+        rows = qnpu_times(rows, plan->size[dim]);
+    }
+    work->share =
+        estimate(work, element_size, plan->size[0], rows) >= QNPU_SHARE_NS;
+}
+
 static void plan_tiles(struct qnpu_work *work, const struct qnpu_copy *copy)
 {
     struct qnpu_copy_plan *plan = &work->copy;
     unsigned dims = simplify(plan, copy, is_fill(work)), second = 1;
-    uint64_t elements = STRIDED_TILE_ELEMENTS, columns = elements, rows = 1;
+    uint64_t elements = STRIDED_TILE_ELEMENTS, columns = elements;
 
     /* The source's closest dimension comes second: a transposition. */
     for (unsigned dim = 2; dim < dims; dim++) {
@@ -116,6 +137,7 @@ static void plan_tiles(struct qnpu_work *work, const struct qnpu_copy *copy)
             second = dim;
         }
     }
+    plan->across = second;
     swap_dims(plan, 1, second);
 
     if (is_dense(work, copy->element_size)) {
@@ -126,16 +148,23 @@ static void plan_tiles(struct qnpu_work *work, const struct qnpu_copy *copy)
     plan->tile[0] = qnpu_min(plan->size[0], columns);
     plan->tile[1] =
         qnpu_min(plan->size[1], qnpu_min(elements / plan->tile[0], TILE_ROWS));
+    count_units(work, copy->element_size);
+}
 
-    work->units = qnpu_pieces(plan->size[0], plan->tile[0]);
-    for (unsigned dim = 1; dim < QNPU_DIMS; dim++) {
-        work->units = qnpu_times(
-            work->units, dim == 1 ? qnpu_pieces(plan->size[1], plan->tile[1])
-                                  : plan->size[dim]);
-        rows = qnpu_times(rows, plan->size[dim]);
+bool qnpu_copy_take_cut(struct qnpu_work *work)
+{
+    const struct qnpu_copy *copy = (const void *)work->body;
+    struct qnpu_copy_plan *plan = &work->copy;
+    uint64_t elements = qnpu_times(plan->tile[0], plan->tile[1]);
+
+    if (!plan->across || plan->across >= QNPU_DIMS || !elements ||
+        elements > TILE_ROOM / copy->element_size) {
+        return false;
     }
-    work->share = estimate(work, copy->element_size, plan->size[0], rows) >=
-                  QNPU_SHARE_NS;
+    simplify(plan, copy, is_fill(work));
+    swap_dims(plan, 1, plan->across);
+    count_units(work, copy->element_size);
+    return true;
 }
 
 bool qnpu_copy_check(struct qnpu_worker *worker, struct qnpu_work *work)
@@ -234,7 +263,7 @@ static bool copy_tile(struct qnpu_worker *worker, const void *arg,
     } else if (!qnpu_plane_open(mmu, &src, false, worker->bounce, &from)) {
         return false;
     }
-    qnpu_plane_open(mmu, &dst, true, worker->bounce + TILE_BYTES, &to);
+    qnpu_plane_open(mmu, &dst, true, worker->bounce + TILE_ROOM, &to);
     qnpu_simd_copy(&worker->chip->simd, &(QnpuCopy){
                                             .rows = dst.size[1],
                                             .cols = dst.size[0],

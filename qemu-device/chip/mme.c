@@ -139,18 +139,20 @@ static void count_blocks(const struct qnpu_work *work, uint64_t blocks[3])
     blocks[2] = qnpu_max(qnpu_pieces(gemm->k, work->gemm.block[2]), 1);
 }
 
-static void plan_blocks(struct qnpu_chip *chip, struct qnpu_work *work)
+static uint64_t count_batches(const struct qnpu_gemm *gemm)
 {
-    const struct qnpu_gemm *gemm = (const void *)work->body;
-    uint64_t batches = 1, blocks[3];
-    struct qnpu_product product;
+    uint64_t batches = 1;
 
     for (unsigned i = 0; i < QNPU_GEMM_BATCH_DIMS; i++) {
         batches = qnpu_times(batches, gemm->batch[i]);
     }
-    describe(work, &product);
-    qnpu_product_cut(&chip->simd, &product,
-                     qnpu_pieces(chip->pool.count, batches), work->gemm.block);
+    return batches;
+}
+
+static void count_units(struct qnpu_work *work)
+{
+    const struct qnpu_gemm *gemm = (const void *)work->body;
+    uint64_t batches = count_batches(gemm), blocks[3];
 
     count_blocks(work, blocks);
     work->units = qnpu_times(qnpu_times(blocks[0], blocks[1]),
@@ -160,6 +162,19 @@ static void plan_blocks(struct qnpu_chip *chip, struct qnpu_work *work)
         blocks[2] == 1 &&
         qnpu_times(batches, qnpu_product_estimate(gemm->m, gemm->n, gemm->k)) >=
             QNPU_SHARE_NS;
+}
+
+bool qnpu_gemm_take_cut(struct qnpu_work *work)
+{
+    const struct qnpu_gemm *gemm = (const void *)work->body;
+    const uint64_t *size = work->gemm.block;
+
+    if (!qnpu_product_takes_cut(size, gemm->k) ||
+        (size[2] < gemm->k && size[0] * size[1] > QNPU_GEMM_MAX_CARRY)) {
+        return false;
+    }
+    count_units(work);
+    return true;
 }
 
 static bool check_quantization(struct qnpu_worker *worker,
@@ -203,7 +218,11 @@ bool qnpu_gemm_check(struct qnpu_worker *worker, struct qnpu_work *work)
     if (work->gemm.extent[QNPU_ROLE_C]) {
         work->result = gemm->c.view.addr;
         work->result_size = qnpu_dtype_size(gemm->c.dtype);
-        plan_blocks(worker->chip, work);
+        qnpu_product_cut(
+            &worker->chip->simd, &product,
+            qnpu_pieces(worker->chip->pool.count, count_batches(gemm)),
+            work->gemm.block);
+        count_units(work);
     }
     return true;
 }

@@ -12,6 +12,9 @@
 
 #define CACHE_LINE 64
 #define MAX_PLACES 65536
+/* Far more than any cut has, so that no saved state makes a slice endless. */
+#define MAX_BLOCK_WORK (UINT64_C(1) << 34)
+#define LEAST_DEPTH 64
 
 _Static_assert(2 * QNPU_INPUT_ROOM + 6 * QNPU_OUTPUT_ROOM <= QNPU_BOUNCE_SIZE,
                "every piece fits");
@@ -158,6 +161,15 @@ void qnpu_product_cut(const QnpuSimd *simd, const struct qnpu_product *product,
     while (size[0] * size[1] > 1 && is_too_sparse(product, size)) {
         size[size[1] > size[0]] /= 2;
     }
+}
+
+bool qnpu_product_takes_cut(const uint64_t size[3], uint64_t k)
+{
+    uint64_t area = qnpu_times(size[0], size[1]);
+
+    return area && size[2] &&
+           qnpu_times(area, qnpu_max(size[2], LEAST_DEPTH)) <= MAX_BLOCK_WORK &&
+           (size[2] >= k || size[2] % QNPU_WEIGHT_BLOCK_UNIT == 0);
 }
 
 static void multiply(struct qnpu_worker *worker,

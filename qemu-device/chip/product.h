@@ -81,6 +81,8 @@ void qnpu_product_chain(struct qnpu_product *product, void *sums, bool first,
  */
 void qnpu_product_cut(const QnpuSimd *simd, const struct qnpu_product *product,
                       unsigned workers, uint64_t size[3]);
+/* Whether blocks of @size, from any release, suit a product of depth @k. */
+bool qnpu_product_takes_cut(const uint64_t size[3], uint64_t k);
 /* Gives the same bits wherever the operands lie. May change @product. */
 bool qnpu_product_run(struct qnpu_worker *worker, struct qnpu_product *product);
 

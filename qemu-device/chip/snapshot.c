@@ -73,7 +73,7 @@ static void describe_config(struct qnpu_codec *codec)
                         version, FORMAT_VERSION);
     }
     match_name(codec, "profile", config->profile);
-    /* These two decide how a packet is cut, and the first how it is summed. */
+    /* The level decides the bits of a sum, and each thread has a TPC core. */
     match_name(codec, "simd", qnpu_simd_level_name(codec->chip->simd.level));
     match_number(codec, "threads", config->threads);
     QNPU_FIELD_UP_TO(codec, figures, QNPU_FIGURE_END);

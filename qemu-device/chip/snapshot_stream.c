@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The saved state of streams and their jobs. Of a packet that has begun, only
- * the packet and its progress are loaded: its engine checks it and plans it
- * again, as it does one from the guest.
+ * the packet, its cut and its progress are loaded: its engine checks it again,
+ * as it does one from the guest.
  *
  * What check=on knows of a job is left out, so that job ends unchecked.
  */
@@ -27,15 +27,48 @@ static void describe_tally(struct qnpu_codec *codec, struct qnpu_tally *tally)
     }
 }
 
-/* Progress is counted in units, so it means nothing under another cut. */
-static void match_cut(struct qnpu_codec *codec, const uint64_t *cut,
-                      unsigned count)
+static void describe_samples(struct qnpu_codec *codec, struct qnpu_work *work)
 {
-    for (unsigned i = 0; i < count; i++) {
-        qnpu_codec_check(
-            codec, qnpu_codec_number(codec, cut[i], UINT64_MAX, "") == cut[i],
-            "the packet was cut otherwise than this release cuts it");
+    struct qnpu_launch_plan *plan = &work->launch;
+
+    if (qnpu_timing_only(codec->chip)) {
+        QNPU_FIELD_UP_TO(codec, plan->samples, work->units);
+        QNPU_FIELD(codec, plan->stride);
+        qnpu_codec_check(codec, plan->samples, "no instance is sampled");
     }
+}
+
+/* Progress is counted in units, so the cut that was saved replaces ours. */
+static void describe_cut(struct qnpu_codec *codec, struct qnpu_work *work)
+{
+    bool taken = true;
+
+    switch (work->header.opcode) {
+    case QNPU_OP_COPY:
+    case QNPU_OP_FILL:
+        QNPU_FIELD(codec, work->copy.across);
+        QNPU_ARRAY(codec, work->copy.tile);
+        taken = qnpu_copy_take_cut(work);
+        break;
+    case QNPU_OP_GEMM:
+    case QNPU_OP_QUANTIZED_GEMM:
+        QNPU_ARRAY(codec, work->gemm.block);
+        taken = qnpu_gemm_take_cut(work);
+        break;
+    case QNPU_OP_CONV:
+        QNPU_FLAG(codec, work->conv.depthwise);
+        QNPU_FLAG(codec, work->conv.gather_input);
+        QNPU_FLAG(codec, work->conv.gather_weights);
+        QNPU_ARRAY(codec, work->conv.block);
+        taken = qnpu_conv_take_cut(work);
+        break;
+    case QNPU_OP_LAUNCH:
+        describe_samples(codec, work);
+        break;
+    default:
+        break;
+    }
+    qnpu_codec_check(codec, taken, "the engine cannot run the packet's cut");
 }
 
 static void describe_indexed(struct qnpu_codec *codec, struct qnpu_work *work)
@@ -64,36 +97,27 @@ static void describe_progress(struct qnpu_codec *codec,
 {
     bool is_launch = work->header.opcode == QNPU_OP_LAUNCH;
 
-    match_cut(codec, &work->units, 1);
+    describe_cut(codec, work);
     /* Cores may still be at work on a launch's last instances. */
     QNPU_FIELD_UP_TO(codec, work->next,
                      is_launch ? work->launch.samples : work->units - 1);
     QNPU_FIELD(codec, work->result);
     QNPU_FIELD_UP_TO(codec, work->result_size, MAX_ELEMENT_SIZE);
     switch (work->header.opcode) {
-    case QNPU_OP_COPY:
-    case QNPU_OP_FILL:
-        match_cut(codec, work->copy.tile, QNPU_COUNT(work->copy.tile));
-        break;
     case QNPU_OP_GATHER:
     case QNPU_OP_SCATTER:
         describe_indexed(codec, work);
         break;
-    case QNPU_OP_GEMM:
-    case QNPU_OP_QUANTIZED_GEMM:
-        match_cut(codec, work->gemm.block, QNPU_COUNT(work->gemm.block));
-        break;
-    case QNPU_OP_CONV:
-        match_cut(codec, work->conv.block, QNPU_COUNT(work->conv.block));
-        break;
     case QNPU_OP_LAUNCH:
-        match_cut(codec, &work->launch.stride, 1);
         QNPU_FLAG(codec, work->launch.begun);
         QNPU_FLAG(codec, work->share);
         describe_tally(codec, &stream->tally);
         break;
-    default:
+    case QNPU_OP_EXCHANGE:
         qnpu_transfers_describe(codec, stream);
+        break;
+    default:
+        break;
     }
 }
 
@@ -183,6 +207,7 @@ static void describe_instance(struct qnpu_codec *codec, struct qnpu_core *core)
     QNPU_FIELD_UP_TO(codec, core->gemm_blocks_done, QNPU_TILE_GEMM_MAX_WORK);
     if (core->gemm_blocks_done) {
         QNPU_FIELD(codec, core->gemm_addr);
+        QNPU_ARRAY(codec, core->gemm_block);
         qnpu_codec_bytes(codec, &core->issued, sizeof(core->issued));
         qnpu_codec_check(codec, qnpu_tpc_gemm_can_go_on(core),
                          "the kernel's GEMM is not valid");

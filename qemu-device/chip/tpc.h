@@ -25,6 +25,8 @@ struct qnpu_core {
     /* A GEMM that it has issued, until the last of its blocks has run. */
     struct qnpu_tile_quantized_gemm issued; /* with no format if plain */
     uint64_t gemm_addr;
+    /* The m and n of those blocks, which is chosen as the first runs. */
+    uint64_t gemm_block[2];
     uint64_t gemm_blocks_done;
     /* The lowest element that it has stored in this launch, if any. */
     uint64_t result;

@@ -114,12 +114,33 @@ static bool is_quantization(const struct qnpu_tile_quantized_gemm *issued)
            issued->block && issued->block % QNPU_WEIGHT_BLOCK_UNIT == 0;
 }
 
+static uint64_t count_blocks(const struct qnpu_core *core)
+{
+    return qnpu_pieces(core->issued.gemm.m, core->gemm_block[0]) *
+           qnpu_pieces(core->issued.gemm.n, core->gemm_block[1]);
+}
+
+/* Narrows @product to the core's next block, and counts that as done. */
+static void take_block(struct qnpu_core *core, struct qnpu_product *product)
+{
+    const uint64_t size[3] = { core->gemm_block[0], core->gemm_block[1],
+                               product->k };
+    uint64_t at[3] = { 0 }, block = core->gemm_blocks_done;
+
+    core->gemm_blocks_done = (block + 1) % count_blocks(core);
+    at[0] = size[0] * qnpu_take_digit(&block, qnpu_pieces(product->m, size[0]));
+    at[1] = size[1] * block;
+    qnpu_product_narrow(product, at, size);
+}
+
 bool qnpu_tpc_gemm_can_go_on(const struct qnpu_core *core)
 {
     const struct qnpu_tile_gemm *gemm = &core->issued.gemm;
 
-    return is_tile_gemm(gemm) && gemm->m && gemm->n &&
-           (!core->issued.format || is_quantization(&core->issued));
+    return is_tile_gemm(gemm) &&
+           (!core->issued.format || is_quantization(&core->issued)) &&
+           core->gemm_block[0] && core->gemm_block[1] &&
+           core->gemm_blocks_done < count_blocks(core);
 }
 
 bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc)
@@ -134,8 +155,7 @@ bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc)
         .block = core->issued.block,
     };
     struct qnpu_factor *factors = product.factors;
-    uint64_t size[3], at[3] = { 0 }, done = core->gemm_blocks_done,
-                      block = done;
+    uint64_t size[3], done = core->gemm_blocks_done;
 
     memcpy(&product.alpha, &gemm->alpha, sizeof(product.alpha));
     if (!place(tpc, &gemm->a, &product, QNPU_ROLE_A) ||
@@ -157,22 +177,14 @@ bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc)
     if (gemm->flags & QNPU_TILE_GEMM_ACCUMULATE) {
         factors[QNPU_ROLE_ADDEND] = factors[QNPU_ROLE_C];
     }
-    core->gemm_blocks_done = 0;
-    if (product.m * product.n * product.k > SMALL_WORK ||
-        product.m * product.n > SMALL_WORK) {
-        qnpu_product_cut(&tpc->worker->chip->simd, &product, 1, size);
-        at[0] =
-            size[0] * qnpu_take_digit(&block, qnpu_pieces(product.m, size[0]));
-        at[1] = size[1] * block;
-        /* The count may come from a saved state. */
-        if (at[1] >= product.n) {
-            return qnpu_tpc_outside(tpc, core->gemm_addr);
-        }
-        if (at[0] + size[0] < product.m || at[1] + size[1] < product.n) {
-            core->gemm_blocks_done = done + 1;
-        }
-        qnpu_product_narrow(&product, at, size);
+    if (!done && product.m * product.n * qnpu_max(product.k, 1) <= SMALL_WORK) {
+        return qnpu_product_run(tpc->worker, &product);
     }
+    if (!done) {
+        qnpu_product_cut(&tpc->worker->chip->simd, &product, 1, size);
+        memcpy(core->gemm_block, size, sizeof(core->gemm_block));
+    }
+    take_block(core, &product);
     return qnpu_product_run(tpc->worker, &product);
 }
 

@@ -26,6 +26,8 @@ struct qnpu_copy_plan {
     uint64_t size[QNPU_DIMS];
     uint64_t dst_stride[QNPU_DIMS];
     uint64_t src_stride[QNPU_DIMS];
+    /* Which of the sorted dimensions has changed places with the second. */
+    unsigned across;
     uint64_t tile[2];
 };
 
@@ -104,6 +106,18 @@ qnpu_check_fn qnpu_copy_check, qnpu_indexed_check, qnpu_gemm_check,
     qnpu_conv_check, qnpu_launch_check, qnpu_exchange_check;
 qnpu_resume_fn qnpu_copy_resume, qnpu_indexed_resume, qnpu_gemm_resume,
     qnpu_conv_resume, qnpu_launch_resume, qnpu_exchange_resume;
+
+/*
+ * A saved state counts a packet's progress in units, and carries the cut that
+ * they are of. These work out the units from the cut in a checked packet's
+ * plan, or return false if the engine has no room for it.
+ *
+ * So a release may choose any cut that these take. But it must take all that an
+ * earlier one took, and number the units in the same order.
+ */
+bool qnpu_copy_take_cut(struct qnpu_work *work);
+bool qnpu_gemm_take_cut(struct qnpu_work *work);
+bool qnpu_conv_take_cut(struct qnpu_work *work);
 
 /* Blames @field, a part of the packet. Returns false. */
 bool qnpu_work_refuse(struct qnpu_worker *worker, const struct qnpu_work *work,

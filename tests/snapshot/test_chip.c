@@ -6,6 +6,8 @@
 #include "../chip/check.h"
 
 #include "../../qemu-device/chip/codec.h"
+#include "../../qemu-device/chip/product.h"
+#include "../../qemu-device/chip/tpc.h"
 #include "scene.h"
 
 #define SAMPLE SNAPSHOT_TESTS "/version-1.state"
@@ -120,6 +122,146 @@ static void jobs_that_change_chips_at_every_slice_end_the_same(void **state)
     }
     rig_free(still);
     rig_free(moved);
+}
+
+static struct qnpu_work *work_in(struct rig *rig, unsigned engine,
+                                 unsigned opcode)
+{
+    struct qnpu_queue *queue = &rig->chip->streams[0]->queues[engine];
+
+    return queue->loaded && queue->work.header.opcode == opcode ? &queue->work
+                                                                : NULL;
+}
+
+/* With pieces half as long, twice as many are done. */
+static bool halve(uint64_t *piece, uint64_t *done)
+{
+    assert_int_equal(*piece % 2, 0);
+    *piece /= 2;
+    *done *= 2;
+    return *done;
+}
+
+static void packets_that_another_release_cut_end_in_its_cut(void **state)
+{
+    struct rig *rig = begin(SCENE_SETTINGS);
+    bool gemm = false, conv = false, fill = false, kernel = false;
+
+    while (!scene_is_over(rig)) {
+        struct qnpu_core **cores = rig->chip->streams[0]->cores;
+        struct qnpu_work *work = work_in(rig, QNPU_ENGINE_MME, QNPU_OP_GEMM);
+
+        if (work && !gemm) {
+            gemm = halve(&work->gemm.block[2], &work->next);
+        }
+        work = work_in(rig, QNPU_ENGINE_MME, QNPU_OP_CONV);
+        if (work && !conv) {
+            work->conv.gather_weights = true;
+            conv = halve(&work->conv.block[0], &work->next);
+        }
+        work = work_in(rig, QNPU_ENGINE_DMA0, QNPU_OP_FILL);
+        if (work && !fill) {
+            fill = halve(&work->copy.tile[0], &work->next);
+        }
+        if (cores && cores[0]->gemm_blocks_done && !kernel) {
+            kernel = halve(cores[0]->gemm_block, &cores[0]->gemm_blocks_done);
+        }
+        rig = move(rig, SCENE_SETTINGS, NULL);
+        scene_step(rig);
+    }
+    assert_true(gemm && conv && fill && kernel);
+    assert_right(rig);
+    rig_free(rig);
+}
+
+/* A cut that is not taken would make a chip that cannot be saved. */
+static void every_level_cuts_a_gemm_as_a_saved_state_may(void **state)
+{
+    static const uint64_t sizes[] = { 1, 17, 300, 4096, 65537, 1U << 31 };
+    static const unsigned dtypes[] = { QNPU_F32, QNPU_BF16, QNPU_I8 };
+    const uint64_t count = QNPU_COUNT(sizes);
+
+    for (size_t level = 0; qnpu_simd_level(level); level++) {
+        for (uint64_t i = 0; i < count * count * count * QNPU_COUNT(dtypes);
+             i++) {
+            const QnpuSimd simd = { .level = qnpu_simd_level(level) };
+            struct qnpu_work work = { 0 };
+            struct qnpu_gemm *gemm = (void *)work.body;
+            struct qnpu_product product = { 0 };
+            uint64_t rest = i;
+
+            product.m = gemm->m = sizes[qnpu_take_digit(&rest, count)];
+            product.n = gemm->n = sizes[qnpu_take_digit(&rest, count)];
+            product.k = gemm->k = sizes[qnpu_take_digit(&rest, count)];
+            product.factors[QNPU_ROLE_A].dtype = dtypes[rest];
+            product.factors[QNPU_ROLE_B].dtype = dtypes[rest];
+            qnpu_product_cut(&simd, &product, 1, work.gemm.block);
+            assert_true(qnpu_gemm_take_cut(&work));
+        }
+    }
+}
+
+/* The place in @state of the one byte that has changed in @rig since. */
+static size_t find_change(struct rig *rig, struct state state)
+{
+    struct state changed = state_save(rig);
+    size_t at = 0;
+
+    while (changed.bytes[at] == state.bytes[at]) {
+        assert_true(++at < state.size);
+    }
+    free(changed.bytes);
+    return at;
+}
+
+static void a_cut_that_the_engine_cannot_run_is_refused(void **state)
+{
+    struct rig *rig = begin(SCENE_SETTINGS);
+    struct qnpu_work *gemm, *conv, *fill;
+    struct qnpu_work bad;
+    struct state saved;
+
+    while (!work_in(rig, QNPU_ENGINE_DMA0, QNPU_OP_FILL)) {
+        scene_step(rig);
+    }
+    fill = work_in(rig, QNPU_ENGINE_DMA0, QNPU_OP_FILL);
+    bad = *fill;
+    bad.copy.tile[1] = 5;
+    assert_false(qnpu_copy_take_cut(&bad));
+    bad = *fill;
+    bad.copy.across = QNPU_DIMS;
+    assert_false(qnpu_copy_take_cut(&bad));
+
+    gemm = work_in(rig, QNPU_ENGINE_MME, QNPU_OP_GEMM);
+    assert_non_null(gemm);
+    bad = *gemm;
+    bad.gemm.block[0] = QNPU_GEMM_MAX_CARRY;
+    assert_false(qnpu_gemm_take_cut(&bad));
+    bad = *gemm;
+    bad.gemm.block[2]++;
+    assert_false(qnpu_gemm_take_cut(&bad));
+
+    while (!work_in(rig, QNPU_ENGINE_MME, QNPU_OP_CONV)) {
+        scene_step(rig);
+    }
+    conv = work_in(rig, QNPU_ENGINE_MME, QNPU_OP_CONV);
+    bad = *conv;
+    bad.conv.gather_input = true;
+    bad.conv.block[0] = MIB;
+    assert_false(qnpu_conv_take_cut(&bad));
+    bad = *conv;
+    bad.conv.block[1] = UINT64_C(1) << 40;
+    assert_false(qnpu_conv_take_cut(&bad));
+
+    /* The flag two before this one says that the convolution is depthwise. */
+    rig->clock_frozen = true;
+    rig->clock_step = 0;
+    saved = state_save(rig);
+    conv->conv.gather_weights = true;
+    saved.bytes[find_change(rig, saved) - 2] = true;
+    assert_refusal(rig, saved, "the engine cannot run the packet's cut");
+    free(saved.bytes);
+    rig_free(rig);
 }
 
 /* How long a frame is held goes by the real clock, so this may take rounds. */
@@ -400,6 +542,9 @@ int main(int argc, char **argv)
         MOVING("chips=2,threads=3"),
         MOVING("chips=2,check=on"),
         MOVING("chips=2,timing-only=on"),
+        cmocka_unit_test(packets_that_another_release_cut_end_in_its_cut),
+        cmocka_unit_test(every_level_cuts_a_gemm_as_a_saved_state_may),
+        cmocka_unit_test(a_cut_that_the_engine_cannot_run_is_refused),
         cmocka_unit_test(every_kind_of_record_is_loaded_held_frames_included),
         cmocka_unit_test(a_chip_can_go_back_to_an_earlier_state),
         cmocka_unit_test(the_sample_of_version_1_runs_to_its_end),
