@@ -140,7 +140,7 @@ suite_index() (
         >"$state/sources.list"
     note "Fetching the package index of Debian $suite"
     suite_apt "$suite" apt-get -qq --error-on=any update >&2 ||
-        die "cannot fetch the index of $suite from $url; is the network up?"
+        die "cannot fetch the index of $suite from $url; check the network and the mirror"
     touch "$state/updated"
 )
 
