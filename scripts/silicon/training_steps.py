@@ -8,7 +8,7 @@ import qnpu_torch
 import torch
 import transformers
 
-MESHES = "2x2x2", "4x4x4", "8x8x8", "16x16x16"
+MESHES = [(side, side, side) for side in (2, 4, 8, 16)]
 
 
 def step_of(model: Any, **batch: Any) -> Callable[[], Any]:

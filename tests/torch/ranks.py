@@ -28,6 +28,15 @@ def check_collectives(rank, size):
     assert_close(x, everyone.sum(0).view(size, 2)[rank])
     dist.all_to_all_single(x := torch.empty(2 * size), of(rank))
     assert_close(x, everyone.view(size, size, 2)[:, rank].flatten())
+    dist.reduce(x := of(rank), 1)
+    assert_close(x, everyone.sum(0) if rank == 1 else of(rank))
+    parts = list(torch.zeros_like(everyone))
+    dist.gather(of(rank), parts if rank == 1 else None, 1)
+    assert_close(torch.stack(parts), everyone * (rank == 1))
+    dist.scatter(x, list(everyone + 1) if rank == 1 else None, 1)
+    assert_close(x, of(rank) + 1)
+    dist.all_to_all(parts, list(everyone * rank))
+    assert_close(parts, [of(rank) * member for member in range(size)])
     dist.all_gather_object(names := [None] * size, f"rank {rank}")
     assert names == [f"rank {member}" for member in range(size)]
     if rank % 2:

@@ -203,7 +203,7 @@ def test_an_estimate_is_the_modelled_time_of_a_real_step_and_changes_nothing():
     options = {"profile": "tpu-v4", "optimizer": "sgd", "update": "replicated"}
     small, large = (
         qnpu_torch.estimate_step(lambda: ours(*batch), model.parameters(), mesh=mesh, **options)
-        for mesh in ("2x2", "16x16x16")
+        for mesh in ((2, 2), (16, 16, 16))
     )
     assert (large.chips, large.backward_ms) == (4096, small.backward_ms)
     assert large.update_ms > small.update_ms
@@ -212,8 +212,10 @@ def test_an_estimate_is_the_modelled_time_of_a_real_step_and_changes_nothing():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"mesh": "2x0"}, "such as '2x4'"),
-        ({"mesh": "200x200"}, "at most 16384"),
+        ({"mesh": (2, 0)}, r"such as \(2, 4\)"),
+        ({"mesh": "2x2"}, "up to 3 sizes"),
+        ({"mesh": (2, 2, 2, 2)}, "up to 3 sizes"),
+        ({"mesh": (200, 200)}, "at most 16384"),
         ({"optimizer": "lion"}, "sgd, adamw"),
         ({"profile": "h100"}, "h100"),
     ],

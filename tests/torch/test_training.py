@@ -126,6 +126,15 @@ def test_a_step_is_pytorchs_and_checkpoints_pass_both_ways(kind, options):
         torch.testing.assert_close(run(modules), expected, atol=1e-5, rtol=1e-5)
 
 
+def test_a_gradient_may_have_another_type_than_its_parameter():
+    p = nn.Parameter(torch.zeros(4, dtype=torch.bfloat16))
+    p.grad_dtype, optimizer = None, qnpu_torch.SGD([p], lr=1)
+    for dtype in torch.float32, torch.bfloat16:
+        p.grad = torch.tensor([1, 2, 3, 4], dtype=dtype)
+        optimizer.step()
+    assert p.tolist() == [-2, -4, -6, -8]
+
+
 def test_a_wrong_update_is_refused():
     with pytest.raises(ValueError, match="local, replicated, sharded"):
         qnpu_torch.SGD(make_parameters(), update="zero")

@@ -15,10 +15,9 @@ from torch._C._distributed_c10d import _create_work_from_future
 from .communicator import Communicator
 from .device import device
 from .graph import DTYPES, code_of
+from .library import COMBINATIONS
 from .status import UnsupportedError
 
-# In the order of enum accel_combine.
-COMBINATIONS = ["SUM", "PRODUCT", "MIN", "MAX", "AVG"]
 BYTES = DTYPES[torch.uint8]
 
 
@@ -35,6 +34,11 @@ def combination(options: Any, dtype: Any) -> int:
             # A sum of truths is a truth.
             return COMBINATIONS.index("MAX") if dtype == torch.bool and name == "SUM" else number
     raise UnsupportedError(f"qnpu reduces by {', '.join(COMBINATIONS)}, and no other way")
+
+
+def fill(parts: Sequence[Tensor], stacked: Tensor) -> None:
+    for part, values in zip(parts, stacked, strict=True):
+        part.data.copy_(values.view(part.shape))
 
 
 class Group(dist.ProcessGroup):  # type: ignore[misc]
@@ -81,7 +85,9 @@ class Group(dist.ProcessGroup):  # type: ignore[misc]
     allreduce_coalesced = allreduce
 
     def reduce(self, tensors: Sequence[Tensor], opts: Any) -> Any:
-        return self.allreduce(tensors, opts)
+        is_root = self.rank() == opts.rootRank
+        self.allreduce(tensors if is_root else [x.detach().clone() for x in tensors], opts)
+        return done(tensors)
 
     def broadcast(self, tensors: Sequence[Tensor], opts: Any = None) -> Any:
         for x in tensors:
@@ -102,12 +108,30 @@ class Group(dist.ProcessGroup):  # type: ignore[misc]
 
     _allgather_base = all_gather_single
 
+    def gathered(self, x: Tensor) -> Tensor:
+        stacked: Tensor = x.new_empty((self.size(), *x.shape))
+        self.all_gather_single(stacked, x)
+        return stacked
+
     def allgather(self, results: Any, tensors: Sequence[Tensor], opts: Any = None) -> Any:
         for parts, x in zip(results, tensors, strict=True):
-            stacked = x.new_empty(self.size(), *x.shape)
-            self.all_gather_single(stacked, x)
-            for part, values in zip(parts, stacked, strict=True):
-                part.data.copy_(values.view(part.shape))
+            fill(parts, self.gathered(x))
+        return done(results)
+
+    def gather(self, results: Any, tensors: Sequence[Tensor], opts: Any) -> Any:
+        stacks = [self.gathered(x) for x in tensors]
+        # Only the root has results.
+        for parts, stacked in zip(results, stacks, strict=False):
+            fill(parts, stacked)
+        return done(results)
+
+    def scatter(self, results: Sequence[Tensor], lists: Any, opts: Any) -> Any:
+        for index, x in enumerate(results):
+            stacked = x.new_empty((self.size(), *x.shape))
+            if self.rank() == opts.rootRank:
+                stacked.copy_(torch.stack(lists[index]).detach().view(stacked.shape))
+            self.broadcast([stacked], opts)
+            x.data.copy_(stacked[self.rank()])
         return done(results)
 
     def reduce_scatter_single(self, result: Tensor, x: Tensor, opts: Any = None) -> Any:
@@ -131,6 +155,13 @@ class Group(dist.ProcessGroup):  # type: ignore[misc]
         return done(result)
 
     alltoall_base = all_to_all_single
+
+    def alltoall(self, results: Sequence[Tensor], parts: Sequence[Tensor], opts: Any = None) -> Any:
+        sent = torch.cat([part.detach().flatten() for part in parts])
+        received = torch.empty_like(sent)
+        self.all_to_all_single(received, sent, [x.numel() for x in (*results, *parts)])
+        fill(results, received.view(self.size(), parts[0].numel()))
+        return done(results)
 
     def send(self, tensors: Sequence[Tensor], to: int, tag: int) -> Any:
         for x in tensors:

@@ -4,7 +4,6 @@
 import json
 import math
 import os
-import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -14,13 +13,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .library import AccelError, mesh_of
-from .optim import check_update
+from .library import MAX_RANKS, MESH_AXES, AccelError, mesh_of
 from .program import Program, record_launches
-from .update import Rule, adamw_rule, build_update, sgd_rule, shares
+from .update import Kind, Rule, adamw_rule, build_update, check_update, sgd_rule, shares
 
 RULES = {"sgd": sgd_rule(True, False, False), "adamw": adamw_rule(False, False)}
-MAX_CHIPS = 16384
 
 
 @dataclass(frozen=True)
@@ -37,30 +34,29 @@ class Estimate:
     cost: float | None
 
 
-def parse_mesh(mesh: str | int) -> list[int]:
-    is_valid = re.fullmatch(r"[1-9]\d{0,4}(x[1-9]\d{0,4}){0,2}", str(mesh), re.ASCII)
-    sizes = [int(size) for size in str(mesh).split("x")] if is_valid else []
-    if not sizes or math.prod(sizes) > MAX_CHIPS:
+def check_mesh(mesh: Sequence[int]) -> None:
+    are_sizes = isinstance(mesh, Sequence) and all(isinstance(n, int) and n > 0 for n in mesh)
+    if not (are_sizes and 1 <= len(mesh) <= MESH_AXES and math.prod(mesh) <= MAX_RANKS):
         raise ValueError(
-            f"mesh is {mesh!r}, but must be up to three sizes such as '2x4', for at most"
-            f" {MAX_CHIPS} chips"
+            f"mesh is {mesh!r}, but must be up to {MESH_AXES} sizes such as (2, 4), for at most"
+            f" {MAX_RANKS} chips"
         )
-    return sizes
 
 
 def note_update(rule: Rule, parameters: Sequence[Tensor], update: str, chips: int) -> None:
-    counts = [p.numel() for p in parameters]
-    owned = shares(counts, 0, chips if update == "sharded" else 1)
+    kinds = list(map(Kind.of, parameters))
+    owned = shares([kind.count for kind in kinds], 0, chips if update == "sharded" else 1)
     sizes = [4 * len(rule.numbers)]
-    for p, own in zip(parameters, owned, strict=True):
-        sizes += [p.nbytes, p.nbytes, *(4 * (1 if s == "step" else len(own)) for s in rule.states)]
-    kinds = [(p.numel(), p.dtype) for p in parameters]
+    for kind, own in zip(kinds, owned, strict=True):
+        sizes += [kind.count * dtype.itemsize for dtype in (kind.dtype, kind.grad_dtype)]
+        sizes += [4 * (1 if state == "step" else len(own)) for state in rule.states]
     Program(build_update(rule, kinds, update, mesh_of((chips,)), owned)).note(sizes)
 
 
-def time_launches(launches: Any, profile: str, sizes: Sequence[int]) -> list[dict[str, float]]:
-    chips = math.prod(sizes)
-    x, y = [*reversed(sizes[1:]), 0, 0][:2]
+def time_launches(launches: Any, profile: str, mesh: Sequence[int]) -> list[dict[str, float]]:
+    chips = math.prod(mesh)
+    # Ranks count along a mesh's last axis first, and chips along x.
+    x, y = [*reversed(mesh[1:]), 0, 0][:2]
     settings = f"profile={profile},chips={chips},fabric-x={x},fabric-y={y}"
     done = subprocess.run(
         [sys.executable, "-m", f"{__package__}.timing"],
@@ -82,7 +78,7 @@ def estimate_step(
     parameters: Iterable[Tensor],
     *,
     profile: str = "gaudi2",
-    mesh: str | int = 1,
+    mesh: Sequence[int] = (1,),
     optimizer: str = "adamw",
     update: str = "sharded",
     price: float | None = None,
@@ -91,8 +87,8 @@ def estimate_step(
 
     Nothing is computed, and nothing in the model changes. `price` is for a chip and an hour.
     """
-    sizes = parse_mesh(mesh)
-    chips = math.prod(sizes)
+    check_mesh(mesh)
+    chips = math.prod(mesh)
     check_update(update)
     if optimizer not in RULES:
         raise ValueError(f"optimizer is {optimizer!r}, but must be one of {', '.join(RULES)}")
@@ -105,7 +101,7 @@ def estimate_step(
         torch.autograd.grad(value, trained, allow_unused=True)
         ends.append(len(launches))
         note_update(RULES[optimizer], trained, update if chips > 1 else "local", chips)
-    timings = time_launches(launches, profile, sizes)
+    timings = time_launches(launches, profile, mesh)
     forward, backward, updating = (
         1e3 * sum(timing["seconds"] for timing in timings[start:end])
         for start, end in zip([0, *ends], [*ends, None], strict=True)

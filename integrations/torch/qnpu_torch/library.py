@@ -14,7 +14,10 @@ USER_MODE = 1
 FOREVER = 2**64 - 1
 MAX_RANK = 5
 INVALID_DIM = -(2**63)
-ALL_AXES = 7
+MESH_AXES, MAX_RANKS = 3, 16384
+ALL_AXES = 2**MESH_AXES - 1
+# PyTorch's names, in the order of enum accel_combine.
+COMBINATIONS = ["SUM", "PRODUCT", "MIN", "MAX", "AVG"]
 
 # The result, and then the arguments. "!" is a status, and "v" a value of a graph.
 TYPES: dict[str, Any] = {
@@ -40,7 +43,7 @@ SIGNATURES = """
     graph_to_text:!pp graph_from_text:!susp
     dim_add:npnn dim_sub:npnn dim_mul:npnn dim_div:npnn dim_min:npnn dim_max:npnn
     value_dtype:ip value_rank:ip value_dim:npi
-    graph_input:vpsiip graph_output:!psp graph_store:!ppp graph_constant:vpiipp graph_scalar:vpid
+    graph_input:vpsiip graph_output:!psp graph_store:!ppp graph_scalar:vpid
     graph_range:vpnn graph_reshape:vppip graph_transpose:vppii graph_slice:vppinnn
     graph_broadcast:vppip graph_view:vppnipp graph_concat:vppii graph_gather:vppp graph_cast:vppi
     graph_unary:vpip graph_binary:vpipp graph_select:vpppp graph_matmul:vpppi graph_conv2d:vppppi
@@ -84,7 +87,7 @@ launch_of = sized(tensors=ctypes.POINTER(Binding), count=c_uint64, symbols=DIMS,
 conv_options = sized(stride=PAIR, dilation=PAIR, groups=c_uint32, before=PAIR, after=PAIR)
 pool_options = sized(window=PAIR, stride=PAIR, before=PAIR, after=PAIR)
 attention_options = sized(mask=c_void_p, scale=c_float, causal=c_bool, masked=c_bool)
-mesh_of = sized(shape=c_uint32 * 3, rank=c_uint32, first_chip=c_uint32, reserved=c_uint32)
+mesh_of = sized(shape=c_uint32 * MESH_AXES, rank=c_uint32, first_chip=c_uint32, reserved=c_uint32)
 comm_options = sized(
     key=c_uint64, timeout_ns=c_uint64, chips=ctypes.POINTER(c_uint32), stream_flags=c_uint64
 )

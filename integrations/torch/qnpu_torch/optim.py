@@ -13,14 +13,9 @@ from .distributed import Group
 from .graph import F32
 from .lowering import memory_order
 from .program import Program
-from .update import UPDATES, Rule, adamw_rule, build_update, sgd_rule, shares
+from .update import Kind, Rule, adamw_rule, build_update, check_update, sgd_rule, shares
 
 Options = dict[str, Any]
-
-
-def check_update(update: str) -> None:
-    if update not in UPDATES:
-        raise ValueError(f"update is {update!r}, but must be one of {', '.join(UPDATES)}")
 
 
 class Compiled(torch.optim.Optimizer):  # type: ignore[misc]
@@ -112,7 +107,9 @@ class Compiled(torch.optim.Optimizer):  # type: ignore[misc]
             raise ValueError("a parameter's layout has changed, but its state is sharded")
         if p.grad is not None and p.grad.layout != torch.strided:
             raise ValueError("a gradient is sparse; use sparse=False, or torch.optim")
-        grad = chip.zeros(p.shape, p.dtype) if p.grad is None else p.grad.permute(order)
+        grad = (
+            chip.zeros(p.shape, Kind.of(p).grad_dtype) if p.grad is None else p.grad.permute(order)
+        )
         return [p, chip.upload(grad), *(self.placed_state(p, name, own) for name in rule.states)]
 
     def step_group(self, index: int, options: Options) -> None:
@@ -121,7 +118,7 @@ class Compiled(torch.optim.Optimizer):  # type: ignore[misc]
             return
         make_rule, switches = self.rule(options)
         rule, owned = make_rule(*switches), self.owned(parameters)
-        kinds = tuple((p.numel(), p.dtype) for p in parameters)
+        kinds = tuple(map(Kind.of, parameters))
         comm = self.group.comm if self.group else None
         if (switches, kinds) not in self.programs:
             graph = build_update(rule, kinds, self.update, comm and comm.mesh, owned)

@@ -123,7 +123,11 @@ class Plan:
         return self.run(known, *given)
 
     def try_nodes(self, known: Symbols) -> None:
-        """Finds those that the device cannot run, by translating them."""
+        """Finds those that the device cannot run, by translating them at this call's sizes.
+
+        That graph is thrown away: the cuts are not known until its end, and a segment's own has
+        symbols for its sizes if it can.
+        """
         trial = Translator(known)
         for node in self.nodes:
             if node in self.on_cpu or is_derived_size(node):

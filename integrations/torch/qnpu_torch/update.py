@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+from torch import Tensor
+
 from .graph import F32, Graph, Value
-from .library import ALL_AXES
+from .library import ALL_AXES, COMBINATIONS
 from .lowering.functions import expm1, log1p
 
 UPDATES = ("local", "replicated", "sharded")
-COMBINE_MEAN = 4
 
 Values = Mapping[str, Value]
 
@@ -25,6 +26,25 @@ class Rule:
     numbers: tuple[str, ...]
     # Each has an f32 for each element, but "step" has only one.
     states: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a step's graph depends on, of a parameter."""
+
+    count: int
+    dtype: Any
+    grad_dtype: Any
+
+    @staticmethod
+    def of(p: Tensor) -> "Kind":
+        grad_dtype = (p.grad_dtype or p.dtype) if p.grad is None else p.grad.dtype
+        return Kind(p.numel(), p.dtype, grad_dtype)
+
+
+def check_update(update: str) -> None:
+    if update not in UPDATES:
+        raise ValueError(f"update is {update!r}, but must be one of {', '.join(UPDATES)}")
 
 
 def sgd_rule(momentum: bool, nesterov: bool, maximize: bool) -> Rule:
@@ -75,29 +95,25 @@ def cut_up(vector: Value, counts: Sequence[int]) -> list[Value]:
 
 
 def build_update(
-    rule: Rule,
-    parameters: Sequence[tuple[int, Any]],
-    update: str,
-    mesh: Any,
-    owned: Sequence[range],
+    rule: Rule, kinds: Sequence[Kind], update: str, mesh: Any, owned: Sequence[range]
 ) -> Graph:
     """Its tensors are the numbers, and then each parameter with its gradient and its state.
 
-    `parameters` has the count and the type of each, and `owned` the elements to update here.
+    `owned` has the elements of each to update here.
     """
     g = Graph()
     g.scope("optimizer")
     given = g.input("numbers", F32, [len(rule.numbers)])
     numbers = {name: given.slice(0, i, 1) for i, name in enumerate(rule.numbers)}
     weights, grads, states = [], [], []
-    for (count, dtype), own in zip(parameters, owned, strict=True):
-        weights.append(g.input("parameter", dtype, [count]))
-        grads.append(g.input("gradient", dtype, [count]).float())
+    for kind, own in zip(kinds, owned, strict=True):
+        weights.append(g.input("parameter", kind.dtype, [kind.count]))
+        grads.append(g.input("gradient", kind.grad_dtype, [kind.count]).float())
         states.append({s: g.input(s, F32, [1 if s == "step" else len(own)]) for s in rule.states})
 
     if update != "local":
         collective = "reduce_scatter" if update == "sharded" else "all_reduce"
-        means = g.op(collective, g.concat(grads, 0), COMBINE_MEAN, mesh, ALL_AXES)
+        means = g.op(collective, g.concat(grads, 0), COMBINATIONS.index("AVG"), mesh, ALL_AXES)
         grads = cut_up(means, [len(own) for own in owned])
     fresh = []
     for weight, grad, state, own in zip(weights, grads, states, owned, strict=True):
@@ -109,7 +125,7 @@ def build_update(
         if update != "sharded":
             g.call("store", weight, fresh[-1])
     if update == "sharded":
-        counts = [count for count, _ in parameters]
+        counts = [kind.count for kind in kinds]
         gathered = g.op("all_gather", g.concat(fresh, 0), sum(counts), mesh, ALL_AXES)
         for weight, values in zip(weights, cut_up(gathered, counts), strict=True):
             g.call("store", weight, values)
