@@ -14,9 +14,15 @@ def command(program: str, options: dict[str, object]) -> list[str]:
     return [program, *(f"--{name}={value}" for name, value in options.items())]
 
 
+def get(*arguments: str) -> str | None:
+    """What the API server has, or None if it refuses or does not answer."""
+    ask = ["kubectl", "--request-timeout=20s", "get", *arguments]
+    result = subprocess.run(ask, capture_output=True, text=True)
+    return None if result.returncode else result.stdout
+
+
 def is_ready() -> bool:
-    ask = ["kubectl", "--request-timeout=20s", "get", "--raw=/readyz"]
-    return subprocess.run(ask, capture_output=True).returncode == 0
+    return get("--raw=/readyz") is not None
 
 
 def commands() -> list[list[str]]:

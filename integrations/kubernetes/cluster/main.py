@@ -69,12 +69,6 @@ def remove(state: Path) -> None:
         state.rmdir()
 
 
-def kubectl(*arguments: str) -> str | None:
-    command = ["kubectl", "--request-timeout=20s", *arguments]
-    result = subprocess.run(command, capture_output=True, text=True)
-    return None if result.returncode else result.stdout
-
-
 def wait_for(state: Path, what: str, condition: Callable[[], object]) -> None:
     print(f"Waiting for {what}", file=sys.stderr)
     deadline = time.monotonic() + PATIENCE_S
@@ -89,7 +83,7 @@ def wait_for(state: Path, what: str, condition: Callable[[], object]) -> None:
 
 
 def nodes_have_devices() -> bool:
-    found = json.loads(kubectl("get", "nodes", "-o", "json") or '{"items": []}')["items"]
+    found = json.loads(control_plane.get("nodes", "-o", "json") or '{"items": []}')["items"]
     counts = [int(node["status"]["allocatable"].get("qnpu.io/accel", 0)) for node in found]
     return len(counts) == len(ALL_NODES) and all(counts)
 
@@ -134,7 +128,7 @@ def up(state: Path, options: argparse.Namespace) -> None:
     wait_for(state, "the control plane", control_plane.is_ready)
     subprocess.run(["kubectl", "apply", *base], stdout=sys.stderr, check=True)
     wait_for(state, "the nodes and their devices (minutes)", nodes_have_devices)
-    wait_for(state, "the exporter", lambda: kubectl("get", f"--raw={api}"))
+    wait_for(state, "the exporter", lambda: control_plane.get(f"--raw={api}"))
     print(f"export KUBECONFIG={shlex.quote(str(state / 'kubeconfig'))}")
 
 

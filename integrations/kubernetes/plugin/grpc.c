@@ -13,14 +13,15 @@
 #include <sys/param.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "clock.h"
 
 #define MAX_CONNECTIONS 32
 #define MAX_STREAMS 100
 /* Of a request, and of what a stream's reader has not taken. */
 #define MAX_BYTES (1 << 20)
-#define REQUEST_TIMEOUT_S 60
+#define REQUEST_TIMEOUT_MS 60000
 /* A message follows a byte that says if it is compressed, and its length. */
 #define PREFIX 5
 
@@ -42,7 +43,7 @@ typedef struct Connection {
     LIST_HEAD(, GrpcCall) calls;
     /* Only a client has these, and it makes one call. */
     GrpcDone *done;
-    time_t deadline;
+    int64_t deadline_ms;
     char status[12];
     char error[256];
 } Connection;
@@ -64,14 +65,6 @@ struct Grpc {
     void *opaque;
     Connection *connections[MAX_CONNECTIONS];
 };
-
-static time_t seconds(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
-}
 
 static uint8_t *extend(Bytes *bytes, size_t size)
 {
@@ -373,7 +366,7 @@ void grpc_request(Grpc *grpc, int fd, const char *path,
         done(grpc->opaque, "there are too many connections");
         return;
     }
-    connection->deadline = seconds() + REQUEST_TIMEOUT_S;
+    connection->deadline_ms = now_ms() + REQUEST_TIMEOUT_MS;
     body.source.ptr = call = add_call(connection);
     call->served = true;
     call->stream = nghttp2_submit_request(connection->session, NULL, headers,
@@ -414,7 +407,7 @@ static bool exchange(Connection *connection)
                  : size == 0 || (errno != EAGAIN && errno != EINTR)) {
         return false;
     }
-    if (connection->done && seconds() > connection->deadline) {
+    if (connection->done && now_ms() > connection->deadline_ms) {
         return false;
     }
     return nghttp2_session_send(session) == 0 &&

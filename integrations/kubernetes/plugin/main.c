@@ -9,9 +9,9 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "labels.h"
 #include "service.h"
 
@@ -37,14 +37,6 @@ static volatile sig_atomic_t stopping;
 static int listener = -1;
 static ino_t our_inode;
 static int64_t register_at;
-
-static int64_t now_ms(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 static int new_socket(void)
 {
