@@ -48,15 +48,18 @@ $(LLAMA): | $(LLAMA_DIR)/launcher $(GGML_BACKEND)
 	$(Q)ln -sf ../lib/qnpu/llama/launcher $@
 
 PORT ?= 8080
-serve gguf: export SERVE_MODEL := $(if $(filter file,$(origin MODEL)),,$(value MODEL))
+
+# A command that prints the path of MODEL as a GGUF file of TYPE.
+gguf_path = scripts/setup/gguf $(BUILD)/bin "$$SERVE_MODEL" $(TYPE)
+export SERVE_MODEL := $(if $(filter file,$(origin MODEL)),,$(value MODEL))
 
 .PHONY: llama gguf serve
 llama bench: $(LLAMA)
 
 gguf: $(LLAMA)
-	$(Q)scripts/setup/gguf $(BUILD)/bin "$$SERVE_MODEL" $(TYPE)
+	$(Q)$(gguf_path)
 
 serve: $(LLAMA) $(VM)
-	$(Q)model=$$(scripts/setup/gguf $(BUILD)/bin "$$SERVE_MODEL" $(TYPE)) && \
+	$(Q)model=$$($(gguf_path)) && \
 		exec integrations/ggml/serve $(BUILD)/bin "$$model" $(PORT) \
 		'$(VM_FLAGS) $(VM_ARGS)' $(SERVE_ARGS)

@@ -44,9 +44,8 @@ $(CLUSTER_DIR)/images.tar: integrations/kubernetes/images.py $(DEVICE_PLUGIN) $(
 cluster-parts: $(CLUSTER) $(LLAMA)
 	$(Q)scripts/setup/kubernetes $(CLUSTER_DIR)
 
-cluster: export SERVE_MODEL := $(if $(filter file,$(origin MODEL)),,$(value MODEL))
 cluster: cluster-parts
-	$(Q)model=$$(scripts/setup/gguf $(BUILD)/bin "$$SERVE_MODEL" $(TYPE)) && \
+	$(Q)model=$$($(gguf_path)) && \
 		$(ACCEL_CLUSTER) up --model "$$model" -- $(VM_FLAGS) $(VM_ARGS)
 
 cluster-down: $(ACCEL_CLUSTER)
