@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Other kernels and modules, and that a kernel's reports fail a run."""
 
+import subprocess
+
 import pytest
+from support import BUILD
 from vm_support import BARE, FAILED, REPORT, Vm, build_buggy, kdir, output, run
 
 
@@ -22,6 +25,15 @@ def test_a_built_tree_boots_with_a_module_of_its_own_and_reports_nothing(buggy):
         *options, "--fail-on-report", "--mem", "512M", "cat", "/sys/module/buggy/parameters/bug"
     )
     assert output(result) == "none\n"
+
+
+@pytest.mark.parametrize(("packer", "suffix"), [("xz", "xz"), ("zstd", "zst"), ("gzip", "gz")])
+def test_a_compressed_module_is_loaded(tmp_path, packer, suffix):
+    """The guest's kernel can unpack none of these: xz's own checksum is CRC64."""
+    plain, packed = BUILD / "lib/qnpu/kernel-6.12/qnpu.ko", tmp_path / f"qnpu.ko.{suffix}"
+    packed.write_bytes(subprocess.check_output([packer, "-1c", plain]))
+    script = 'cmp "$0" /run/qnpu/qnpu.ko && ls /dev/accel'
+    assert output(run("--module", packed, "sh", "-c", script, plain)) == "accel0\n"
 
 
 def test_a_module_for_another_kernel_is_refused(buggy):

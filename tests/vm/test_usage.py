@@ -2,11 +2,13 @@
 """What accel-vm says before a guest has booted."""
 
 import re
+import shutil
 import socket
+import subprocess
 
 import pytest
-from support import ROOT
-from vm_support import FAILED, MISUSE, output, run, unique_name
+from support import BUILD, ROOT
+from vm_support import ACCEL_VM, FAILED, MISUSE, output, run, unique_name
 
 
 def test_the_manual_describes_every_option_in_the_help():
@@ -85,3 +87,32 @@ def test_a_port_that_is_taken_is_refused():
         result = run("--forward", port, "true")
     assert result.returncode == FAILED
     assert f"127.0.0.1:{port}" in result.stderr.decode()
+
+
+@pytest.mark.parametrize(
+    ("args", "advice"),
+    [
+        (["--qemu", "11"], "has only QEMU 10.0"),
+        (["--kernel", "debug"], "has only kernel 6.12"),
+        (["--kdir", "."], "needs --module"),
+    ],
+)
+def test_an_installed_copy_does_not_advise_make(tmp_path, args, advice):
+    for folder in "bin", "lib/qnpu":
+        (tmp_path / folder).mkdir(parents=True)
+    for part in "init", "qemu-10.0":
+        (tmp_path / "lib/qnpu" / part).symlink_to(BUILD / "lib/qnpu" / part)
+    (tmp_path / "vmlinux").touch()
+    argv = [shutil.copy(ACCEL_VM, tmp_path / "bin"), *args, "true"]
+    result = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == FAILED
+    assert advice in result.stderr and "'make" not in result.stderr
+
+
+def test_a_module_that_cannot_be_unpacked_is_named(tmp_path):
+    module = tmp_path / "qnpu.ko.xz"
+    module.write_text("not xz")
+    for path, cause in ("/usr/bin:/bin", "xz cannot unpack"), (tmp_path, "cannot run xz to unpack"):
+        result = run("--module", module, "true", env={"PATH": path})
+        assert result.returncode == FAILED
+        assert f"{cause} {module}" in result.stderr.decode()

@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: MIT
 
 VM_COMMON := $(wildcard tools/vm/common/*.c)
+VM_HOST := $(VM_COMMON) $(wildcard tools/vm/host/*.c tools/vm/host/supervisor/*.c)
 VM_GUEST := $(VM_COMMON) $(wildcard tools/vm/guest/*.c)
 
-$(eval $(call program,$(ACCEL_VM),$(VM_COMMON) $(wildcard tools/vm/host/*.c),,-ljansson -lkmod))
-$(call objects,tools/vm/host/initramfs.c): | $(call packages,vm)
+$(eval $(call program,$(ACCEL_VM),$(VM_HOST),,-ljansson -lkmod))
+$(call objects,tools/vm/host/module.c): | $(call packages,vm)
 
 # The guest's init runs before there is a C library to load, and so cannot have
 # the sanitizers or the user's flags that other programs get.

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <linux/module.h>
 #include <net/if.h>
 #include <signal.h>
 #include <stdio.h>
@@ -48,7 +47,7 @@ static void open_port(void)
 
         if (now_ms() > deadline) {
             die("found no virtio-serial port; the kernel needs the options "
-                "in tools/vm/guest.config");
+                "in qnpu's tools/vm/guest.config");
         }
         if (port.fd < 0 && glob("/dev/vport*p1", 0, NULL, &found) == 0) {
             port.fd = open(found.gl_pathv[0], O_RDWR | O_CLOEXEC);
@@ -85,13 +84,12 @@ static char *module_name(const char *file)
 
 static void load_module(int initramfs, const char *file)
 {
-    int flags = ends_with(file, ".ko") ? 0 : MODULE_INIT_COMPRESSED_FILE;
     int fd = openat(initramfs, file, O_RDONLY | O_CLOEXEC);
     char *name = module_name(file);
     Buffer parameters = { 0 };
 
     find_parameters(name, &parameters);
-    if (syscall(SYS_finit_module, fd, buffer_data(&parameters), flags) < 0) {
+    if (syscall(SYS_finit_module, fd, buffer_data(&parameters), 0) < 0) {
         die("cannot load the module %s: %m%s", name,
             errno == ENOEXEC || errno == EINVAL || errno == ENOENT
                 ? "; was it built for this kernel?"

@@ -46,7 +46,7 @@ static void must_mount(const char *source, const char *target, const char *type,
         die("cannot mount %s on %s in the guest: %m%s", type ? type : source,
             starts_with(target, ROOT "/") ? target + strlen(ROOT) : target,
             errno == ENODEV ? "; the kernel needs the options in "
-                              "tools/vm/guest.config"
+                              "qnpu's tools/vm/guest.config"
                             : "");
     }
 }

@@ -2,6 +2,7 @@
 /* Finding the files that a guest is made of, and deciding what it mounts. */
 #include "image.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -27,12 +28,42 @@ static char *find_home(void)
     return home;
 }
 
-static char *built(char *path, const char *make_args, const char *value)
+/* A part of the VM, and what to do when it is missing. */
+typedef struct Part {
+    const char *make; /* in a checkout: the arguments, up to the part's value */
+    const char *installed;
+} Part;
+
+static const Part init_part = { "vm", "install qnpu again" };
+static const Part qemu_part = {
+    "vm QEMU_SERIES=",
+    "an installed accel-vm has only QEMU " DEFAULT_QEMU,
+};
+static const Part kernel_part = {
+    "vm KERNEL=",
+    "an installed accel-vm has only kernel " DEFAULT_KERNEL
+    "; boot another with --kdir and --module",
+};
+static const Part module_part = {
+    "module KDIR=",
+    "an installed accel-vm needs --module beside --kdir",
+};
+
+/* Returns @path if it is there. */
+static char *require(char *path, const char *home, const Part *part,
+                     const char *value)
 {
-    if (access(path, R_OK) < 0) {
-        die("%s: %m; run 'make %s%s'", path, make_args, value);
+    const char *cause;
+
+    if (access(path, R_OK) == 0) {
+        return path;
     }
-    return path;
+    cause = strerror(errno);
+    /* Only make's own folder has its objects beside lib. */
+    if (access(format("%s/../../obj/tools/vm", home), F_OK) == 0) {
+        die("%s: %s; run 'make %s%s'", path, cause, part->make, value);
+    }
+    die("%s: %s; %s", path, cause, part->installed);
 }
 
 /* Returns NULL unless the path names a folder. */
@@ -145,9 +176,10 @@ static char *find_kernel(Image *image, const Options *options, const char *home)
 
     if (options->kernel) {
         image->vmlinux = format("%s/kernel-%s/vmlinux", home, options->kernel);
-        built(image->vmlinux, "vm KERNEL=", options->kernel);
+        require(image->vmlinux, home, &kernel_part, options->kernel);
         tree = format("%s/kernel-%s/modules", home, options->kernel);
-        char *real = real_folder(built(tree, "vm KERNEL=", options->kernel));
+        char *real =
+            real_folder(require(tree, home, &kernel_part, options->kernel));
 
         free(tree);
         return real;
@@ -173,11 +205,11 @@ static char *find_driver(const Options *options, const char *home,
                    : NULL;
     }
     if (options->kdir) {
-        return built(format("%s/kdir%s/qnpu.ko", home, tree),
-                     "module KDIR=", tree);
+        return require(format("%s/kdir%s/qnpu.ko", home, tree), home,
+                       &module_part, tree);
     }
-    return built(format("%s/kernel-%s/qnpu.ko", home, options->kernel),
-                 "vm KERNEL=", options->kernel);
+    return require(format("%s/kernel-%s/qnpu.ko", home, options->kernel), home,
+                   &kernel_part, options->kernel);
 }
 
 static void prepare_boot(Image *image, const Options *options, const char *home)
@@ -189,7 +221,7 @@ static void prepare_boot(Image *image, const Options *options, const char *home)
     char hostname[65] = "";
     Initramfs initramfs;
 
-    init = built(format("%s/init", home), "vm", "");
+    init = require(format("%s/init", home), home, &init_part, "");
     tree = find_kernel(image, options, home);
     driver = find_driver(options, home, tree);
 
@@ -237,8 +269,8 @@ void image_prepare(Image *image, const Options *options)
 
     *image = (Image){ 0 };
     image->firmware = format("%s/qemu-%s", home, options->qemu);
-    image->qemu = built(format("%s/qemu-system-x86_64", image->firmware),
-                        "vm QEMU_SERIES=", options->qemu);
+    image->qemu = require(format("%s/qemu-system-x86_64", image->firmware),
+                          home, &qemu_part, options->qemu);
     if (options->snapshot) {
         prepare_restore(image, options->snapshot);
     } else {

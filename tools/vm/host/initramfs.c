@@ -2,7 +2,6 @@
 /* The initramfs, which is put together in memory for each boot. */
 #include "initramfs.h"
 
-#include <libkmod.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "../common/protocol.h"
+#include "module.h"
 
 static void write_padded(int fd, const void *data, size_t size)
 {
@@ -30,34 +30,25 @@ static void add_entry(int fd, const char *name, const Buffer *content)
     free(header);
 }
 
-static void add_file(Initramfs *initramfs, const char *name, const char *path)
-{
-    Buffer content = { 0 };
-
-    if (!buffer_read_file(&content, path)) {
-        die("cannot read %s: %m", path);
-    }
-    add_entry(initramfs->fd, name, &content);
-    buffer_free(&content);
-}
-
 void initramfs_begin(Initramfs *initramfs, const char *init, const char *tree)
 {
-    static const char *const no_config[] = { NULL };
     char *order = format("%s/modules.order", tree);
+    Buffer program = { 0 };
 
     *initramfs = (Initramfs){ .fd = memfd_create("initramfs", MFD_CLOEXEC),
-                              .kmod = kmod_new(tree, no_config),
                               .tree = tree };
-    if (initramfs->fd < 0 || !initramfs->kmod) {
+    if (initramfs->fd < 0) {
         die("cannot make the initramfs: %m");
     }
     if (!buffer_read_file(&initramfs->order, order)) {
         die("%s: %m; run 'make modules' in that tree", order);
     }
+    if (!buffer_read_file(&program, init)) {
+        die("cannot read %s: %m", init);
+    }
+    add_entry(initramfs->fd, "init", &program);
+    buffer_free(&program);
     free(order);
-    kmod_set_log_priority(initramfs->kmod, 0);
-    add_file(initramfs, "init", init);
 }
 
 void initramfs_set(Initramfs *initramfs, const char *key, const char *value)
@@ -97,49 +88,23 @@ static char *find_module(const Initramfs *initramfs, const char *name)
     return NULL;
 }
 
-static char *read_modinfo(Initramfs *initramfs, const char *path,
-                          const char *key)
-{
-    struct kmod_list *list = NULL, *entry;
-    struct kmod_module *module;
-    char *value = NULL;
-
-    if (access(path, R_OK) < 0) {
-        die("cannot read the module %s: %m", path);
-    }
-    if (kmod_module_new_from_path(initramfs->kmod, path, &module) == 0) {
-        kmod_module_get_info(module, &list);
-        kmod_list_foreach(entry, list)
-        {
-            if (!value && strcmp(kmod_module_info_get_key(entry), key) == 0) {
-                value = format("%s", kmod_module_info_get_value(entry));
-            }
-        }
-        kmod_module_info_free_list(list);
-        kmod_module_unref(module);
-    }
-    if (!value) {
-        die("%s is not a kernel module", path);
-    }
-    return value;
-}
-
 /* NOLINTBEGIN(misc-no-recursion): each module is visited once. */
 static void add_with_dependencies(Initramfs *initramfs, const char *key,
-                                  const char *name, const char *path)
+                                  const char *path)
 {
-    char *depends = read_modinfo(initramfs, path, "depends"), *rest;
-    const char *compressed = strstr(basename(path), ".ko.");
-    char *file = format("%s%s", name, compressed ? compressed : ".ko");
+    Module module;
+    char *file, *rest;
 
-    for (char *each = strtok_r(depends, ",", &rest); each;
+    module_read(&module, path);
+    for (char *each = strtok_r(module.depends, ",", &rest); each;
          each = strtok_r(NULL, ",", &rest)) {
         initramfs_add_module(initramfs, each);
     }
-    add_file(initramfs, file, path);
+    file = format("%s.ko", module.name);
+    add_entry(initramfs->fd, file, &module.content);
     initramfs_set(initramfs, key, file);
     free(file);
-    free(depends);
+    module_free(&module);
 }
 
 void initramfs_add_module(Initramfs *initramfs, const char *name)
@@ -151,7 +116,7 @@ void initramfs_add_module(Initramfs *initramfs, const char *name)
         path = find_module(initramfs, plain);
     }
     if (path) {
-        add_with_dependencies(initramfs, BOOT_MODULE, plain, path);
+        add_with_dependencies(initramfs, BOOT_MODULE, path);
     }
     free(path);
     free(plain);
@@ -160,17 +125,13 @@ void initramfs_add_module(Initramfs *initramfs, const char *name)
 
 void initramfs_add_driver(Initramfs *initramfs, const char *path)
 {
-    char *name = read_modinfo(initramfs, path, "name");
-
-    add_with_dependencies(initramfs, BOOT_DRIVER, name, path);
-    free(name);
+    add_with_dependencies(initramfs, BOOT_DRIVER, path);
 }
 
 int initramfs_end(Initramfs *initramfs)
 {
     add_entry(initramfs->fd, BOOT_CONFIG, &initramfs->config);
     add_entry(initramfs->fd, "TRAILER!!!", &(Buffer){ 0 });
-    kmod_unref(initramfs->kmod);
     buffer_free(&initramfs->order);
     buffer_free(&initramfs->config);
     words_free(&initramfs->added);

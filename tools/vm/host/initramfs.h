@@ -7,7 +7,6 @@
 
 typedef struct Initramfs {
     int fd;
-    struct kmod_ctx *kmod;
     const char *tree;
     Buffer order; /* the tree's modules.order */
     Words added;  /* names of modules */

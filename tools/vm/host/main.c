@@ -11,7 +11,7 @@
 #include "nodes.h"
 #include "snapshot.h"
 #include "standard_io.h"
-#include "supervisor.h"
+#include "supervisor/supervisor.h"
 
 int main(int argc, char **argv)
 {

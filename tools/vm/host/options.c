@@ -58,7 +58,7 @@ static const char help[] =
 "For driver developers:\n"
 "  --kernel NAME       6.12 (the default), 7, or debug (KASAN, lockdep, ...)\n"
 "  --kdir DIR          boot the kernel that was built in DIR\n"
-"  --module FILE|none  load this in place of the qnpu.ko that make built\n"
+"  --module FILE|none  load this in place of the kernel's qnpu.ko\n"
 "  --append TEXT       add to the kernel's arguments\n"
 "  --iommu             put the devices behind an IOMMU\n"
 "  --fail-on-report    fail if the kernel reports a bug, as --kernel debug does\n"
@@ -344,7 +344,7 @@ static void set_defaults(Options *options)
                           .cpus = 1,
                           .nodes = 1,
                           .node = -1,
-                          .qemu = "10.0" };
+                          .qemu = DEFAULT_QEMU };
 }
 
 /* Returns the arguments that are not options. */
@@ -377,7 +377,7 @@ static void complete(Options *options)
         misuse("give --kernel or --kdir, not both");
     }
     if (!options->kernel && !options->kdir) {
-        options->kernel = "6.12";
+        options->kernel = DEFAULT_KERNEL;
     }
     debug = options->kernel && strcmp(options->kernel, "debug") == 0;
     options->fail_on_report |= debug;

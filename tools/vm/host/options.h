@@ -5,6 +5,9 @@
 
 #include "../common/util.h"
 
+#define DEFAULT_KERNEL "6.12"
+#define DEFAULT_QEMU "10.0"
+
 #define MAX_SLOTS 16
 #define MAX_NODES 64
 #define MAX_FORWARDS 32

@@ -5,8 +5,8 @@
 
 #include <sys/types.h>
 
-#include "../common/link.h"
-#include "options.h"
+#include "../../common/link.h"
+#include "../options.h"
 
 /*
  * Starts a VM, and makes the link to its supervisor. The VM ends when that link

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: MIT */
+/* What the supervisor's files share. */
+#ifndef VM_SUPERVISOR_STATE_H
+#define VM_SUPERVISOR_STATE_H
+
+#include <sys/queue.h>
+
+#include "../console.h"
+#include "../qemu.h"
+#include "../qmp.h"
+#include "../snapshot.h"
+
+#define MAX_PEERS 512
+/* A client that keeps to its windows never has this much waiting for it. */
+#define MAX_BACKLOG (16 << 20)
+
+typedef enum State {
+    BOOTING,
+    RUNNING,
+    STOPPING,
+    ENDED,
+} State;
+
+/* A client, or a child that serves one request or one forwarded connection. */
+typedef struct Peer {
+    LIST_ENTRY(Peer) entry;
+    uint32_t session;
+    Link link;
+    pid_t child;
+    uint32_t asker;    /* the session that the child's reply is for */
+    ConsoleMark since; /* the reports that its verdict covers */
+} Peer;
+
+typedef struct Supervisor {
+    const Options *options;
+    const Image *image;
+    Qemu qemu;
+    Qmp qmp;
+    Link agent;
+    Console console;
+    int listener;
+    int forwards[MAX_FORWARDS];
+
+    LIST_HEAD(, Peer) peers;
+    int peer_count;
+    uint32_t sessions;
+    Peer *owner;   /* who started the VM, while still connected */
+    bool detached; /* it stays, even when ENDED, until it is stopped */
+
+    Commands commands;
+    /* The child that saves or restores; the agent's channel is held for it. */
+    Peer *migrator;
+    bool ends_when_saved;
+    State state;
+    int64_t deadline;
+    int status; /* how it ended, and why */
+    Buffer cause;
+} Supervisor;
+
+/* peer.c */
+
+Peer *peer_find(Supervisor *vm, uint32_t session);
+Peer *peer_add(Supervisor *vm, int fd);
+/* Returns the new peer, or in the child NULL, with its link open. */
+Peer *peer_fork(Supervisor *vm, Link *link, int connection);
+void peer_remove(Supervisor *vm, Peer *peer);
+void peer_reply(Supervisor *vm, uint32_t session, int status, const char *text);
+
+/* life.c */
+
+/* Sets the state, and the time that the guest has to leave it. */
+void life_enter(Supervisor *vm, State state);
+/* The guest's own clock starts at a whole second, and stops with the VM. */
+void life_send_clock(Supervisor *vm);
+void life_finish_boot(Supervisor *vm);
+/* Returns false once the descriptor has nothing more for now. */
+bool life_read_log(Supervisor *vm, int *fd);
+void life_drain_logs(Supervisor *vm);
+void life_give_verdict(Supervisor *vm, Peer *peer);
+/* Stops QEMU, and gives every peer its verdict. */
+void life_end(Supervisor *vm, int status, const char *cause);
+void life_explain_lost_agent(Supervisor *vm);
+/* Asks the guest to end. The verdict for @peer covers its whole life. */
+void life_shut_down(Supervisor *vm, Peer *peer);
+
+/* dispatch.c */
+
+/* The agent is frozen, and this must be the first message that it sees. */
+void dispatch_restore(Supervisor *vm, const Snapshot *snapshot);
+void dispatch_from_peer(Supervisor *vm, Peer *peer, Message *message);
+/* The guest is not trusted: it may answer its sessions, and make requests. */
+void dispatch_from_agent(Supervisor *vm, const Message *message);
+
+#endif
