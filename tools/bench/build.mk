@@ -5,8 +5,9 @@
 ACCEL_BENCH := $(BUILD)/bin/accel-bench
 BENCH_COMMON := $(wildcard tools/bench/common/*.c) tools/common/fail.c tools/common/mesh.c
 
-$(eval $(call program,$(ACCEL_BENCH),$(sort $(wildcard tools/bench/*.c \
-	tools/bench/serve/*.c tools/common/*.c) $(BENCH_COMMON)),$(LIBACCEL),-ljansson -lutf8proc -ldl))
+BENCH_SOURCES := $(wildcard tools/bench/*.c tools/bench/serve/*.c) $(BENCH_COMMON) \
+	$(addprefix tools/common/,libcurl.c plot.c simulate.c svg.c text.c)
+$(eval $(call program,$(ACCEL_BENCH),$(BENCH_SOURCES),$(LIBACCEL),-ljansson -lutf8proc -ldl))
 ALL += $(ACCEL_BENCH)
 
 # The peer needs a newer oneDNN than Debian 12's, so `make` does not build it.

@@ -6,8 +6,9 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Writes the kernel file for the ELF program in @elf_fd. Reports its own
- * errors. */
+#include "../common/fail.h"
+
+/* Writes the kernel file for the ELF program in @elf_fd, or says why not. */
 bool pack_kernel(int elf_fd, const char *name, FILE *out);
 
 #endif

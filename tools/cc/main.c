@@ -2,7 +2,6 @@
 /* accel-cc: builds a TPC kernel with stock clang and lld. */
 #include "cc.h"
 
-#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -15,7 +14,6 @@
 
 #include "tpc/kernel_file.h"
 
-#define EXIT_MISUSE 2
 #define OWN_ARGUMENTS 20
 
 static const char help[] =
@@ -46,7 +44,7 @@ __attribute__((format(printf, 1, 2))) static char *text(const char *format, ...)
 
     va_start(args, format);
     if (vasprintf(&result, format, args) < 0) {
-        errx(EXIT_FAILURE, "out of memory");
+        fail("out of memory");
     }
     va_end(args);
     return result;
@@ -62,7 +60,7 @@ static bool is_source(const char *argument)
 static const char *value_of(char ***argv)
 {
     if (!(*argv)[1]) {
-        errx(EXIT_MISUSE, "%s needs a file; try 'accel-cc --help'", **argv);
+        misuse("%s needs a file", **argv);
     }
     return *++*argv;
 }
@@ -73,22 +71,19 @@ static struct options parse_options(char **argv)
     struct options options = { .for_clang = argv };
 
     while (*++argv) {
-        if (strcmp(*argv, "--help") == 0) {
-            fputs(help, stdout);
-            exit(EXIT_SUCCESS);
+        if (strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0) {
+            answer_with(help);
         } else if (strcmp(*argv, "--version") == 0) {
-            puts("accel-cc " QNPU_VERSION);
-            exit(EXIT_SUCCESS);
+            answer_with("accel-cc " QNPU_VERSION "\n");
         } else if (strncmp(*argv, "-o", 2) == 0) {
             options.output = (*argv)[2] ? *argv + 2 : value_of(&argv);
         } else if (strcmp(*argv, "--elf") == 0) {
             options.elf = value_of(&argv);
         } else if (strlen(*argv) == 2 && **argv == '-' &&
                    strchr("cSE", (*argv)[1])) {
-            errx(EXIT_MISUSE,
-                 "%s does not apply: a kernel is built from all its "
-                 "sources at once",
-                 *argv);
+            misuse("%s does not apply: a kernel is built from all its "
+                   "sources at once",
+                   *argv);
         } else {
             if (!options.first_source && is_source(*argv)) {
                 options.first_source = *argv;
@@ -97,12 +92,11 @@ static struct options parse_options(char **argv)
         }
     }
     if (!options.first_source) {
-        errx(EXIT_MISUSE, "no source file ends in .c; try 'accel-cc --help'");
+        misuse("no source file ends in .c");
     }
     if ((options.output && is_source(options.output)) ||
         (options.elf && is_source(options.elf))) {
-        errx(EXIT_MISUSE,
-             "an output file that ends in .c would replace a source");
+        misuse("an output file that ends in .c would replace a source");
     }
     return options;
 }
@@ -112,7 +106,7 @@ static char *sdk_folder(void)
     char *self = realpath("/proc/self/exe", NULL);
 
     if (!self) {
-        err(EXIT_FAILURE, "cannot find where this program lies");
+        fail("cannot find where this program lies: %m");
     }
     return text("%s/../lib/qnpu/tpc", dirname(self));
 }
@@ -138,21 +132,19 @@ static bool run_clang(const struct options *options, const char *elf)
         "-o",
         elf,
     };
-    const char **argv = calloc(OWN_ARGUMENTS + options->count, sizeof(*argv));
+    const char **argv =
+        allocated(calloc(OWN_ARGUMENTS + options->count, sizeof(*argv)));
     int count = 0, status;
     pid_t child;
 
-    if (!argv) {
-        errx(EXIT_FAILURE, "out of memory");
-    }
     for (; own[count]; count++) {
         argv[count] = own[count];
     }
     memcpy(argv + count, options->for_clang, options->count * sizeof(*argv));
     errno = posix_spawnp(&child, argv[0], NULL, NULL, (char **)argv, environ);
     if (errno) {
-        warn("a kernel needs the packages clang and lld; cannot run %s",
-             argv[0]);
+        warning("a kernel needs the packages clang and lld; cannot run %s: %s",
+                argv[0], strerror(errno));
         return false;
     }
     return waitpid(child, &status, 0) == child && status == 0;
@@ -166,7 +158,8 @@ static bool write_kernel(const char *elf, const char *name, const char *output)
     FILE *out = elf_fd < 0 ? NULL : fopen(partial, "wb");
 
     if (!out) {
-        warn("cannot open %s", elf_fd < 0 ? elf : output);
+        warning("cannot open %s: %s", elf_fd < 0 ? elf : output,
+                strerror(errno));
         return false;
     }
 
@@ -178,7 +171,7 @@ static bool write_kernel(const char *elf, const char *name, const char *output)
         return true;
     }
     if (packed) {
-        warn("cannot write %s", output);
+        warning("cannot write %s: %s", output, strerror(errno));
     }
     unlink(partial);
     return false;

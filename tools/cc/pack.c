@@ -3,7 +3,6 @@
 #include "cc.h"
 
 #include <elfutils/libdw.h>
-#include <err.h>
 #include <gelf.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,9 +55,9 @@ static bool read_image(struct packer *packer)
         uint64_t end = (start + data->d_size + 3) / 4 * 4;
 
         if (start > QNPU_TPC_IMAGE_MAX || end > QNPU_TPC_IMAGE_MAX) {
-            warnx("code and constants take %ju bytes, more than the %d of a "
-                  "kernel",
-                  (uintmax_t)end, QNPU_TPC_IMAGE_MAX);
+            warning("code and constants take %ju bytes, more than the %d of a "
+                    "kernel",
+                    (uintmax_t)end, QNPU_TPC_IMAGE_MAX);
             return false;
         }
         memcpy(packer->image + start, data->d_buf, data->d_size);
@@ -136,7 +135,7 @@ static bool pack(struct packer *packer, const char *name, FILE *out)
     GElf_Ehdr program;
 
     if (!gelf_getehdr(packer->elf, &program)) {
-        warnx("clang made no ELF program: %s", elf_errmsg(-1));
+        warning("clang made no ELF program: %s", elf_errmsg(-1));
         return false;
     }
     if (!read_image(packer)) {
@@ -175,7 +174,7 @@ bool pack_kernel(int elf_fd, const char *name, FILE *out)
     if (packer.image && packer.strings && packer.lines) {
         packed = pack(&packer, name, out);
     } else {
-        warnx("out of memory");
+        warning("out of memory");
     }
     elf_end(packer.elf);
     free(packer.image);

@@ -11,6 +11,14 @@ MESSAGE_FORMAT _Noreturn void fail(const char *format, ...);
 /* For a wrong command line: it points to --help, and exits with status 2. */
 MESSAGE_FORMAT _Noreturn void misuse(const char *format, ...);
 
+/* For what getopt_long() gives a bad option: ':' or '?'. */
+_Noreturn void misuse_option(int code, char **argv);
+
+/* Fails if any of standard output was lost. */
+void flush_output(void);
+/* For --help and --version: prints @text, and exits. */
+_Noreturn void answer_with(const char *text);
+
 /* Fails if @memory is NULL, and otherwise returns it. */
 void *allocated(void *memory);
 

@@ -9,7 +9,8 @@ LLM_LIBS := -ljansson -lpcre2-8 -lutf8proc -lnettle -ldl
 
 $(call objects,$(LLM_SOURCES)): EXTRA_CFLAGS += -Itools/llm
 $(eval $(call program,$(ACCEL_LLM),$(LLM_SOURCES) \
-	$(filter-out %/fail.c %/kube.c,$(wildcard tools/common/*.c)),$(LIBACCEL),$(LLM_LIBS)))
+	$(addprefix tools/common/,libcurl.c mesh.c plot.c simulate.c svg.c text.c),\
+	$(LIBACCEL),$(LLM_LIBS)))
 ALL += $(ACCEL_LLM)
 
 MODEL ?= openai-community/gpt2

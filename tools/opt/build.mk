@@ -5,5 +5,6 @@
 ACCEL_OPT := $(BUILD)/bin/accel-opt
 
 $(eval $(call program,$(ACCEL_OPT),$(wildcard tools/opt/*.c) \
-	$(addprefix tools/common/,fail.c mesh.c simulate.c),$(LIBACCEL),-ljansson))
+	$(addprefix tools/common/,fail.c mesh.c simulate.c svg.c text.c),\
+	$(LIBACCEL),-ljansson -lutf8proc))
 ALL += $(ACCEL_OPT)

@@ -21,6 +21,13 @@ typedef struct Run {
     char *shown;
 } Run;
 
+void check(enum accel_status status)
+{
+    if (status != ACCEL_OK) {
+        fail("%s", accel_last_error());
+    }
+}
+
 static char *read_input(const char *path, size_t *size)
 {
     FILE *in = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* accel-opt's command line, and its ways to fail. */
+/* accel-opt's command line. */
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,13 +41,6 @@ static const char help[] =
     "  ACCEL_DEBUG=graphs ./my-program    # leaves its graphs in accel-dump/\n"
     "  accel-opt --profile gaudi2 --emit why "
     "accel-dump/*-graph000-00-built.ir\n";
-
-void check(enum accel_status status)
-{
-    if (status != ACCEL_OK) {
-        fail("%s", accel_last_error());
-    }
-}
 
 static Emit parse_emit(const char *text)
 {
@@ -154,17 +147,13 @@ Options parse_options(int argc, char **argv)
             for (unsigned i = 0; accel_pass_name(i); i++) {
                 puts(accel_pass_name(i));
             }
-            exit(EXIT_SUCCESS);
+            answer_with("");
         case 'h':
-            fputs(help, stdout);
-            exit(EXIT_SUCCESS);
+            answer_with(help);
         case 'v':
-            puts("accel-opt " QNPU_VERSION);
-            exit(EXIT_SUCCESS);
-        case ':':
-            misuse("%s needs a value", argv[optind - 1]);
+            answer_with(VERSION_LINE);
         default:
-            misuse("there is no option '%s'", argv[optind - 1]);
+            misuse_option(option, argv);
         }
     }
     if (argc - optind != 1) {

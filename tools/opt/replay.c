@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../common/text.h"
 #include "opt.h"
 
 #define EXIT_DIFFERS 3
@@ -46,29 +47,13 @@ static const void *map_file(const char *path, size_t *size)
     return data;
 }
 
-/* A capture's text may hold control characters, and need not be UTF-8. */
+/* A capture's text need not be UTF-8. */
 static json_t *message_text(const char *message)
 {
-    json_t *text;
-    char *copy;
-    bool valid;
+    char *repaired = message ? allocated(text_repair(message)) : NULL;
+    json_t *text = repaired ? json_string(repaired) : json_null();
 
-    if (!message) {
-        return json_null();
-    }
-    text = json_string(message);
-    valid = text;
-    json_decref(text);
-    copy = allocated(strdup(message));
-    for (unsigned char *c = (unsigned char *)copy; *c; c++) {
-        if (*c == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0) {
-            c[0] = c[1] = '?';
-        } else if (*c < ' ' || *c == 0x7f || (*c > 0x7f && !valid)) {
-            *c = '?';
-        }
-    }
-    text = allocated(json_string(copy));
-    free(copy);
+    free(repaired);
     return text;
 }
 
@@ -98,20 +83,27 @@ static bool simd_may_differ(const struct accel_replay_summary *summary)
     return strcmp(summary->captured_simd, summary->replayed_simd) != 0;
 }
 
+static void print_message(const char *message)
+{
+    text_print(stdout, *message ? message : "succeeded", SIZE_MAX);
+    putchar('\n');
+}
+
 static void print_outcome(const json_t *outcome)
 {
     const char *was = json_string_value(json_object_get(outcome, "captured"));
     const char *is = json_string_value(json_object_get(outcome, "replayed"));
 
-    printf("job %" JSON_INTEGER_FORMAT ": %s\n",
-           json_integer_value(json_object_get(outcome, "job")),
-           *is ? is : "succeeded");
+    printf("job %" JSON_INTEGER_FORMAT ": ",
+           json_integer_value(json_object_get(outcome, "job")));
+    print_message(is);
     if (!was) {
         puts("  the program ended during this job");
     } else if (strcmp(was, is) == 0) {
         puts("  as in the capture");
     } else {
-        printf("  in the capture: %s\n", *was ? was : "succeeded");
+        fputs("  in the capture: ", stdout);
+        print_message(was);
     }
 }
 
@@ -167,7 +159,7 @@ static void print_json(const struct accel_replay_summary *s, json_t *outcomes)
         "replayed_simd", s->replayed_simd, "simd_may_change_bits",
         simd_may_differ(s), "outcomes", outcomes));
 
-    json_dumpf(report, stdout, JSON_INDENT(2));
+    json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     putchar('\n');
     json_decref(report);
 }
@@ -178,17 +170,17 @@ static const char *parse_arguments(int argc, char **argv, bool *json)
     static const struct option known[] = {
         { "json", no_argument, NULL, 'j' },
         { "help", no_argument, NULL, 'h' },
+        { "version", no_argument, NULL, 'v' },
         { NULL, 0, NULL, 0 },
     };
 
     for (int option;
          (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            exit(EXIT_SUCCESS);
+        if (option == 'h' || option == 'v') {
+            answer_with(option == 'h' ? help : VERSION_LINE);
         }
         if (option != 'j') {
-            misuse("replay has no option '%s'", argv[optind - 1]);
+            misuse_option(option, argv);
         }
         *json = true;
     }
@@ -229,9 +221,7 @@ int replay_main(int argc, char **argv)
         print_text(&summary, outcomes);
     }
     json_decref(outcomes);
-    if (fflush(stdout) || ferror(stdout)) {
-        fail("cannot write the report: %s", strerror(errno));
-    }
+    flush_output();
     return summary.outcomes_differing || summary.results_differing
                ? EXIT_DIFFERS
                : EXIT_SUCCESS;

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "../common/count.h"
+#include "../common/svg.h"
 #include "opt.h"
 
 /* In pixels. */
@@ -26,26 +28,12 @@ typedef struct Panel {
     uint64_t used;
 } Panel;
 
-static void write_text(FILE *out, const char *text, size_t characters)
-{
-    for (; *text; text++) {
-        if ((*text & 0xc0) != 0x80 && characters-- == 0) {
-            return;
-        }
-        if (strchr("<>&", *text)) {
-            fprintf(out, "&#%d;", *text);
-        } else {
-            fputc(*text, out);
-        }
-    }
-}
-
 static void write_bytes(FILE *out, double bytes)
 {
     static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB" };
     size_t unit = 0;
 
-    for (; bytes >= 1024 && unit + 1 < sizeof(units) / sizeof(*units); unit++) {
+    for (; bytes >= 1024 && unit + 1 < COUNT(units); unit++) {
         bytes /= 1024;
     }
     fprintf(out, "%.4g %s", bytes, units[unit]);
@@ -71,7 +59,7 @@ static void write_value(FILE *out, const Panel *panel,
             "stroke='#333' stroke-width='0.5'><title>",
             x, y, width, height < 0.5 ? 0.5 : height,
             panel->sram ? "#a6cee3" : "#fdbf6f");
-    write_text(out, value->name, SIZE_MAX);
+    svg_escape(out, value->name, SIZE_MAX);
     fprintf(out,
             ": %" PRIu64 " bytes at %" PRIu64
             ", packets %zu to %zu</title></rect>\n",
@@ -87,7 +75,7 @@ static void write_value(FILE *out, const Panel *panel,
             "<text transform='translate(%.2f %.2f) rotate(%d)' font-size='10'>",
             x + (upright ? 11 : 3), upright ? y + height - 3 : y + 11,
             upright ? -90 : 0);
-        write_text(
+        svg_escape(
             out, value->name,
             (size_t)(((upright ? height : width) - 6) / CHARACTER_WIDTH));
         fputs("</text>\n", out);
@@ -169,7 +157,7 @@ void write_svg(FILE *out, const Plan *plan)
             "<rect width='100%%' height='100%%' fill='white'/>\n"
             "<text x='%d' y='22' font-size='15'>Memory plan",
             LEFT + width + RIGHT, TOP + count * PANEL_PITCH, LEFT);
-    write_text(out, plan->title, SIZE_MAX);
+    svg_escape(out, plan->title, SIZE_MAX);
     fprintf(out, "%s</text>\n", count == 1 ? "; nothing spills to HBM" : "");
     for (int i = 0; i < count; i++) {
         panels[i].top = TOP + 20 + i * PANEL_PITCH;

@@ -82,11 +82,9 @@ static Options parse(int argc, char **argv)
             break;
         case 'h':
         case 'v':
-            fputs(code == 'h' ? help : "accel-prof " QNPU_VERSION "\n", stdout);
-            exit(EXIT_SUCCESS);
+            answer_with(code == 'h' ? help : "accel-prof " QNPU_VERSION "\n");
         default:
-            misuse(code == ':' ? "%s needs a value" : "there is no option %s",
-                   argv[optind - 1]);
+            misuse_option(code, argv);
         }
     }
     if (options.compare ? argc - optind != 2 : argc == optind) {
@@ -225,8 +223,7 @@ static void report(const Options *options, const char *folder,
     fflush(stdout);
     if (recording->lost_jobs) {
         warning("records of %zu jobs are missing: the chip was reset, or wrote "
-                "too many "
-                "between two of the program's waits",
+                "too many between two of the program's waits",
                 recording->lost_jobs);
     }
     save(folder, recording, summary);
@@ -266,8 +263,6 @@ int main(int argc, char **argv)
     int status = options.compare ? run_comparison(&options, argv + optind)
                                  : run_profile(&options, argv + optind);
 
-    if (fflush(stdout) || ferror(stdout)) {
-        fail("cannot write the output: %s", strerror(errno));
-    }
+    flush_output();
     return status;
 }

@@ -7,12 +7,12 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "../common/count.h"
 #include "../common/fail.h"
 #include "accel/profile.h"
 #include "qnpu/packets.h"
 #include "qnpu/stream.h"
 
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define SUMMARY_FILE "ops.json"
 #define SUMMARY_VERSION 1
 #define PS_PER_US 1e6

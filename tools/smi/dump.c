@@ -9,12 +9,12 @@
 #include <string.h>
 #include <time.h>
 
+#include "../common/count.h"
 #include "drm/qnpu_accel.h"
 #include "drm/qnpu_coredump.h"
 #include "qnpu/regs.h"
 #include "qnpu/stream.h"
 
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define NAME(names, value) name_of(names, COUNT(names), value)
 #define TEXT(field) text_of(field, sizeof(field))
 #define NS_PER_SECOND 1000000000

@@ -2,7 +2,6 @@
 /* accel-smi: the table of its subcommands. */
 #include "smi.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -57,8 +56,6 @@ int main(int argc, char **argv)
 {
     int status = dispatch(argc, argv);
 
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        fail("cannot write the output: %s", strerror(errno));
-    }
+    flush_output();
     return status;
 }

@@ -15,14 +15,6 @@ enum {
     ELEMENTS = SIDE * SIDE,
 };
 
-#define TRY(call)                           \
-    do {                                    \
-        enum accel_status status_ = (call); \
-        if (status_ != ACCEL_OK) {          \
-            return status_;                 \
-        }                                   \
-    } while (0)
-
 /* The content of the one buffer. Each test makes c of a and b. */
 struct operands {
     float a[ELEMENTS], b[ELEMENTS], c[ELEMENTS];
@@ -51,21 +43,26 @@ static struct qnpu_matrix matrix(const struct bench *bench, size_t offset)
     };
 }
 
-static enum accel_status run_packet(struct bench *bench,
-                                    enum qnpu_engine engine,
-                                    enum qnpu_opcode opcode, const void *body,
-                                    size_t size)
+static bool finishes(const struct bench *bench, struct accel_stream *stream)
+{
+    return !accel_stream_synchronize(stream, bench->timeout_ns);
+}
+
+static bool run_packet(struct bench *bench, enum qnpu_engine engine,
+                       enum qnpu_opcode opcode, const void *body, size_t size)
 {
     struct accel_job job = { .struct_size = sizeof(job) };
 
-    TRY(accel_cmdbuf_create(bench->device, &bench->cmdbuf));
-    TRY(accel_cmdbuf_emit(bench->cmdbuf, engine, opcode, body, size));
+    if (accel_cmdbuf_create(bench->device, &bench->cmdbuf)) {
+        return false;
+    }
     job.cmdbuf = bench->cmdbuf;
-    TRY(accel_stream_submit(bench->stream, &job));
-    return accel_stream_synchronize(bench->stream, bench->timeout_ns);
+    return !accel_cmdbuf_emit(job.cmdbuf, engine, opcode, body, size) &&
+           !accel_stream_submit(bench->stream, &job) &&
+           finishes(bench, bench->stream);
 }
 
-static enum accel_status run_mme(struct bench *bench)
+static bool run_mme(struct bench *bench)
 {
     struct qnpu_gemm gemm = {
         .m = SIDE,
@@ -92,7 +89,7 @@ static float product(const struct operands *x, int row, int column)
     return sum;
 }
 
-static enum accel_status run_tpc(struct bench *bench)
+static bool run_tpc(struct bench *bench)
 {
     const struct accel_compile_options options = {
         .struct_size = sizeof(options),
@@ -109,17 +106,19 @@ static enum accel_status run_tpc(struct bench *bench)
         .tensor_count = COUNT(tensors),
     };
     const accel_dim shape[] = { SIDE, SIDE };
-    struct accel_value *a, *b;
+    struct accel_value *a, *b, *c;
 
-    TRY(accel_graph_create(&bench->graph));
+    if (accel_graph_create(&bench->graph)) {
+        return false;
+    }
     a = accel_graph_input(bench->graph, "a", ACCEL_F32, 2, shape);
     b = accel_graph_input(bench->graph, "b", ACCEL_F32, 2, shape);
-    TRY(accel_graph_output(bench->graph, "c",
-                           accel_graph_binary(bench->graph, ACCEL_ADD, a, b)));
-    TRY(accel_graph_compile(bench->graph, bench->device, &options,
-                            &bench->recipe));
-    TRY(accel_recipe_launch(bench->recipe, bench->stream, &launch));
-    return accel_stream_synchronize(bench->stream, bench->timeout_ns);
+    c = accel_graph_binary(bench->graph, ACCEL_ADD, a, b);
+    return !accel_graph_output(bench->graph, "c", c) &&
+           !accel_graph_compile(bench->graph, bench->device, &options,
+                                &bench->recipe) &&
+           !accel_recipe_launch(bench->recipe, bench->stream, &launch) &&
+           finishes(bench, bench->stream);
 }
 
 static float sum(const struct operands *x, int row, int column)
@@ -127,7 +126,7 @@ static float sum(const struct operands *x, int row, int column)
     return x->a[row * SIDE + column] + x->b[row * SIDE + column];
 }
 
-static enum accel_status run_dma(struct bench *bench, enum qnpu_engine engine)
+static bool run_dma(struct bench *bench, enum qnpu_engine engine)
 {
     const struct qnpu_copy copy = {
         .element_size = sizeof(float),
@@ -140,12 +139,12 @@ static enum accel_status run_dma(struct bench *bench, enum qnpu_engine engine)
     return run_packet(bench, engine, QNPU_OP_COPY, &copy, sizeof(copy));
 }
 
-static enum accel_status run_dma0(struct bench *bench)
+static bool run_dma0(struct bench *bench)
 {
     return run_dma(bench, QNPU_ENGINE_DMA0);
 }
 
-static enum accel_status run_dma1(struct bench *bench)
+static bool run_dma1(struct bench *bench)
 {
     return run_dma(bench, QNPU_ENGINE_DMA1);
 }
@@ -156,7 +155,7 @@ static float transposed(const struct operands *x, int row, int column)
 }
 
 /* Two ranks on the one chip, so that no other device has to work. */
-static enum accel_status run_nic(struct bench *bench)
+static bool run_nic(struct bench *bench)
 {
     struct accel_mesh mesh = { sizeof(mesh), .shape = { COUNT(bench->ranks) } };
     struct accel_comm_options options = {
@@ -164,27 +163,27 @@ static enum accel_status run_nic(struct bench *bench)
         .timeout_ns = bench->timeout_ns,
         .stream_flags = ACCEL_STREAM_NO_SRAM,
     };
+    const struct accel_binding a = { bench->buffer, AT(a) };
+    const struct accel_binding c = { bench->buffer, AT(c) };
     uint64_t chip;
 
     if (getrandom(&options.key, sizeof(options.key), 0) < 0) {
         fail("the kernel gives no random numbers");
     }
-    TRY(accel_device_get_figure(bench->device, "chip-id", &chip));
+    if (accel_device_get_figure(bench->device, "chip-id", &chip)) {
+        return false;
+    }
     options.chips = (const uint32_t[]){ chip, chip };
     for (; mesh.rank < COUNT(bench->ranks); mesh.rank++) {
-        TRY(accel_comm_create(bench->device, &mesh, &options,
-                              &bench->ranks[mesh.rank]));
+        if (accel_comm_create(bench->device, &mesh, &options,
+                              &bench->ranks[mesh.rank])) {
+            return false;
+        }
     }
-    TRY(accel_comm_send(bench->ranks[0],
-                        (struct accel_binding){ bench->buffer, AT(a) },
-                        ELEMENTS, ACCEL_F32, 1));
-    TRY(accel_comm_receive(bench->ranks[1],
-                           (struct accel_binding){ bench->buffer, AT(c) },
-                           ELEMENTS, ACCEL_F32, 0));
-    TRY(accel_stream_synchronize(accel_comm_stream(bench->ranks[0]),
-                                 bench->timeout_ns));
-    return accel_stream_synchronize(accel_comm_stream(bench->ranks[1]),
-                                    bench->timeout_ns);
+    return !accel_comm_send(bench->ranks[0], a, ELEMENTS, ACCEL_F32, 1) &&
+           !accel_comm_receive(bench->ranks[1], c, ELEMENTS, ACCEL_F32, 0) &&
+           finishes(bench, accel_comm_stream(bench->ranks[0])) &&
+           finishes(bench, accel_comm_stream(bench->ranks[1]));
 }
 
 static float same(const struct operands *x, int row, int column)
@@ -194,7 +193,8 @@ static float same(const struct operands *x, int row, int column)
 
 static const struct test {
     const char *name;
-    enum accel_status (*run)(struct bench *bench);
+    /* If it is false, accel_last_error() says why. */
+    bool (*run)(struct bench *bench);
     float (*expect)(const struct operands *x, int row, int column);
 } tests[] = {
     { "mme", run_mme, product },      { "tpc", run_tpc, sum },
@@ -217,16 +217,16 @@ static void make_operands(struct operands *x)
     }
 }
 
-static enum accel_status compute(const struct test *test, struct bench *bench,
-                                 unsigned device, struct operands *x)
+static bool compute(const struct test *test, struct bench *bench,
+                    unsigned device, struct operands *x)
 {
-    TRY(accel_device_open(device, &bench->device));
-    TRY(accel_stream_create(bench->device, NULL, &bench->stream));
-    TRY(accel_buffer_create(bench->device, ACCEL_MEMORY_HBM, sizeof(*x),
-                            &bench->buffer));
-    TRY(accel_buffer_write(bench->buffer, 0, x, sizeof(*x)));
-    TRY(test->run(bench));
-    return accel_buffer_read(bench->buffer, AT(c), x->c, sizeof(x->c));
+    return !accel_device_open(device, &bench->device) &&
+           !accel_stream_create(bench->device, NULL, &bench->stream) &&
+           !accel_buffer_create(bench->device, ACCEL_MEMORY_HBM, sizeof(*x),
+                                &bench->buffer) &&
+           !accel_buffer_write(bench->buffer, 0, x, sizeof(*x)) &&
+           test->run(bench) &&
+           !accel_buffer_read(bench->buffer, AT(c), x->c, sizeof(x->c));
 }
 
 static bool verify(const struct test *test, const struct bench *bench,
@@ -269,7 +269,7 @@ bool selftest_run(unsigned test, unsigned device, uint64_t timeout_ns,
     bool passed = false;
 
     make_operands(&x);
-    if (compute(&tests[test], &bench, device, &x) == ACCEL_OK) {
+    if (compute(&tests[test], &bench, device, &x)) {
         passed = verify(&tests[test], &bench, &x, problem);
     } else {
         snprintf(problem->text, sizeof(problem->text), "%s",

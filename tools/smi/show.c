@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* accel-smi show and watch: the table of devices and their processes. */
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -151,9 +150,7 @@ static void print_frame(json_t *report, bool json, bool first)
         puts(stamp);
         print_table(report);
     }
-    if (fflush(stdout)) {
-        fail("cannot write the output: %s", strerror(errno));
-    }
+    flush_output();
 }
 
 static int watch(const struct options *options)

@@ -7,9 +7,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "../common/count.h"
 #include "../common/fail.h"
-
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 enum option_bit {
     OPTION_JSON = 1 << 8,

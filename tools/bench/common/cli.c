@@ -3,7 +3,6 @@
 #include "cli.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -480,12 +479,19 @@ static void print_help(const char *about, const Command *const *commands)
            program_name, commands[0]->name, commands[0]->example);
 }
 
+static void print_version(void)
+{
+    printf("%s %s\n", program_name, QNPU_VERSION);
+}
+
 static void run_command(const Command *command, int argc, char **argv)
 {
-    struct option known[COUNT(table) + 2] = { { "help", no_argument, NULL,
-                                                'h' } };
+    struct option known[COUNT(table) + 3] = {
+        { "help", no_argument, NULL, 'h' },
+        { "version", no_argument, NULL, 'v' },
+    };
     Options options = command->defaults;
-    size_t count = 1;
+    size_t count = 2;
     int option, index, given = 0;
 
     for (size_t i = 0; i < COUNT(table); i++) {
@@ -502,6 +508,10 @@ static void run_command(const Command *command, int argc, char **argv)
          at = optind) {
         if (option == 'h') {
             print_command_help(command);
+            return;
+        }
+        if (option == 'v') {
+            print_version();
             return;
         }
         if (option == ':') {
@@ -546,12 +556,10 @@ int cli_main(const char *program, const char *about,
     if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
         print_help(about, commands);
     } else if (strcmp(argv[1], "--version") == 0) {
-        printf("%s %s\n", program, QNPU_VERSION);
+        print_version();
     } else {
         run_command(find_command(commands, argv[1]), argc - 1, argv + 1);
     }
-    if (fflush(stdout) || ferror(stdout)) {
-        fail("cannot write the result: %s", strerror(errno));
-    }
+    flush_output();
     return EXIT_SUCCESS;
 }

@@ -6,10 +6,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "../../common/count.h"
 #include "../../common/fail.h"
 #include "../../common/mesh.h"
-
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Which of B's dimensions is contiguous: N in "kn", K in "nk". */
 typedef enum Layout {

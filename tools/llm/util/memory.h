@@ -49,11 +49,6 @@ static inline bool span_starts_with(Span span, Span prefix)
            memcmp(span.data, prefix.data, prefix.size) == 0;
 }
 
-static inline bool span_equal(Span a, Span b)
-{
-    return a.size == b.size && span_starts_with(a, b);
-}
-
 static inline bool streq(const char *a, const char *b)
 {
     return strcmp(a, b) == 0;
