@@ -98,7 +98,7 @@ def run(row: Row, settings: str) -> dict[str, Any]:
         command = ["accel-llm", "estimate", "--config", str(config_of(row)), "--mesh", row.mesh]
         command += [
             f"--{name}={size}"
-            for name, size in zip(("batch", "input", "output"), row.shape, strict=True)
+            for name, size in zip(("batch", "input-tokens", "output-tokens"), row.shape, strict=True)
         ]
         # A fit tries many settings, and can do with fewer decode steps.
         command += ["--set", settings, "--samples=6"] if settings else []
@@ -115,7 +115,7 @@ def modelled_seconds(row: Row, settings: Settings) -> float:
     result = run(row, ",".join(f"{name}={value}" for name, value in own.items()))
     if row.kind == "collective":
         return float(result["rows"][0]["out_of_place"]["modelled_us"] / 1e6)
-    return float(result["modelled_us"] / 1e6 if row.kind == "gemm" else result["total_s"])
+    return float(result["modelled_us"] / 1e6 if row.kind == "gemm" else result["total_seconds"])
 
 
 def in_parallel(function: Callable[[Row], float], rows: Sequence[Row]) -> list[float]:

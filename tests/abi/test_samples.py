@@ -32,7 +32,7 @@ def test_a_profiles_records_are_summarised(tmp_path):
     leave = ["sh", "-c", 'cp "$0" "$ACCEL_PROFILE"', SAMPLES / "format-1.records"]
     summary = report("accel-prof", "--json", "-o", tmp_path / "out", "--", *leave)
     assert summary["jobs"] == 2
-    ops = {op["name"]: (op["packets"], op["hbm_bytes"]) for op in summary["ops"]}
+    ops = {op["name"]: (op["packets"], op["hbm_traffic_bytes"]) for op in summary["ops"]}
     assert ops == {"first": (6, 6 << 16), "second": (6, 6 << 16)}
 
 

@@ -70,7 +70,7 @@ def test_a_bad_layer_is_misuse(layer):
 def test_decode_reads_whole_matrices_up_to_the_size():
     got = result("decode --dtype f16 --shape 1x300x100 --size 1M")
     assert got["bytes"] == 18 * 300 * 100 * 2
-    assert got["gb_s"] == pytest.approx(got["bytes"] / got["seconds"] / 1e9, rel=1e-4)
+    assert got["gb_per_s"] == pytest.approx(got["bytes"] / got["seconds"] / 1e9, rel=1e-4)
 
 
 @pytest.mark.parametrize("direction", ["d2d", "h2d", "d2h"])
@@ -84,12 +84,12 @@ def test_copy_goes_each_way(direction, size, count):
 def test_latency_is_in_microseconds(stream):
     got = result(f"latency --stream {stream}")
     assert got["stream"] == stream
-    assert got["us"] == pytest.approx(got["seconds"] * 1e6, rel=1e-4)
+    assert got["time_us"] == pytest.approx(got["seconds"] * 1e6, rel=1e-4)
 
 
 def test_latency_runs_beside_a_long_job_and_many_buffers():
     got = result("latency --long-job --buffers 100")
-    assert (got["long_job"], got["buffers"]) == (1, 100)
+    assert got["long_job"] is True and got["buffers"] == 100
     assert got["submit_ns"] > 0
 
 

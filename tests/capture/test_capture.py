@@ -108,6 +108,7 @@ def test_results_that_differ_are_reported_with_the_simd_levels(path):
     found = report(path, status=DIFFERS, ACCEL_SIM="simd=portable")
     assert (found["outcomes_match"], found["results_match"]) == (True, False)
     assert (found["first_difference"]["jobs_run"], found["simd_may_change_bits"]) == (1, False)
+    assert found["first_difference"]["address"].startswith("0x")
     other = report(path, status=DIFFERS)["replayed_simd"] != "portable"
     assert ("SIMD level may change bits" in replay(path, status=DIFFERS)) == other
 

@@ -70,7 +70,7 @@ def test_a_new_process_compiles_nothing_for_any_batch(tmp_path):
     write_model(tmp_path, LONG["gpt2"])
     cache = {"ACCEL_CACHE_SIZE": None, "ACCEL_CACHE_DIR": tmp_path / "recipes"}
     first = generate(tmp_path, "x", "--dtype=int8", "--tokens=1", **cache)
-    assert first["compiles"] > 1 and first["compile_s"] > 0
+    assert first["compiles"] > 1 and first["compile_seconds"] > 0
     for options in ("--batch=1", "--batch=32", "--prefill-chunk=100"):
         assert generate_all(tmp_path, PROMPTS, "--dtype=int8", options, **cache)["compiles"] == 0
 

@@ -32,11 +32,11 @@ def test_bandwidths_are_counted_as_in_nccl_tests(op):
     dtype = ["f32", "bf16", "f16", "int8"][list(BUS_FACTORS).index(op) % 4]
     words = ["--op", op, "--dtype", dtype, "--ranks=3", "--min-size=96K", "--max-size=200K"]
     result = json.loads(bench(*words, "--json").stdout)
-    assert [row["size"] for row in result["rows"]] == [96 << 10, 192 << 10]
+    assert [row["bytes"] for row in result["rows"]] == [96 << 10, 192 << 10]
     for row in result["rows"]:
         for half in filter(None, [row["out_of_place"], row["in_place"]]):
             assert half["wrong"] == 0
-            assert half["algbw"] == pytest.approx(row["size"] / half["time_us"] / 1e3)
+            assert half["algbw"] == pytest.approx(row["bytes"] / half["time_us"] / 1e3)
             assert half["busbw"] == pytest.approx(half["algbw"] * BUS_FACTORS[op])
 
 

@@ -11,7 +11,7 @@ import pytest
 from opt_command import BLOCK, LAUNCH, SAMPLES, launch, opt, run
 
 SVG = "{http://www.w3.org/2000/svg}"
-SMALL = ("--profile", "gaudi2,sram-size=2M,hbm-rate=10000000000")
+SMALL = ("--profile", "gaudi2", "--set", "sram-size=2M", "--set", "hbm-rate=10000000000")
 MARKUP = '"</text><b>&amp; \\\\N \\"; ]]> \\x01"'
 TALL = """accel-ir 1
 symbol T 1..2000
@@ -36,7 +36,8 @@ def test_reading_and_writing_need_no_device():
 def test_only_the_chosen_passes_run():
     text = opt("--passes", "dead-code,fuse-attention", BLOCK)
     assert "matmul_attention" in text and 'unused "spare"' in text and "fused_into" not in text
-    assert "softmax" in opt("--skip", "fuse-attention", BLOCK)
+    assert "softmax" in opt("--skip-passes", "fuse-attention", BLOCK)
+    assert opt("--skip-passes", "all", BLOCK) == opt(BLOCK)
     assert "cannot run after slice" in opt("-p", "slice,copies", BLOCK, status=1)
 
 
@@ -70,7 +71,7 @@ def plan(*options):
 
 
 def test_the_plan_follows_the_symbols_and_shows_what_spills():
-    whole = ("--skip", "slice")
+    whole = ("--skip-passes", "slice")
     assert {(v["memory"], v["bytes"]) for v in plan(*whole)} == {("hbm", 2000 * 512 * 4)}
     assert {(v["memory"], v["bytes"]) for v in plan(*whole, "-s", "T=3")} == {("sram", 3 * 512 * 4)}
     sliced = plan()
@@ -149,6 +150,9 @@ def test_a_failure_leaves_the_output_as_it_was(tmp_path):
         (["-e", "plan", "-s", "N=1"], "no symbol 'N'"),
         (["-e", "plan", "-s", "T"], "not NAME=NUMBER"),
         (["--frob"], "no option '--frob'"),
+        (["--json", "-zq"], "no option '-z'"),
+        (["--profile", "gaudi2,sram-size=2M"], "not a profile's name"),
+        (["--set", "sram-size=2M"], "goes with --profile"),
         (["more.ir"], "one file, not 2"),
     ],
 )

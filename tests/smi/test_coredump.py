@@ -50,14 +50,14 @@ def test_every_field_is_decoded():
         "version": 1,
         "reason": "timeout",
         "time": "1970-01-02T00:00:00Z",
-        "device": "0000:01:00.0",
+        "pci_address": "0000:01:00.0",
         "profile": "gaudi2",
-        "firmware": "1.2",
+        "firmware_version": "1.2",
         "registers": {
             "firmware_state": "ready",
             "command_status": "ok",
-            "memory_used": 4096,
-            "temperature_c": 45.5,
+            "memory_used_bytes": 4096,
+            "temperature_celsius": 45.5,
             "throttled": False,
         },
         "streams": [
@@ -87,7 +87,7 @@ def test_every_field_is_decoded():
                         "detail": "0x1",
                     },
                 },
-                "commands": [{"engine": "dma0", "address": "0xffff00001000", "size": 64}],
+                "commands": [{"engine": "dma0", "address": "0xffff00001000", "bytes": 64}],
             }
         ],
     }

@@ -26,13 +26,13 @@ def text_of(path):
 
 
 def test_a_models_ops_have_their_names_work_and_bounds(tmp_path):
-    words = ["--config", MODELS / "llama3.1-8b.json", "--input=2048", "--output=1"]
+    words = ["--config", MODELS / "llama3.1-8b.json", "--input-tokens=2048", "--output-tokens=1"]
     summary = profile(tmp_path, BIN / "accel-llm", "estimate", *words, options=["--fold"])
     ops = by_name(summary)
     up, head = ops['matmul "model.layers.*.mlp.up_proj"'], ops['matmul "lm_head"']
     assert (up["packets"], up["mme_ops"], up["bound"]) == (32, 32 * 2 * 2048 * 4096 * 14336, "mme")
-    assert up["modelled_utilisation"]["mme"] > 0.9
-    assert head["bound"] == "hbm" and head["hbm_bytes"] == pytest.approx(
+    assert up["modelled_utilization"]["mme"] > 0.9
+    assert head["bound"] == "hbm" and head["hbm_traffic_bytes"] == pytest.approx(
         2 * 128256 * 4096, rel=0.01
     )
     whole = estimate("llama3.1-8b", input=2048, output=1)["first_token_ms"]
@@ -59,7 +59,7 @@ def test_a_command_in_the_vm_gives_the_same_profile(tmp_path):
         ACCEL_BACKEND="drm",
     )
     for summary in on_sim, in_vm:
-        assert [(op["packets"], op["hbm_bytes"]) for op in summary["ops"]] == [
+        assert [(op["packets"], op["hbm_traffic_bytes"]) for op in summary["ops"]] == [
             (15, 15 * FILL_BYTES)
         ] * 2
         assert summary["jobs"] == 3 and summary["host_us"] > 0
@@ -92,7 +92,7 @@ def test_two_runs_are_compared_by_op(tmp_path):
     ops = by_name(
         json.loads(command("accel-prof", "--compare", tmp_path / "a", saved, "--json").stdout)
     )
-    assert (ops["kept"]["before_hbm_bytes"], ops["kept"]["after_hbm_bytes"]) == (
+    assert (ops["kept"]["before_hbm_traffic_bytes"], ops["kept"]["after_hbm_traffic_bytes"]) == (
         FILL_BYTES,
         3 * FILL_BYTES,
     )

@@ -198,8 +198,8 @@ static json_t *measure_size(const Ranks *ranks, const Options *options,
     json_t *row;
 
     c.count = bytes / parts(&c) / accel_dtype_size(c.dtype);
-    row = json_pack("{sI sI ss ss si}", "size", (json_int_t)bytes_of(&c),
-                    "count", (json_int_t)c.count, "type", dtype_name(c.dtype),
+    row = json_pack("{sI sI ss ss si}", "bytes", (json_int_t)bytes_of(&c),
+                    "count", (json_int_t)c.count, "dtype", dtype_name(c.dtype),
                     "redop", sums ? "sum" : "none", "root",
                     c.kind == COLLECTIVE_BROADCAST ? 0 : -1);
     json_object_set_new(row, "out_of_place", measure_case(&c, options));
@@ -244,8 +244,8 @@ static void print_heading(const json_t *result)
 
 static void print_row(const json_t *row)
 {
-    printf("%12.0f %11.0f %6s %6s %5.0f", number(row, "size"),
-           number(row, "count"), text(row, "type"), text(row, "redop"),
+    printf("%12.0f %11.0f %6s %6s %5.0f", number(row, "bytes"),
+           number(row, "count"), text(row, "dtype"), text(row, "redop"),
            number(row, "root"));
     for (size_t i = 0; i < COUNT(halves); i++) {
         const json_t *half = json_object_get(row, halves[i]);

@@ -17,7 +17,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-UNITS = {"gops": "Gop/s", "gb_s": "GB/s", "us": "us"}
+UNITS = {"gops": "Gop/s", "gb_per_s": "GB/s", "time_us": "us"}
 BATCH = 16
 MODEL = "openai-community/gpt2"
 CLOCK_TOLERANCE = 0.01
@@ -53,7 +53,7 @@ class Figure:
     def time(cls, result: Result) -> "Figure":
         """The time of one run, from a result that is a rate."""
         rate, us = cls.of(result), result["seconds"] * 1e6
-        return cls(us, us * rate.value / rate.max, us * rate.value / rate.min, UNITS["us"])
+        return cls(us, us * rate.value / rate.max, us * rate.value / rate.min, "us")
 
     @classmethod
     def total(cls, parts: Sequence["Figure"], counts: Sequence[int]) -> "Figure":
@@ -189,7 +189,7 @@ class Bench:
 
         def measure() -> Figure:
             us = self.guest("").run(argv)[key] / 1000
-            return Figure(us, us, us, UNITS["us"])
+            return Figure(us, us, us, "us")
 
         return measure
 
@@ -280,12 +280,12 @@ def generate(bench: Bench, batch: int) -> Any:
 
 def model_decode(bench: Bench) -> Figure:
     result = generate(bench, 1)
-    rate = result["decode_tok_s"] * result["weight_bytes"] / 1e9
+    rate = result["decode_tokens_per_s"] * result["weight_bytes"] / 1e9
     return Figure(rate, rate, rate, "GB/s")
 
 
 def model_tokens(bench: Bench, batch: int) -> Figure:
-    rate = generate(bench, batch)["decode_tok_s"]
+    rate = generate(bench, batch)["decode_tokens_per_s"]
     return Figure(rate, rate, rate, "tok/s")
 
 

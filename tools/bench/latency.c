@@ -173,7 +173,7 @@ static void run(const Options *options)
     struct accel_buffer **buffers =
         allocate((options->buffers + 1) * sizeof(*buffers));
     json_t *facts =
-        json_pack("{ss si si}", "stream", stream_names[options->stream],
+        json_pack("{ss si sb}", "stream", stream_names[options->stream],
                   "buffers", options->buffers, "long_job", options->long_job);
     LongJob long_job = { 0 };
     Timing timing, batch;

@@ -77,8 +77,8 @@ static struct accel_device *device(Run *run)
         return run->device;
     }
     if (run->options.profile &&
-        !simulate(run->options.profile,
-                  mesh_settings(&run->options.mesh, true).text, false)) {
+        (!simulate(run->options.profile, run->options.settings, false) ||
+         !simulate_by_default(mesh_settings(&run->options.mesh, true).text))) {
         fail("out of memory");
     }
     if (accel_device_open(run->options.device, &run->device) != ACCEL_OK) {
@@ -170,7 +170,9 @@ static void run_passes(Run *run)
     const char *list = o->passes;
     uint64_t skipped = 0;
 
-    if (!list) {
+    if (o->skip && strcmp(o->skip, "all") == 0) {
+        list = "none";
+    } else if (!list) {
         list = o->skip || o->emit >= EMIT_STEPS ? "all" : "none";
     }
     if (o->emit == EMIT_STEPS) {
@@ -299,6 +301,7 @@ static int compiler_main(int argc, char **argv)
     free(text);
     free(run.shown);
     free(run.options.settings);
+    free(run.options.symbols);
     json_decref(run.remarks);
     accel_recipe_destroy(run.recipe);
     accel_graph_destroy(run.graph);

@@ -31,9 +31,10 @@ typedef struct Options {
     /* Lists with commas between, or NULL. */
     const char *passes, *skip;
     /* Each is NAME=VALUE. */
-    const char **settings;
-    size_t setting_count;
+    const char **symbols;
+    size_t symbol_count;
     const char *profile;
+    char *settings; /* all of --set, with commas; or NULL */
     unsigned device;
     struct accel_mesh mesh; /* its struct_size is 0 if there is none */
     bool json;

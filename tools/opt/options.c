@@ -26,11 +26,14 @@ static const char help[] =
     "  -o, --output FILE   in place of standard output\n"
     "  -p, --passes LIST   run these in this order, or all, or none\n"
     "                      [none for ir and dot, else all]\n"
-    "      --skip LIST     run all passes but these\n"
-    "  -s, --set NAME=N    a symbol's value in the plan [the largest that "
+    "      --skip-passes LIST\n"
+    "                      run all passes but these, or skip all\n"
+    "  -s, --symbol NAME=N\n"
+    "                      a symbol's value in the plan [the largest that "
     "fits]\n"
-    "      --profile NAME  compile for a simulated chip; "
-    "NAME[,FIGURE=VALUE]...\n"
+    "      --profile NAME  compile for a simulated chip\n"
+    "      --set FIGURE=VALUE\n"
+    "                      override a figure of that chip; may be repeated\n"
     "      --device N      compile for this device [0]\n"
     "      --mesh RxC[xD]  first partition the graph, as its shard marks say\n"
     "      --rank N        for this rank of the mesh [0]\n"
@@ -71,10 +74,21 @@ static unsigned parse_number(const char *what, const char *text)
     return number;
 }
 
+static void add_setting(Options *o, const char *text)
+{
+    char *earlier = o->settings;
+
+    if (asprintf(&o->settings, "%s%s%s", earlier ? earlier : "",
+                 earlier ? "," : "", text) < 0) {
+        fail("out of memory");
+    }
+    free(earlier);
+}
+
 static void check_together(const Options *o)
 {
     if (o->passes && o->skip) {
-        misuse("give --passes or --skip, not both");
+        misuse("give --passes or --skip-passes, not both");
     }
     if (o->emit == EMIT_RECIPE && !o->output) {
         misuse("--emit recipe needs --output FILE");
@@ -82,8 +96,11 @@ static void check_together(const Options *o)
     if (o->json && o->emit != EMIT_WHY && o->emit != EMIT_PLAN) {
         misuse("--json goes with --emit why or plan");
     }
-    if (o->setting_count && o->emit != EMIT_PLAN && o->emit != EMIT_SVG) {
-        misuse("--set goes with --emit plan or svg");
+    if (o->symbol_count && o->emit != EMIT_PLAN && o->emit != EMIT_SVG) {
+        misuse("--symbol goes with --emit plan or svg");
+    }
+    if (o->settings && !o->profile) {
+        misuse("--set goes with --profile");
     }
 }
 
@@ -93,8 +110,9 @@ Options parse_options(int argc, char **argv)
         { "emit", required_argument, NULL, 'e' },
         { "output", required_argument, NULL, 'o' },
         { "passes", required_argument, NULL, 'p' },
-        { "skip", required_argument, NULL, 'k' },
-        { "set", required_argument, NULL, 's' },
+        { "skip-passes", required_argument, NULL, 'k' },
+        { "symbol", required_argument, NULL, 's' },
+        { "set", required_argument, NULL, 'S' },
         { "profile", required_argument, NULL, 'P' },
         { "device", required_argument, NULL, 'd' },
         { "mesh", required_argument, NULL, 'm' },
@@ -105,7 +123,7 @@ Options parse_options(int argc, char **argv)
         { "version", no_argument, NULL, 'v' },
         { NULL, 0, NULL, 0 },
     };
-    Options o = { .settings = allocated(calloc(argc, sizeof(*o.settings))) };
+    Options o = { .symbols = allocated(calloc(argc, sizeof(*o.symbols))) };
     const char *rank = NULL;
 
     for (int option;
@@ -124,9 +142,17 @@ Options parse_options(int argc, char **argv)
             o.skip = optarg;
             break;
         case 's':
-            o.settings[o.setting_count++] = optarg;
+            o.symbols[o.symbol_count++] = optarg;
+            break;
+        case 'S':
+            add_setting(&o, optarg);
             break;
         case 'P':
+            if (!*optarg || strpbrk(optarg, ",=")) {
+                misuse("--profile '%s' is not a profile's name; --set changes "
+                       "a figure",
+                       optarg);
+            }
             o.profile = optarg;
             break;
         case 'd':

@@ -28,7 +28,7 @@ static void apply(const struct accel_recipe *recipe, const char *setting,
     int64_t value = equals ? strtoll(equals + 1, &end, 10) : 0;
 
     if (!equals || errno || end == equals + 1 || *end) {
-        misuse("--set '%s' is not NAME=NUMBER", setting);
+        misuse("--symbol '%s' is not NAME=NUMBER", setting);
     }
 
     size_t length = equals - setting;
@@ -42,7 +42,8 @@ static void apply(const struct accel_recipe *recipe, const char *setting,
         }
     }
     if (!found) {
-        misuse("--set: the graph has no symbol '%.*s'", (int)length, setting);
+        misuse("--symbol: the graph has no symbol '%.*s'", (int)length,
+               setting);
     }
 }
 
@@ -79,8 +80,8 @@ static int64_t *choose_values(const struct accel_recipe *recipe,
     for (size_t i = 0; i < count; i++) {
         values[i] = symbol(recipe, i).min;
     }
-    for (size_t i = 0; i < options->setting_count; i++) {
-        apply(recipe, options->settings[i], values, given);
+    for (size_t i = 0; i < options->symbol_count; i++) {
+        apply(recipe, options->symbols[i], values, given);
     }
     for (size_t i = 0; i < count; i++) {
         if (!given[i]) {
@@ -172,8 +173,9 @@ static void write_json(FILE *out, const Plan *plan)
         }
     }
 
-    json_t *all = allocated(json_pack(
-        "{sI so}", "sram_size", (json_int_t)plan->sram_size, "values", values));
+    json_t *all =
+        allocated(json_pack("{sI so}", "sram_total_bytes",
+                            (json_int_t)plan->sram_size, "values", values));
 
     json_dumpf(all, out, JSON_INDENT(2));
     fputc('\n', out);

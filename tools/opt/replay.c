@@ -144,8 +144,9 @@ static void print_json(const struct accel_replay_summary *s, json_t *outcomes)
 {
     json_t *first =
         s->results_differing
-            ? json_pack("{sI sI sI}", "address", (json_int_t)s->first_address,
-                        "size", (json_int_t)s->first_size, "jobs_run",
+            ? json_pack("{so sI sI}", "address",
+                        json_sprintf("0x%" PRIx64, s->first_address), "bytes",
+                        (json_int_t)s->first_size, "jobs_run",
                         (json_int_t)s->first_after_jobs)
             : NULL;
     json_t *report = allocated(json_pack(

@@ -106,7 +106,7 @@ static bool has_figures(json_t *op)
     double figure;
 
     return !json_unpack(op, "{sF sF sF}", "modelled_us", &figure, "host_us",
-                        &figure, "hbm_bytes", &figure);
+                        &figure, "hbm_traffic_bytes", &figure);
 }
 
 static bool is_summary(json_t *summary)

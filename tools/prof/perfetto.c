@@ -141,9 +141,9 @@ static void describe(Trace *t, const Event *event)
     annotate(t, "job", r->job);
     annotate(t, "mme_ops", r->mme_ops);
     annotate(t, "tpc_lanes", r->tpc_lanes);
-    annotate(t, "hbm_bytes", r->bytes[0]);
-    annotate(t, "sram_bytes", r->bytes[1]);
-    annotate(t, "pcie_bytes", r->bytes[2]);
+    annotate(t, "hbm_traffic_bytes", r->bytes[0]);
+    annotate(t, "sram_traffic_bytes", r->bytes[1]);
+    annotate(t, "pcie_traffic_bytes", r->bytes[2]);
     if (!is_job(event)) {
         put_text(&t->annotation, ANNOTATION_NAME, "bound");
         put_text(&t->annotation, ANNOTATION_STRING,

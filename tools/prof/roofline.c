@@ -22,7 +22,7 @@ static void place(Marks *marks, const json_t *op)
 {
     double mme = number_at(op, "mme_ops"),
            work = mme + number_at(op, "tpc_lanes");
-    double x = work / number_at(op, "hbm_bytes");
+    double x = work / number_at(op, "hbm_traffic_bytes");
     unsigned kind = mme > 0 ? ON_MME : ON_TPC;
 
     if (x > 0 && isfinite(x)) {

@@ -108,9 +108,10 @@ static json_t *describe(const Total *total, const char *counted)
         "{ss* sI sf sf ss so sf sf sf sf sf}", "name", total->name, counted,
         (json_int_t)total->count, "modelled_us", total->modelled_ps / PS_PER_US,
         "host_us", total->host_ns / 1e3, "bound", resource_names[bound],
-        "modelled_utilisation", use, "mme_ops", total->mme_ops, "tpc_lanes",
-        total->tpc_lanes, "hbm_bytes", total->bytes[0], "sram_bytes",
-        total->bytes[1], "pcie_bytes", total->bytes[2]));
+        "modelled_utilization", use, "mme_ops", total->mme_ops, "tpc_lanes",
+        total->tpc_lanes, "hbm_traffic_bytes", total->bytes[0],
+        "sram_traffic_bytes", total->bytes[1], "pcie_traffic_bytes",
+        total->bytes[2]));
 }
 
 json_t *summarise(const Recording *recording, bool fold)

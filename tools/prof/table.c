@@ -29,14 +29,14 @@ static void print_bytes(double bytes)
 
 static void print_row(const json_t *op, const char *counted, const char *name)
 {
-    const json_t *use = json_object_get(op, "modelled_utilisation");
+    const json_t *use = json_object_get(op, "modelled_utilization");
 
     printf("%12.1f %12.1f %8.0f %4.0f %4.0f %4.0f",
            number_at(op, "modelled_us"), number_at(op, "host_us"),
            number_at(op, counted), 100 * number_at(use, "mme"),
            100 * number_at(use, "tpc"), 100 * number_at(use, "hbm"));
-    print_bytes(number_at(op, "hbm_bytes"));
-    print_bytes(number_at(op, "sram_bytes"));
+    print_bytes(number_at(op, "hbm_traffic_bytes"));
+    print_bytes(number_at(op, "sram_traffic_bytes"));
     printf(" %-8s", text_at(op, "bound"));
     text_print(stdout, name, NAME_COLUMNS);
     putchar('\n');
@@ -92,14 +92,14 @@ static int largest_first(const void *left, const void *right)
 /* An op that one run lacks is NULL there. */
 static json_t *pair(const char *name, const json_t *before, const json_t *after)
 {
-    return allocated(
-        json_pack("{ss* sf sf sf sf sf sf}", "name", name, "before_modelled_us",
-                  number_at(before, "modelled_us"), "after_modelled_us",
-                  number_at(after, "modelled_us"), "before_host_us",
-                  number_at(before, "host_us"), "after_host_us",
-                  number_at(after, "host_us"), "before_hbm_bytes",
-                  number_at(before, "hbm_bytes"), "after_hbm_bytes",
-                  number_at(after, "hbm_bytes")));
+    return allocated(json_pack(
+        "{ss* sf sf sf sf sf sf}", "name", name, "before_modelled_us",
+        number_at(before, "modelled_us"), "after_modelled_us",
+        number_at(after, "modelled_us"), "before_host_us",
+        number_at(before, "host_us"), "after_host_us",
+        number_at(after, "host_us"), "before_hbm_traffic_bytes",
+        number_at(before, "hbm_traffic_bytes"), "after_hbm_traffic_bytes",
+        number_at(after, "hbm_traffic_bytes")));
 }
 
 static json_t *by_name(const json_t *summary)
@@ -152,8 +152,8 @@ static void print_pair(const json_t *op, const char *name)
     }
     printf(" %12.1f %12.1f", number_at(op, "before_host_us"),
            number_at(op, "after_host_us"));
-    print_bytes(number_at(op, "before_hbm_bytes"));
-    print_bytes(number_at(op, "after_hbm_bytes"));
+    print_bytes(number_at(op, "before_hbm_traffic_bytes"));
+    print_bytes(number_at(op, "after_hbm_traffic_bytes"));
     putchar(' ');
     text_print(stdout, name, NAME_COLUMNS);
     putchar('\n');

@@ -166,7 +166,7 @@ static json_t *decode_commands(const struct drm_qnpu_dump_stream *stream)
 
             put(buffer, "engine", NAME(engines, i));
             put(buffer, "address", hex_of(le64toh(stream->commands[i])));
-            put(buffer, "size", count_of(le32toh(stream->command_size[i])));
+            put(buffer, "bytes", count_of(le32toh(stream->command_size[i])));
             json_array_append_new(out, buffer);
         }
     }
@@ -207,8 +207,8 @@ static json_t *decode_registers(const struct drm_qnpu_dump_header *header)
         NAME(firmware_states, le64toh(header->firmware_state)));
     put(out, "command_status",
         NAME(command_statuses, le64toh(header->command_status)));
-    put(out, "memory_used", count_of(le64toh(header->memory_used)));
-    put(out, "temperature_c",
+    put(out, "memory_used_bytes", count_of(le64toh(header->memory_used)));
+    put(out, "temperature_celsius",
         json_real((double)le64toh(header->temperature) / 1000));
     put(out, "throttled", json_boolean(header->throttled));
     return out;
@@ -222,9 +222,9 @@ static json_t *decode_header(const struct drm_qnpu_dump_header *header)
     put(out, "version", count_of(le32toh(header->version)));
     put(out, "reason", NAME(reasons, le32toh(header->reason)));
     put(out, "time", time_of(le64toh(header->time_ns)));
-    put(out, "device", TEXT(header->device));
+    put(out, "pci_address", TEXT(header->device));
     put(out, "profile", TEXT(header->profile));
-    put(out, "firmware",
+    put(out, "firmware_version",
         json_sprintf("%u.%u", firmware >> 16, firmware & 0xffff));
     put(out, "registers", decode_registers(header));
     return out;

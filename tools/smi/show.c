@@ -140,12 +140,13 @@ static void print_frame(json_t *report, bool json, bool first)
     char stamp[sizeof("2000-01-01T00:00:00+0000")];
     time_t now = time(NULL);
 
-    strftime(stamp, sizeof(stamp), "%FT%T%z", localtime(&now));
     if (json) {
+        strftime(stamp, sizeof(stamp), "%FT%TZ", gmtime(&now));
         json_object_set_new(report, "time", json_string(stamp));
         json_dumpf(report, stdout, JSON_STYLE | JSON_COMPACT);
         putchar('\n');
     } else {
+        strftime(stamp, sizeof(stamp), "%FT%T%z", localtime(&now));
         fputs(isatty(STDOUT_FILENO) ? CLEAR_SCREEN : first ? "" : "\n", stdout);
         puts(stamp);
         print_table(report);

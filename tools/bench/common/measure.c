@@ -107,6 +107,8 @@ static void print_facts(json_t *facts)
     {
         if (json_is_string(value)) {
             printf(" %s=%s", key, json_string_value(value));
+        } else if (json_is_boolean(value)) {
+            printf(" %s=%s", key, json_is_true(value) ? "yes" : "no");
         } else if (json_is_real(value)) {
             printf(" %s=%.6g", key, json_real_value(value));
         } else {
@@ -118,7 +120,7 @@ static void print_facts(json_t *facts)
 void report(const Options *options, const char *name, json_t *facts,
             Timing timing, Unit unit, double amount)
 {
-    static const char *const keys[] = { "gops", "gb_s", "us" };
+    static const char *const keys[] = { "gops", "gb_per_s", "time_us" };
     static const char *const labels[] = { "Gop/s", "GB/s", "us" };
     bool rate = unit != UNIT_US;
     double median = rate ? amount / timing.median / 1e9 : timing.median * 1e6;
@@ -149,6 +151,7 @@ void report_modelled(const Options *options, const char *name, json_t *facts)
 {
     if (options->json) {
         json_object_set_new(facts, "benchmark", json_string(name));
+        json_object_set_new(facts, "modelled", json_true());
         json_dumpf(facts, stdout, JSON_REAL_PRECISION(6));
     } else {
         printf("%s, modelled and not measured:", name);

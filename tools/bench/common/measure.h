@@ -35,7 +35,7 @@ typedef enum Unit {
 } Unit;
 
 /*
- * Prints the result and frees @facts, an object of strings and numbers that
+ * Prints the result and frees @facts, an object of plain values that
  * say what was measured. @amount is the operations or bytes of one run.
  */
 void report(const Options *options, const char *name, json_t *facts,

@@ -123,8 +123,9 @@ static json_t *describe(const Subject *s, Workload w, const Estimate *e)
         mesh_text(&s->options->mesh).text, "chips", (json_int_t)chips,
         "replicas", (json_int_t)s->replicas, "dtype", network_type_name(types),
         "kv_dtype", accel_dtype_name(network_cache_dtype(types)), "batch",
-        (json_int_t)w.batch, "input", (json_int_t)w.input, "output",
-        (json_int_t)w.output, "hbm_bytes", (json_int_t)e->hbm_bytes);
+        (json_int_t)w.batch, "input_tokens", (json_int_t)w.input,
+        "output_tokens", (json_int_t)w.output, "hbm_bytes",
+        (json_int_t)e->hbm_bytes);
 
     if (w.output) {
         set_real(result, "tokens_per_s", tokens / seconds);
@@ -136,7 +137,7 @@ static json_t *describe(const Subject *s, Workload w, const Estimate *e)
     } else {
         set_real(result, "forward_ms", 1e3 * seconds);
     }
-    set_real(result, "total_s", seconds);
+    set_real(result, "total_seconds", seconds);
     set_real(result, "hbm_traffic_bytes",
              busy * (e->prefill.hbm_traffic + e->decode.hbm_traffic));
     set_real(result, "joules_per_token",
@@ -253,8 +254,8 @@ static bool draw(const Subject *s, const json_t *results, Error *err)
         points[i] = (PlotPoint){ real(result, "token_ms"),
                                  real(result, "tokens_per_s"), labels[i] };
     }
-    return figure_save(s->options->sweep, &figure) ||
-           fail(err, "cannot write %s: %s", s->options->sweep, strerror(errno));
+    return figure_save(s->options->plot, &figure) ||
+           fail(err, "cannot write %s: %s", s->options->plot, strerror(errno));
 }
 
 /* Doubles the batch while it fits. */
@@ -274,7 +275,7 @@ static bool sweep(Subject *s, json_t *results, Error *err)
         }
         if (!result || json_array_append_new(results, result) ||
             batch == most) {
-            return draw(s, results, err);
+            return !s->options->plot || draw(s, results, err);
         }
     }
 }
@@ -293,9 +294,6 @@ static bool estimate_all(Subject *s, Error *err)
     }
     if (!o->json) {
         print_table(s, results);
-        if (o->sweep) {
-            printf("The plot is in %s.\n", o->sweep);
-        }
     } else if (o->sweep) {
         json_auto_t *all =
             json_pack("{sb sO}", "modelled", true, "points", results);

@@ -137,14 +137,16 @@ bool model_report(Model *model, json_t *object, Error *err)
     }
     json_object_update_new(
         object,
-        json_pack("{ss sI ss sI sf sf sI sI sO}", "backend",
-                  accel_device_backend(chips->devices[0].handle), "chips",
+        json_pack("{ss ss sI ss sI sf sf sI sI sO}", "backend",
+                  accel_device_backend(chips->devices[0].handle), "profile",
+                  accel_device_profile(chips->devices[0].handle), "chips",
                   (json_int_t)chips->count, "dtype",
                   network_type_name(&model->network->options), "compiles",
-                  (json_int_t)accel_compile_count(), "compile_s", compile_s,
-                  "load_s", model->load_s, "weight_bytes",
-                  (json_int_t)network_decode_bytes(model->network), "hbm_used",
-                  (json_int_t)hbm_used, "counters", counters));
+                  (json_int_t)accel_compile_count(), "compile_seconds",
+                  compile_s, "load_seconds", model->load_s, "weight_bytes",
+                  (json_int_t)network_decode_bytes(model->network),
+                  "hbm_used_bytes", (json_int_t)hbm_used, "counters",
+                  counters));
     return true;
 }
 

@@ -47,6 +47,7 @@ typedef enum {
     OPT_OUTPUT,
     OPT_PRICE,
     OPT_SWEEP,
+    OPT_PLOT,
     OPT_SAMPLES,
     OPT_CALIBRATION,
     OPT_DEVICE,
@@ -106,14 +107,16 @@ static const struct {
                        "f32, bf16, f16 or fp8, for the KV cache" },
     [OPT_ESTIMATE_BATCH] = { "batch", "N", COMMAND_ESTIMATE,
                              "sequences that start together (1)" },
-    [OPT_INPUT] = { "input", "N", COMMAND_ESTIMATE,
+    [OPT_INPUT] = { "input-tokens", "N", COMMAND_ESTIMATE,
                     "tokens of each prompt (128)" },
-    [OPT_OUTPUT] = { "output", "N", COMMAND_ESTIMATE,
+    [OPT_OUTPUT] = { "output-tokens", "N", COMMAND_ESTIMATE,
                      "new tokens for each; 0 for one forward pass (128)" },
     [OPT_PRICE] = { "price", "PER_CHIP_HOUR", COMMAND_ESTIMATE,
                     "also give the cost, in the same currency" },
-    [OPT_SWEEP] = { "sweep", "[FILE]", COMMAND_ESTIMATE,
-                    "double the batch while it fits, and draw (sweep.svg)" },
+    [OPT_SWEEP] = { "sweep", NULL, COMMAND_ESTIMATE,
+                    "double the batch while it fits" },
+    [OPT_PLOT] = { "plot", "FILE", COMMAND_ESTIMATE,
+                   "also draw the sweep, as SVG" },
     [OPT_SAMPLES] = { "samples", "N", COMMAND_ESTIMATE,
                       "time about N decode steps; 0 for all (32)" },
     [OPT_CALIBRATION] = { "calibration", "FILE", WITH_DEVICE,
@@ -209,13 +212,19 @@ static bool parse_float_type(const char *text, enum accel_dtype *dtype)
     return false;
 }
 
+static bool is_fp8(const char *text)
+{
+    return streq(text, "fp8") || streq(text, accel_dtype_name(ACCEL_E4M3));
+}
+
 static bool parse_dtype(const char *text, Options *options, Error *err)
 {
     if (parse_float_type(text, &options->dtype)) {
         return true;
     }
     for (Quantization kind = QUANTIZE_INT8; kind <= QUANTIZE_INT4; kind++) {
-        if (streq(text, quantization_name(kind))) {
+        if (kind == QUANTIZE_FP8 ? is_fp8(text)
+                                 : streq(text, quantization_name(kind))) {
             options->quantization = kind;
             return true;
         }
@@ -237,7 +246,7 @@ static bool parse_value(Options *o, OptionId id, const char *text, Error *err)
         return parse_dtype(text, o, err);
     case OPT_KV_DTYPE:
         o->cache_dtype = ACCEL_E4M3;
-        return streq(text, "fp8") || parse_float_type(text, &o->cache_dtype) ||
+        return is_fp8(text) || parse_float_type(text, &o->cache_dtype) ||
                fail(err, "f32, bf16, f16 or fp8");
     case OPT_PROFILE:
         return (*text && !strpbrk(text, ",=")) || fail(err, "a profile's name");
@@ -280,14 +289,6 @@ static bool parse_value(Options *o, OptionId id, const char *text, Error *err)
     }
 }
 
-static int argument_rule(const char *argument)
-{
-    if (!argument) {
-        return no_argument;
-    }
-    return *argument == '[' ? optional_argument : required_argument;
-}
-
 /* Fills `given` with each option's last argument; that of a flag is "". */
 static bool collect(CommandId command, int argc, char **argv,
                     const char *given[OPTION_COUNT], Buffer *settings,
@@ -300,7 +301,7 @@ static bool collect(CommandId command, int argc, char **argv,
         if (table[id].commands & command) {
             *next++ = (struct option){
                 .name = table[id].name,
-                .has_arg = argument_rule(table[id].argument),
+                .has_arg = table[id].argument ? required_argument : no_argument,
                 .val = FIRST_OPTION + id,
             };
         }
@@ -314,11 +315,6 @@ static bool collect(CommandId command, int argc, char **argv,
         }
         if (code == '?') {
             return fail(err, "%s has no option %s", argv[0], argv[optind - 1]);
-        }
-        if (code == FIRST_OPTION + OPT_SWEEP && !optarg) {
-            bool named = optind < argc && *argv[optind] != '-';
-
-            optarg = named ? argv[optind++] : (char *)"sweep.svg";
         }
         if (code == FIRST_OPTION + OPT_SET && optarg) {
             buffer_append(settings, span_of(settings->size ? "," : ""));
@@ -358,8 +354,11 @@ static bool check_estimate(const Options *o, Error *err)
     if (!o->config) {
         return fail(err, "estimate needs --config");
     }
+    if (o->plot && !o->sweep) {
+        return fail(err, "--plot needs --sweep");
+    }
     return !o->sweep || o->output ||
-           fail(err, "--sweep needs an --output of 1 or more");
+           fail(err, "--sweep needs --output-tokens of 1 or more");
 }
 
 bool options_parse(Options *options, CommandId command, int argc, char **argv,
@@ -396,6 +395,7 @@ bool options_parse(Options *options, CommandId command, int argc, char **argv,
         .config = given[OPT_CONFIG],
         .profile = given[OPT_PROFILE],
         .sweep = given[OPT_SWEEP],
+        .plot = given[OPT_PLOT],
         .settings = xstrdup(buffer_string(&settings)),
         .input = DEFAULT_LENGTH,
         .output = DEFAULT_LENGTH,

@@ -47,8 +47,9 @@ typedef struct Options {
 
     /* For an estimate, where `batch` is 0 if not given. */
     const char *config, *profile;
-    const char *sweep; /* the file to draw it in */
-    char *settings;    /* all of --set, with commas */
+    bool sweep;
+    const char *plot;
+    char *settings; /* all of --set, with commas */
     uint64_t input, output, samples;
     uint64_t replicas; /* 0 if not given */
     bool has_price;

@@ -87,7 +87,10 @@ void options_other(int code, char **argv)
 {
     if (code == 'h' || code == 'V') {
         fputs(code == 'h' ? help : "accel-vm " QNPU_VERSION "\n", stdout);
-        exit(fflush(stdout) ? STATUS_FAILED : 0);
+        if (fflush(stdout) != 0 || ferror(stdout)) {
+            die("cannot write the output: %m");
+        }
+        exit(EXIT_SUCCESS);
     }
     if (code == ':') {
         misuse("%s needs a value", argv[optind - 1]);

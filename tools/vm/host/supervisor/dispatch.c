@@ -157,13 +157,13 @@ static void describe(Supervisor *vm, Peer *peer)
     static const char *const states[] = { "booting", "running", "stopping",
                                           "ended" };
     const Options *options = vm->options;
-    json_t *description =
-        json_pack("{s:s?, s:s, s:o, s:i, s:i, s:s, s:i, s:I}", "name",
-                  options->name, "state", states[vm->state], "qemu_pid",
-                  vm->state == ENDED ? json_null() : json_integer(vm->qemu.pid),
-                  "devices", options->devices, "slots", options->slots,
-                  "kernel", options->kernel ? options->kernel : "kdir", "cpus",
-                  options->cpus, "memory_mib", (json_int_t)options->memory_mib);
+    json_t *description = json_pack(
+        "{s:s?, s:s, s:o, s:i, s:i, s:s, s:i, s:I}", "name", options->name,
+        "state", states[vm->state], "qemu_pid",
+        vm->state == ENDED ? json_null() : json_integer(vm->qemu.pid),
+        "devices", options->devices, "slots", options->slots, "kernel",
+        options->kernel ? options->kernel : "kdir", "cpus", options->cpus,
+        "memory_bytes", (json_int_t)options->memory_mib << 20);
     char *text = json_dumps(description, 0);
 
     peer_reply(vm, peer->session, 0, text);
