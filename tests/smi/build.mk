@@ -10,6 +10,10 @@ $(eval $(call program,$(BUILD)/tests/smi-monitor,tests/smi/monitor.c \
 HOST_TESTS += $(BUILD)/tests/smi-monitor
 GUEST_TESTS += $(BUILD)/tests/smi-monitor
 
+$(eval $(call program,$(BUILD)/tests/smi-tls,tests/smi/tls.c tools/smi/tls.c \
+	tools/common/fail.c,,-lcmocka -lgnutls))
+HOST_TESTS += $(BUILD)/tests/smi-tls
+
 PYTESTS += $(addprefix tests/smi/test_,coredump.py commands.py devices.py)
 TEST_DEPS += $(ACCEL_SMI) $(SMI_LOAD)
 ALL_PYTESTS += $(addprefix tests/smi/test_,prometheus.py containers.py)

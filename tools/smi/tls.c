@@ -26,19 +26,27 @@ static char *take_text(gnutls_datum_t *datum)
     return text;
 }
 
+/* libmicrohttpd refuses a file with one bad certificate, and gives no cause. */
 static char *read_authority(const char *path)
 {
-    gnutls_x509_crt_t certificate;
+    gnutls_x509_crt_t *certificates;
     gnutls_datum_t file;
+    unsigned count;
+    int result;
 
     if (gnutls_load_file(path, &file) < 0) {
         fail("cannot read %s: %m", path);
     }
-    check(gnutls_x509_crt_init(&certificate));
-    if (gnutls_x509_crt_import(certificate, &file, GNUTLS_X509_FMT_PEM) < 0) {
-        fail("%s holds no certificate in PEM", path);
+    result = gnutls_x509_crt_list_import2(&certificates, &count, &file,
+                                          GNUTLS_X509_FMT_PEM, 0);
+    if (result < 0) {
+        fail("%s must hold whole certificates in PEM: %s", path,
+             gnutls_strerror(result));
     }
-    gnutls_x509_crt_deinit(certificate);
+    for (unsigned i = 0; i < count; i++) {
+        gnutls_x509_crt_deinit(certificates[i]);
+    }
+    gnutls_free(certificates);
     return take_text(&file);
 }
 
