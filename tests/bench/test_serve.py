@@ -174,7 +174,8 @@ def test_a_server_that_is_not_there_is_named(server):
 
 
 @pytest.mark.parametrize(
-    "words", ["--concurrency 2,1", "--concurrency 1,", "--input-tokens 9-5", "--rate nan", "--rounds 2"]
+    "words",
+    ["--concurrency 2,1", "--concurrency 1,", "--input-tokens 9-5", "--rate nan", "--rounds 2"],
 )
 def test_a_wrong_option_is_misuse(server, words):
     assert words.split()[0] in serve(server.url, words, status=2).stderr

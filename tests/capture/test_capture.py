@@ -93,7 +93,8 @@ def test_a_kernels_failure_keeps_its_source_line(path):
 
 def test_a_label_cannot_drive_the_terminal_or_break_json(path):
     capture(path, "odd-label")
-    assert '"a?[2J?"b"' in replayed(report(path))[0]
+    assert '"a\033[2J\ufffd"b"' in replayed(report(path))[0]
+    assert r'"a\x1b[2J' in replay(path)
     assert "\033" not in replay(path)
 
 

@@ -103,7 +103,7 @@ def test_shards_must_be_present_and_distinct(tmp_path):
     ("name", "change", "cause"),
     [
         ("llama", {"model_type": "bert"}, '"bert" is not supported, only gpt2, gptj, llama, qwen2'),
-        ("llama", {"model_type": "a\n\x1b[2J"}, '"a  [2J" is not supported'),
+        ("llama", {"model_type": "a\n\x1b[2J\x9b"}, r'"a\x0a\x1b[2J\u009b" is not supported'),
         ("llama", {"model_type": None}, '"model_type" is null'),
         ("llama", {"architectures": ["LlamaForTokenClassification"]}, "LlamaForTokenClass"),
         ("llama", {"quantization_config": {"bits": 4}}, "quantization_config is not supported"),

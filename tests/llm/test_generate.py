@@ -99,7 +99,10 @@ def test_json_reports_the_run(model):
     assert result["text"] == tokenize(model, result["ids"])["text"]
     assert result["weight_bytes"] == sum(stored.values())
     assert (len(result["ids"]), result["stop"], result["backend"]) == (32, "length", "sim")
-    assert min(result["load_seconds"], result["prefill_tokens_per_s"], result["decode_tokens_per_s"]) > 0
+    assert (
+        min(result["load_seconds"], result["prefill_tokens_per_s"], result["decode_tokens_per_s"])
+        > 0
+    )
 
 
 def test_streamed_text_is_the_text_of_the_json(model):
@@ -184,6 +187,8 @@ def test_the_memory_of_attention_is_linear_in_the_length(tmp_path):
     heads = {"num_attention_heads": 32, "head_dim": 8, "num_hidden_layers": 1}
     write_model(tmp_path, {**LLAMA, **heads, "max_position_embeddings": 1024})
     options = ["--tokens=1", "--prefill-chunk=1024", "--no-sram"]
-    short, long = (generate(tmp_path, random_prompt(n), *options)["hbm_used_bytes"] for n in (256, 1024))
+    short, long = (
+        generate(tmp_path, random_prompt(n), *options)["hbm_used_bytes"] for n in (256, 1024)
+    )
     assert short < long <= 4 * short
     assert long < 32 << 20

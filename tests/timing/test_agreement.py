@@ -56,7 +56,9 @@ def test_it_is_the_same_for_any_threads_simd_level_and_backend(tmp_path):
 def test_an_estimate_is_the_time_of_the_real_run(tmp_path, name, dtype):
     model = write(tmp_path, name)
     real = generate(model, PROMPT, "--tokens", NEW_TOKENS, "--ignore-eos", "--dtype", dtype)
-    guess = estimate(model, dtype=dtype, input_tokens=len(PROMPT), output_tokens=NEW_TOKENS, samples=0)
+    guess = estimate(
+        model, dtype=dtype, input_tokens=len(PROMPT), output_tokens=NEW_TOKENS, samples=0
+    )
     assert guess["total_seconds"] == pytest.approx(modelled(real)[0] / 1e12, rel=1e-5)
     assert guess["joules_per_token"] * NEW_TOKENS == pytest.approx(
         modelled(real)[1] / 1e9, rel=1e-5
@@ -109,7 +111,9 @@ def test_a_sample_of_instances_gives_each_op_within_a_percent(tmp_path, tokens):
 def test_a_sample_of_steps_is_within_a_percent(batch, prompt, new):
     sizes = {"batch": batch, "input_tokens": prompt, "output_tokens": new, "profile": "tpu-v4"}
     every = estimate("gpt2", **sizes, samples=0)
-    assert estimate("gpt2", **sizes)["total_seconds"] == pytest.approx(every["total_seconds"], rel=0.01)
+    assert estimate("gpt2", **sizes)["total_seconds"] == pytest.approx(
+        every["total_seconds"], rel=0.01
+    )
 
 
 def test_a_sample_of_a_long_prompts_steps_is_within_a_percent():
@@ -191,7 +195,9 @@ def test_no_model_beats_the_roofline(tmp_path, chip, batch, prompt):
         "--output-tokens=0",
     ]
     summary = profile(tmp_path, BIN / "accel-llm", "estimate", *words)
-    assert summary["mme_ops"] > 2 * 134e6 * batch * prompt and summary["hbm_traffic_bytes"] > 2 * 134e6
+    assert (
+        summary["mme_ops"] > 2 * 134e6 * batch * prompt and summary["hbm_traffic_bytes"] > 2 * 134e6
+    )
     for op in [summary, *summary["ops"]]:
         bound = max(op["mme_ops"] / PEAKS[chip][0], op["hbm_traffic_bytes"] / PEAKS[chip][2])
         assert op["modelled_us"] / 1e6 >= bound

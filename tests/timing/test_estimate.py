@@ -30,7 +30,8 @@ def test_the_fields_agree_with_each_other():
 def test_no_output_is_a_forward_pass_with_all_logits():
     result = estimate("gpt2", batch=4, input_tokens=1024, output_tokens=0)
     assert (
-        result["forward_ms"] > estimate("gpt2", batch=4, input_tokens=1024, output_tokens=1)["first_token_ms"] / 2
+        result["forward_ms"]
+        > estimate("gpt2", batch=4, input_tokens=1024, output_tokens=1)["first_token_ms"] / 2
     )
     assert result["hbm_bytes"] > 4 * 1024 * 50257 * 2 and "tokens_per_s" not in result
 
@@ -101,9 +102,7 @@ def test_a_sweep_doubles_the_batch_while_it_fits(tmp_path):
         assert [point[key] for point in points] == sorted(point[key] for point in points)
     text = "".join(ElementTree.parse(tmp_path / "sweep.svg").getroot().itertext())
     assert "Modelled, not measured" in text and "batch 32" in text
-    assert [
-        p["batch"] for p in estimate("gpt2", "--sweep", batch=3)["points"]
-    ] == [1, 2, 3]
+    assert [p["batch"] for p in estimate("gpt2", "--sweep", batch=3)["points"]] == [1, 2, 3]
 
 
 def test_the_types_that_it_reports_can_be_given_back():
@@ -127,7 +126,11 @@ def test_the_table_says_that_it_is_modelled_whatever_the_environment():
         (["--set", "hbm-efficiency=1001"], 1, "hbm-efficiency"),
         (["--input-tokens", "1000", "--output-tokens", "26"], 1, "context of 1024"),
         (["--batch", "0"], 2, "from 1 to 65536"),
-        (["--batch", "65536", "--input-tokens", "1024", "--output-tokens", "0"], 1, "at most 4194304 tokens"),
+        (
+            ["--batch", "65536", "--input-tokens", "1024", "--output-tokens", "0"],
+            1,
+            "at most 4194304 tokens",
+        ),
         (["--price", "nan"], 2, "--price"),
         (["--kv-dtype", "int4"], 2, "f32, bf16, f16 or fp8"),
         (["--sweep", "--output-tokens", "0"], 2, "--sweep needs"),

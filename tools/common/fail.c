@@ -47,7 +47,10 @@ void misuse_option(int code, char **argv)
     if (code == ':') {
         misuse("%s needs a value", word);
     }
-    /* Among several letters, optind has not yet passed the one at fault. */
+    /*
+     * Among several letters, optind has not yet passed the one at fault. A long
+     * option sets optopt only if it was given a value that it does not take.
+     */
     if (optopt && (strncmp(word, "--", 2) != 0 || !strchr(word, '='))) {
         misuse("there is no option '-%c'", optopt);
     }

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "util/utf8.h"
+#include "../../common/text.h"
 
 void error_set(Error *err, const char *format, ...)
 {
@@ -41,20 +41,21 @@ void error_append(Error *err, const char *format, ...)
 
 void report(const char *format, ...)
 {
-    autobuf Buffer line = { 0 };
+    /* A byte may be spelt with four. */
+    char line[4 * sizeof(Error)] = "";
     Error message;
     va_list args;
+    FILE *out;
 
     va_start(args, format);
     vsnprintf(message.text, sizeof(message.text), format, args);
     va_end(args);
 
     /* Messages quote files and servers, which must not drive the terminal. */
-    for (char *c = message.text; *c; c++) {
-        if ((unsigned char)*c < ' ') {
-            *c = ' ';
-        }
+    out = fmemopen(line, sizeof(line), "w");
+    if (out) {
+        text_print(out, message.text, SIZE_MAX);
+        fclose(out);
     }
-    utf8_append_lossy(&line, span_of(message.text), true);
-    fprintf(stderr, "accel-llm: %s\n", buffer_string(&line));
+    fprintf(stderr, "accel-llm: %s\n", out ? line : "out of memory");
 }

@@ -96,8 +96,7 @@ enum {
 #define BOOT_CONFIG "config"
 #define BOOT_MODULE "module"   /* load this file; its name is the module's */
 #define BOOT_DRIVER "driver"   /* likewise, and it is the module under test */
-#define BOOT_MODULES "modules" /* the host's folder for /lib/modules/RELEASE \
-                                */
+#define BOOT_MODULES "modules" /* the host's folder for /lib/modules */
 #define BOOT_SCRATCH "scratch" /* a folder whose changes are thrown away */
 #define BOOT_SHARE "share"     /* a writable folder; the Nth has tag shareN */
 #define BOOT_CACHE "cache"     /* likewise, but the guest may cache it */
