@@ -1,14 +1,12 @@
 # SPDX-License-Identifier: MIT
 """What every command, and each of its subcommands, does alike."""
 
-import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
+from support import BIN
 
-BIN = Path(os.environ["BUILD"]) / "bin"
 SUBCOMMANDS = {
     "accel-bench": "gemm conv decode copy latency collective compile serve",
     "accel-cc": "",
