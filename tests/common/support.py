@@ -3,6 +3,7 @@
 
 import os
 import socket
+import subprocess
 import time
 import urllib.request
 from pathlib import Path
@@ -22,6 +23,10 @@ def environment_with(changes):
 def no_accel_variables():
     """The changes that remove them."""
     return {name: None for name in os.environ if name.startswith("ACCEL_")}
+
+
+def python_with(*packages):
+    return subprocess.check_output([ROOT / "scripts/setup/venv", *packages], text=True).strip()
 
 
 def free_port():

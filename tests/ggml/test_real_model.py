@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 from llama_command import CPU, VM, Server, counts, environment, perplexity, real_model, run
-from support import BUILD, ROOT, free_port
+from support import BUILD, ROOT, free_port, python_with
 
 NAME = "ggml-test"
 CLIENT = """
@@ -42,7 +42,7 @@ def make_serve():
 
 
 def stream_with_openai(server):
-    python = subprocess.check_output([ROOT / "tests/ggml/openai-python"], text=True).strip()
+    python = python_with("openai")
     command = [python, "-I", "-c", CLIENT, f"{server.url}/v1"]
     return json.loads(subprocess.check_output(command, env=environment()))
 

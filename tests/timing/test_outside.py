@@ -8,7 +8,7 @@ import xml.etree.ElementTree as ElementTree
 from collections import defaultdict
 
 from llm_command import environment
-from support import BIN, ROOT
+from support import BIN, ROOT, python_with
 from timing_commands import MARKUP, MODELS, SUBJECT, profile
 
 DECODE = """
@@ -43,7 +43,7 @@ def test_the_errors_meet_their_targets_and_are_those_of_the_manual(tmp_path):
 
 def slices_by_track(path):
     """From (clock, engine) to slices as (name, start, end), which must not overlap."""
-    python = subprocess.check_output([ROOT / "tests/timing/perfetto-python"], text=True).strip()
+    python = python_with("perfetto", "protobuf")
     packets = json.loads(subprocess.check_output([python, "-I", "-c", DECODE, path]))["packet"]
     tracks, begun, slices = {}, {}, defaultdict(list)
     for packet in packets:
