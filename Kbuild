@@ -6,8 +6,8 @@ obj-m := qnpu.o
 
 qnpu-y := $(addprefix kmod/qnpu_, \
 	bo.o coredump.o debugfs.o device.o drv.o events.o fdinfo.o fw.o hbm.o \
-	host.o hwmon.o ioctl.o job.o link.o mmap.o pci.o prime.o pt.o ring.o \
-	stream.o sysfs.o telemetry.o trace.o vm.o watchdog.o)
+	host.o hwmon.o ioctl.o job.o link.o mmap.o pci.o prime.o pt.o query.o \
+	ring.o stream.o sysfs.o telemetry.o trace.o vm.o watchdog.o)
 
 ccflags-y := -I$(src)/include -I$(src)/include/uapi -I$(src)/kmod -I$(obj) \
 	-I$(srctree)/include/uapi/drm

@@ -64,6 +64,14 @@ int qnpu_device_error(struct qnpu_device *qdev)
 	}
 }
 
+/* What a monitor is told. It takes no lock, since a recovery may hold that for long. */
+enum drm_qnpu_health qnpu_device_health(struct qnpu_device *qdev)
+{
+	if (READ_ONCE(qdev->offline) & ~QNPU_OFFLINE_SLEEP)
+		return DRM_QNPU_HEALTH_RESETTING;
+	return qnpu_device_error(qdev) ? DRM_QNPU_HEALTH_WEDGED : DRM_QNPU_HEALTH_RUNNING;
+}
+
 /* Keeps the device out of runtime suspend until qnpu_device_relax(). */
 int qnpu_device_wake(struct qnpu_device *qdev)
 {
@@ -147,7 +155,7 @@ static void qnpu_device_restart(struct qnpu_device *qdev, bool wipe)
 		trace_qnpu_recovery(qdev, "HBM lost");
 		WRITE_ONCE(qdev->hbm_epoch, qdev->hbm_epoch + 1);
 		queue_work(qdev->wq, &qdev->revoke_work);
-		qnpu_count(qdev, QNPU_STAT_HBM_LOSSES);
+		qnpu_count(qdev, DRM_QNPU_INCIDENT_HBM_LOSSES);
 	}
 
 	if (qnpu_fw_halt(qdev, wipe)) {
@@ -189,11 +197,11 @@ void qnpu_device_reset(struct qnpu_device *qdev, enum drm_qnpu_dump_reason reaso
 	}
 
 	if (reason == DRM_QNPU_DUMP_FIRMWARE)
-		qnpu_count(qdev, QNPU_STAT_FIRMWARE_FAILURES);
+		qnpu_count(qdev, DRM_QNPU_INCIDENT_FIRMWARE_FAILURES);
 	drm_warn(&qdev->drm, "resetting the chip: %s\n", qnpu_coredump_reason(reason));
 	trace_qnpu_recovery(qdev, "chip reset");
 	qnpu_coredump_capture(qdev, reason, NULL);
-	qnpu_count(qdev, QNPU_STAT_CHIP_RESETS);
+	qnpu_count(qdev, DRM_QNPU_INCIDENT_CHIP_RESETS);
 	qnpu_device_restart(qdev, false);
 }
 

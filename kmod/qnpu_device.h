@@ -111,8 +111,8 @@ struct qnpu_device {
 	struct work_struct revoke_work;
 	/** @command_irq: Completed by the command interrupt. */
 	struct completion command_irq;
-	/** @stats: By enum qnpu_stat. */
-	atomic64_t stats[QNPU_STAT_END];
+	/** @incidents: By enum drm_qnpu_incident. */
+	atomic64_t incidents[DRM_QNPU_INCIDENT_END];
 	/** @pci_state: Configuration space as probe left it, for AER. */
 	struct pci_saved_state *pci_state;
 };
@@ -122,9 +122,9 @@ static inline struct qnpu_device *to_qnpu_device(struct drm_device *drm)
 	return container_of(drm, struct qnpu_device, drm);
 }
 
-static inline void qnpu_count(struct qnpu_device *qdev, enum qnpu_stat stat)
+static inline void qnpu_count(struct qnpu_device *qdev, enum drm_qnpu_incident incident)
 {
-	atomic64_inc(&qdev->stats[stat]);
+	atomic64_inc(&qdev->incidents[incident]);
 }
 
 static inline u64 qnpu_read(struct qnpu_device *qdev, unsigned int reg)
@@ -150,6 +150,7 @@ void qnpu_device_lock(struct qnpu_device *qdev);
 void qnpu_device_unlock(struct qnpu_device *qdev);
 bool qnpu_device_usable(struct qnpu_device *qdev);
 int qnpu_device_error(struct qnpu_device *qdev);
+enum drm_qnpu_health qnpu_device_health(struct qnpu_device *qdev);
 int qnpu_device_wake(struct qnpu_device *qdev);
 void qnpu_device_relax(struct qnpu_device *qdev);
 int qnpu_device_read(struct qnpu_device *qdev, unsigned int reg, u64 *values, unsigned int count);

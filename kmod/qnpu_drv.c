@@ -9,7 +9,6 @@
 
 #include "qnpu_bo.h"
 #include "qnpu_drv.h"
-#include "qnpu_ioctl.h"
 #include "qnpu_job.h"
 #include "qnpu_link.h"
 #include "qnpu_mmap.h"
@@ -107,7 +106,7 @@ const struct drm_driver qnpu_drm_driver = {
 			   DRIVER_SYNCOBJ_TIMELINE,
 	.open = qnpu_open,
 	.postclose = qnpu_postclose,
-	.show_fdinfo = qnpu_file_show_fdinfo,
+	.show_fdinfo = qnpu_fdinfo_show,
 	.prime_handle_to_fd = qnpu_prime_handle_to_fd,
 	.gem_prime_import = qnpu_prime_import,
 	.ioctls = qnpu_ioctls,

@@ -34,7 +34,10 @@ static inline struct qnpu_file *to_qnpu_file(struct drm_file *file)
 extern const struct drm_driver qnpu_drm_driver;
 
 /* qnpu_fdinfo.c */
-void qnpu_file_add_stream(struct qnpu_file *qfile, struct qnpu_stream *stream);
-void qnpu_file_show_fdinfo(struct drm_printer *p, struct drm_file *file);
+void qnpu_fdinfo_keep_times(struct qnpu_file *qfile, struct qnpu_stream *stream);
+void qnpu_fdinfo_show(struct drm_printer *p, struct drm_file *file);
+
+/* qnpu_query.c */
+int qnpu_query_ioctl(struct drm_device *drm, void *data, struct drm_file *file);
 
 #endif

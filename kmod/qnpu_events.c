@@ -33,22 +33,22 @@ static void qnpu_events_handle(struct qnpu_device *qdev, u64 event, u64 value)
 	trace_qnpu_event(qdev, event, value);
 	switch (event) {
 	case QNPU_EVENT_ECC_CORRECTED:
-		qnpu_count(qdev, QNPU_STAT_ECC_CORRECTED);
+		qnpu_count(qdev, DRM_QNPU_INCIDENT_ECC_CORRECTED);
 		break;
 	case QNPU_EVENT_ECC_UNCORRECTED:
 		dev_warn_ratelimited(dev, "uncorrectable error at HBM offset %#llx\n", value);
 		qnpu_hbm_retire(qdev, value);
-		qnpu_count(qdev, QNPU_STAT_ECC_UNCORRECTED);
+		qnpu_count(qdev, DRM_QNPU_INCIDENT_ECC_UNCORRECTED);
 		break;
 	case QNPU_EVENT_THROTTLE:
 		dev_info_ratelimited(dev, "throttling %s\n", value ? "begins" : "ends");
 		if (value)
-			qnpu_count(qdev, QNPU_STAT_THROTTLES);
+			qnpu_count(qdev, DRM_QNPU_INCIDENT_THROTTLES);
 		break;
 	case QNPU_EVENT_LINK_DOWN:
 		dev_info_ratelimited(dev, "%s\n", value ? "a link is down" : "the links are back");
 		if (value)
-			qnpu_count(qdev, QNPU_STAT_LINK_DOWNS);
+			qnpu_count(qdev, DRM_QNPU_INCIDENT_LINK_DOWNS);
 		break;
 	default:
 		/* Newer firmware may know more events. */

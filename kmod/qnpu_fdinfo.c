@@ -23,7 +23,7 @@ static void qnpu_fdinfo_add_times(u64 *sums, struct qnpu_stream *stream)
 }
 
 /* Keeps the engine time of a stream that is being destroyed. */
-void qnpu_file_add_stream(struct qnpu_file *qfile, struct qnpu_stream *stream)
+void qnpu_fdinfo_keep_times(struct qnpu_file *qfile, struct qnpu_stream *stream)
 {
 	xa_lock(&qfile->streams);
 	qnpu_fdinfo_add_times(qfile->past_ns, stream);
@@ -77,7 +77,7 @@ static void qnpu_fdinfo_memory(struct drm_printer *p, struct drm_file *file)
 	drm_print_memory_stats(p, &host, DRM_GEM_OBJECT_RESIDENT, "memory");
 }
 
-void qnpu_file_show_fdinfo(struct drm_printer *p, struct drm_file *file)
+void qnpu_fdinfo_show(struct drm_printer *p, struct drm_file *file)
 {
 	qnpu_fdinfo_engines(p, to_qnpu_file(file));
 	qnpu_fdinfo_memory(p, file);

@@ -253,7 +253,7 @@ void qnpu_hbm_retire(struct qnpu_device *qdev, u64 offset)
 
 	ret = qnpu_hbm_add_retired(qdev->hbm, offset & QNPU_PHYS_ADDR_MASK);
 	if (!ret) {
-		qnpu_count(qdev, QNPU_STAT_RETIRED_PAGES);
+		qnpu_count(qdev, DRM_QNPU_INCIDENT_RETIRED_PAGES);
 	} else if (ret == -ENOSPC) {
 		guard(mutex)(&qdev->lock);
 		qnpu_device_wedge(qdev, "too many pages of HBM are bad");

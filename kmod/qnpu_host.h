@@ -6,7 +6,6 @@
 #include <linux/types.h>
 
 struct qnpu_bo;
-struct sg_table;
 
 int qnpu_host_alloc(struct qnpu_bo *bo);
 int qnpu_host_alloc_contiguous(struct qnpu_bo *bo);

@@ -207,7 +207,7 @@ static pci_ers_result_t qnpu_pci_error_detected(struct pci_dev *pdev, pci_channe
 		return PCI_ERS_RESULT_DISCONNECT;
 	}
 
-	qnpu_count(qdev, QNPU_STAT_PCIE_ERRORS);
+	qnpu_count(qdev, DRM_QNPU_INCIDENT_PCIE_ERRORS);
 	/* The link works. A transaction that failed has failed its job. */
 	if (state == pci_channel_io_normal)
 		return PCI_ERS_RESULT_CAN_RECOVER;

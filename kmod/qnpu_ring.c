@@ -164,7 +164,7 @@ static void qnpu_ring_stopped(struct qnpu_stream *stream)
 
 	if (error.error_class == QNPU_ERROR_ECC)
 		qnpu_events_poll(stream->qdev);
-	qnpu_count(stream->qdev, QNPU_STAT_FAULTS);
+	qnpu_count(stream->qdev, DRM_QNPU_INCIDENT_FAULTS);
 	qnpu_ring_finish(stream, DRM_QNPU_STREAM_FAULTED);
 }
 

@@ -70,7 +70,7 @@ static void qnpu_stream_halt(struct qnpu_stream *stream, u32 command, u32 status
 		dev_warn_ratelimited(qdev->drm.dev, "stream %u is stuck; resetting engines %#llx\n",
 				     stream->id, engines);
 		trace_qnpu_recovery(qdev, "engine reset");
-		qnpu_count(qdev, QNPU_STAT_ENGINE_RESETS);
+		qnpu_count(qdev, DRM_QNPU_INCIDENT_ENGINE_RESETS);
 		ret = qnpu_fw_command(qdev, QNPU_REQUEST(QNPU_CMD_ENGINE_RESET, engines)) ?:
 		      qnpu_fw_command(qdev, QNPU_REQUEST(command, stream->id));
 	}
@@ -261,7 +261,7 @@ static void qnpu_stream_destroy(struct qnpu_stream *stream, struct drm_file *fil
 	if (stream->user_mode)
 		qnpu_stream_withdraw(stream->ring_bo, file);
 	qnpu_queue_drain(stream);
-	qnpu_file_add_stream(to_qnpu_file(file), stream);
+	qnpu_fdinfo_keep_times(to_qnpu_file(file), stream);
 	ida_free(&qdev->stream_ids, stream->id);
 	qnpu_device_relax(qdev);
 	qnpu_stream_put(stream);

@@ -10,9 +10,15 @@ static ssize_t state_show(struct device *dev, struct device_attribute *attr, cha
 {
 	struct qnpu_device *qdev = dev_get_drvdata(dev);
 
-	if (qnpu_device_error(qdev))
+	switch (qnpu_device_health(qdev)) {
+	case DRM_QNPU_HEALTH_WEDGED:
 		return sysfs_emit(buf, "wedged\n");
-	return sysfs_emit(buf, "%s\n", READ_ONCE(qdev->offline) ? "suspended" : "running");
+	case DRM_QNPU_HEALTH_RESETTING:
+		return sysfs_emit(buf, "resetting\n");
+	default:
+		return sysfs_emit(buf, "%s\n", READ_ONCE(qdev->offline) & QNPU_OFFLINE_SLEEP ?
+					       "suspended" : "running");
+	}
 }
 static DEVICE_ATTR_RO(state);
 
@@ -52,44 +58,44 @@ static const struct attribute_group qnpu_group = {
 	.attrs = qnpu_attrs,
 };
 
-struct qnpu_stat_attribute {
+struct qnpu_incident_attribute {
 	struct device_attribute base;
-	enum qnpu_stat stat;
+	enum drm_qnpu_incident incident;
 };
 
-static ssize_t qnpu_stat_show(struct device *dev, struct device_attribute *attr, char *buf)
+static ssize_t qnpu_incident_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
-	enum qnpu_stat stat = container_of(attr, struct qnpu_stat_attribute, base)->stat;
+	struct qnpu_incident_attribute *file = container_of(attr, typeof(*file), base);
 	struct qnpu_device *qdev = dev_get_drvdata(dev);
 
-	return sysfs_emit(buf, "%lld\n", atomic64_read(&qdev->stats[stat]));
+	return sysfs_emit(buf, "%lld\n", atomic64_read(&qdev->incidents[file->incident]));
 }
 
-#define QNPU_STAT_ATTR(name, stat) \
-	(&(&(struct qnpu_stat_attribute) { __ATTR(name, 0444, qnpu_stat_show, NULL), stat })-> \
-	 base.attr)
+#define QNPU_INCIDENT_ATTR(name, incident) \
+	(&(&(struct qnpu_incident_attribute) { __ATTR(name, 0444, qnpu_incident_show, NULL), \
+					       incident })->base.attr)
 
-static struct attribute *qnpu_stat_attrs[] = {
-	QNPU_STAT_ATTR(faults, QNPU_STAT_FAULTS),
-	QNPU_STAT_ATTR(timeouts, QNPU_STAT_TIMEOUTS),
-	QNPU_STAT_ATTR(bad_completions, QNPU_STAT_BAD_COMPLETIONS),
-	QNPU_STAT_ATTR(lost_interrupts, QNPU_STAT_LOST_INTERRUPTS),
-	QNPU_STAT_ATTR(firmware_failures, QNPU_STAT_FIRMWARE_FAILURES),
-	QNPU_STAT_ATTR(engine_resets, QNPU_STAT_ENGINE_RESETS),
-	QNPU_STAT_ATTR(chip_resets, QNPU_STAT_CHIP_RESETS),
-	QNPU_STAT_ATTR(hbm_losses, QNPU_STAT_HBM_LOSSES),
-	QNPU_STAT_ATTR(ecc_corrected, QNPU_STAT_ECC_CORRECTED),
-	QNPU_STAT_ATTR(ecc_uncorrected, QNPU_STAT_ECC_UNCORRECTED),
-	QNPU_STAT_ATTR(retired_pages, QNPU_STAT_RETIRED_PAGES),
-	QNPU_STAT_ATTR(throttles, QNPU_STAT_THROTTLES),
-	QNPU_STAT_ATTR(pcie_errors, QNPU_STAT_PCIE_ERRORS),
-	QNPU_STAT_ATTR(link_downs, QNPU_STAT_LINK_DOWNS),
+static struct attribute *qnpu_incident_attrs[] = {
+	QNPU_INCIDENT_ATTR(faults, DRM_QNPU_INCIDENT_FAULTS),
+	QNPU_INCIDENT_ATTR(timeouts, DRM_QNPU_INCIDENT_TIMEOUTS),
+	QNPU_INCIDENT_ATTR(bad_completions, DRM_QNPU_INCIDENT_BAD_COMPLETIONS),
+	QNPU_INCIDENT_ATTR(lost_interrupts, DRM_QNPU_INCIDENT_LOST_INTERRUPTS),
+	QNPU_INCIDENT_ATTR(firmware_failures, DRM_QNPU_INCIDENT_FIRMWARE_FAILURES),
+	QNPU_INCIDENT_ATTR(engine_resets, DRM_QNPU_INCIDENT_ENGINE_RESETS),
+	QNPU_INCIDENT_ATTR(chip_resets, DRM_QNPU_INCIDENT_CHIP_RESETS),
+	QNPU_INCIDENT_ATTR(hbm_losses, DRM_QNPU_INCIDENT_HBM_LOSSES),
+	QNPU_INCIDENT_ATTR(ecc_corrected, DRM_QNPU_INCIDENT_ECC_CORRECTED),
+	QNPU_INCIDENT_ATTR(ecc_uncorrected, DRM_QNPU_INCIDENT_ECC_UNCORRECTED),
+	QNPU_INCIDENT_ATTR(retired_pages, DRM_QNPU_INCIDENT_RETIRED_PAGES),
+	QNPU_INCIDENT_ATTR(throttles, DRM_QNPU_INCIDENT_THROTTLES),
+	QNPU_INCIDENT_ATTR(pcie_errors, DRM_QNPU_INCIDENT_PCIE_ERRORS),
+	QNPU_INCIDENT_ATTR(link_downs, DRM_QNPU_INCIDENT_LINK_DOWNS),
 	NULL
 };
 
-static const struct attribute_group qnpu_stat_group = {
+static const struct attribute_group qnpu_incident_group = {
 	.name = "errors",
-	.attrs = qnpu_stat_attrs,
+	.attrs = qnpu_incident_attrs,
 };
 
-const struct attribute_group *qnpu_sysfs_groups[] = { &qnpu_group, &qnpu_stat_group, NULL };
+const struct attribute_group *qnpu_sysfs_groups[] = { &qnpu_group, &qnpu_incident_group, NULL };

@@ -17,7 +17,7 @@
 #define QNPU_TELEMETRY_WAIT_MS 1000
 
 static_assert(sizeof(struct drm_qnpu_telemetry) < PAGE_SIZE);
-static_assert(QNPU_STAT_END <= DRM_QNPU_TELEMETRY_STATS);
+static_assert(DRM_QNPU_INCIDENT_END <= DRM_QNPU_TELEMETRY_INCIDENTS);
 static_assert(QNPU_FIGURE_END <= DRM_QNPU_TELEMETRY_FIGURES);
 static_assert(QNPU_COUNTER_END <= DRM_QNPU_TELEMETRY_COUNTERS);
 static_assert(QNPU_MAX_PORTS <= DRM_QNPU_TELEMETRY_PORTS);
@@ -111,13 +111,6 @@ static void qnpu_telemetry_work(struct work_struct *work)
 	wake_up_all(&telemetry->wait);
 }
 
-static enum drm_qnpu_health qnpu_telemetry_health(struct qnpu_device *qdev)
-{
-	if (READ_ONCE(qdev->offline) & ~QNPU_OFFLINE_SLEEP)
-		return DRM_QNPU_HEALTH_RESETTING;
-	return qnpu_device_error(qdev) ? DRM_QNPU_HEALTH_WEDGED : DRM_QNPU_HEALTH_RUNNING;
-}
-
 /* Fills in all of @answer. */
 void qnpu_telemetry_read(struct qnpu_device *qdev, struct drm_qnpu_telemetry *answer)
 {
@@ -125,19 +118,19 @@ void qnpu_telemetry_read(struct qnpu_device *qdev, struct drm_qnpu_telemetry *an
 	u64 asked_ns = ktime_get_ns();
 	unsigned int i;
 
-	if (qnpu_telemetry_health(qdev) != DRM_QNPU_HEALTH_RESETTING) {
+	if (qnpu_device_health(qdev) != DRM_QNPU_HEALTH_RESETTING) {
 		queue_work(qdev->wq, &telemetry->work);
 		wait_event_timeout(telemetry->wait, READ_ONCE(telemetry->served_ns) >= asked_ns,
 				   msecs_to_jiffies(QNPU_TELEMETRY_WAIT_MS));
 	}
 
 	memset(answer, 0, sizeof(*answer));
-	answer->health = qnpu_telemetry_health(qdev);
+	answer->health = qnpu_device_health(qdev);
 	answer->firmware_version = qdev->fw_version;
 	strscpy(answer->profile, qdev->profile);
 	memcpy(answer->figures, qdev->figures, sizeof(qdev->figures));
-	for (i = 0; i < QNPU_STAT_END; i++)
-		answer->stats[i] = atomic64_read(&qdev->stats[i]);
+	for (i = 0; i < DRM_QNPU_INCIDENT_END; i++)
+		answer->incidents[i] = atomic64_read(&qdev->incidents[i]);
 
 	spin_lock(&telemetry->lock);
 	answer->fresh = telemetry->chip.time_ns >= asked_ns;

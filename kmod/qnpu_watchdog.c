@@ -76,7 +76,7 @@ static bool qnpu_watchdog_overdue(struct qnpu_watch *watch, const struct qnpu_ri
 }
 
 static void qnpu_watchdog_stop(struct qnpu_stream *stream, enum drm_qnpu_dump_reason reason,
-			       enum qnpu_stat stat, u32 status)
+			       enum drm_qnpu_incident incident, u32 status)
 {
 	struct qnpu_device *qdev = stream->qdev;
 
@@ -85,7 +85,7 @@ static void qnpu_watchdog_stop(struct qnpu_stream *stream, enum drm_qnpu_dump_re
 		dev_warn_ratelimited(qdev->drm.dev, "stopping stream %u of %s[%d]: %s\n",
 				     stream->id, stream->process, stream->pid,
 				     qnpu_coredump_reason(reason));
-		qnpu_count(qdev, stat);
+		qnpu_count(qdev, incident);
 		qnpu_coredump_capture(qdev, reason, stream);
 	}
 	qnpu_stream_stop(stream, status);
@@ -108,10 +108,11 @@ static bool qnpu_watchdog_check_streams(struct qnpu_device *qdev)
 
 		if (view.distrusted)
 			qnpu_watchdog_stop(stream, DRM_QNPU_DUMP_BAD_COMPLETION,
-					   QNPU_STAT_BAD_COMPLETIONS, DRM_QNPU_STREAM_FAULTED);
+					   DRM_QNPU_INCIDENT_BAD_COMPLETIONS,
+					   DRM_QNPU_STREAM_FAULTED);
 		else if (qnpu_watchdog_overdue(&stream->watch, &view, stall_ms))
-			qnpu_watchdog_stop(stream, DRM_QNPU_DUMP_TIMEOUT, QNPU_STAT_TIMEOUTS,
-					   DRM_QNPU_STREAM_TIMED_OUT);
+			qnpu_watchdog_stop(stream, DRM_QNPU_DUMP_TIMEOUT,
+					   DRM_QNPU_INCIDENT_TIMEOUTS, DRM_QNPU_STREAM_TIMED_OUT);
 		else
 			user_mode |= stream->user_mode;
 	}
@@ -128,7 +129,7 @@ static void qnpu_watchdog_check_interrupt(struct qnpu_device *qdev)
 
 	msleep(QNPU_LOST_IRQ_MS);
 	if (qnpu_rings_have_news(qdev, &after) && after == before)
-		qnpu_count(qdev, QNPU_STAT_LOST_INTERRUPTS);
+		qnpu_count(qdev, DRM_QNPU_INCIDENT_LOST_INTERRUPTS);
 }
 
 static void qnpu_watchdog_tick(struct qnpu_device *qdev)

@@ -24,24 +24,24 @@ struct accel_reading {
 
 const char *accel_incident_name(unsigned index)
 {
-    static const char *const names[QNPU_STAT_END] = {
-        [QNPU_STAT_FAULTS] = "faults",
-        [QNPU_STAT_TIMEOUTS] = "timeouts",
-        [QNPU_STAT_BAD_COMPLETIONS] = "bad_completions",
-        [QNPU_STAT_LOST_INTERRUPTS] = "lost_interrupts",
-        [QNPU_STAT_FIRMWARE_FAILURES] = "firmware_failures",
-        [QNPU_STAT_ENGINE_RESETS] = "engine_resets",
-        [QNPU_STAT_CHIP_RESETS] = "chip_resets",
-        [QNPU_STAT_HBM_LOSSES] = "hbm_losses",
-        [QNPU_STAT_ECC_CORRECTED] = "ecc_corrected",
-        [QNPU_STAT_ECC_UNCORRECTED] = "ecc_uncorrected",
-        [QNPU_STAT_RETIRED_PAGES] = "retired_pages",
-        [QNPU_STAT_THROTTLES] = "throttles",
-        [QNPU_STAT_PCIE_ERRORS] = "pcie_errors",
-        [QNPU_STAT_LINK_DOWNS] = "link_downs",
+    static const char *const names[DRM_QNPU_INCIDENT_END] = {
+        [DRM_QNPU_INCIDENT_FAULTS] = "faults",
+        [DRM_QNPU_INCIDENT_TIMEOUTS] = "timeouts",
+        [DRM_QNPU_INCIDENT_BAD_COMPLETIONS] = "bad_completions",
+        [DRM_QNPU_INCIDENT_LOST_INTERRUPTS] = "lost_interrupts",
+        [DRM_QNPU_INCIDENT_FIRMWARE_FAILURES] = "firmware_failures",
+        [DRM_QNPU_INCIDENT_ENGINE_RESETS] = "engine_resets",
+        [DRM_QNPU_INCIDENT_CHIP_RESETS] = "chip_resets",
+        [DRM_QNPU_INCIDENT_HBM_LOSSES] = "hbm_losses",
+        [DRM_QNPU_INCIDENT_ECC_CORRECTED] = "ecc_corrected",
+        [DRM_QNPU_INCIDENT_ECC_UNCORRECTED] = "ecc_uncorrected",
+        [DRM_QNPU_INCIDENT_RETIRED_PAGES] = "retired_pages",
+        [DRM_QNPU_INCIDENT_THROTTLES] = "throttles",
+        [DRM_QNPU_INCIDENT_PCIE_ERRORS] = "pcie_errors",
+        [DRM_QNPU_INCIDENT_LINK_DOWNS] = "link_downs",
     };
 
-    return index < QNPU_STAT_END ? names[index] : NULL;
+    return index < DRM_QNPU_INCIDENT_END ? names[index] : NULL;
 }
 
 const char *accel_health_name(enum accel_health health)
@@ -304,7 +304,7 @@ accel_reading_get_incidents(const struct accel_reading *reading,
         return error_set(ACCEL_ERROR_UNSUPPORTED,
                          "only the kernel's driver counts incidents");
     }
-    *count = telemetry_of(reading, device)->stats[index];
+    *count = telemetry_of(reading, device)->incidents[index];
     return ACCEL_OK;
 }
 

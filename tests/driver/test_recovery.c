@@ -319,6 +319,22 @@ SLOW_TEST(a_failed_reset_wedges_the_device_until_it_is_rebound)
     assert_device_works();
 }
 
+SLOW_TEST(the_state_is_resetting_during_a_pci_reset)
+{
+    volatile bool *seen = shared_memory(sizeof(*seen));
+    pid_t resetter;
+
+    IN_CHILD(resetter) {
+        while (!*seen) {
+            reset_function();
+        }
+    }
+    assert_eventually(reads(SYSFS "state", "resetting"));
+    *seen = true;
+    join(resetter);
+    assert_true(reads(SYSFS "state", "running"));
+}
+
 SLOW_TEST(a_failed_boot_wedges_the_device_until_a_bus_reset)
 {
     wedge("failed-boot");

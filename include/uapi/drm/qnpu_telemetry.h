@@ -13,26 +13,26 @@
 #include <linux/types.h>
 
 /* The files in the folder "errors". They start afresh when the driver is bound. */
-enum qnpu_stat {
-	QNPU_STAT_FAULTS = 0,
-	QNPU_STAT_TIMEOUTS = 1,
-	QNPU_STAT_BAD_COMPLETIONS = 2,
-	QNPU_STAT_LOST_INTERRUPTS = 3,
-	QNPU_STAT_FIRMWARE_FAILURES = 4,
-	QNPU_STAT_ENGINE_RESETS = 5,
-	QNPU_STAT_CHIP_RESETS = 6,
-	QNPU_STAT_HBM_LOSSES = 7,
-	QNPU_STAT_ECC_CORRECTED = 8,
-	QNPU_STAT_ECC_UNCORRECTED = 9,
-	QNPU_STAT_RETIRED_PAGES = 10,
-	QNPU_STAT_THROTTLES = 11,
-	QNPU_STAT_PCIE_ERRORS = 12,
-	QNPU_STAT_LINK_DOWNS = 13,
-	QNPU_STAT_END
+enum drm_qnpu_incident {
+	DRM_QNPU_INCIDENT_FAULTS = 0,
+	DRM_QNPU_INCIDENT_TIMEOUTS = 1,
+	DRM_QNPU_INCIDENT_BAD_COMPLETIONS = 2,
+	DRM_QNPU_INCIDENT_LOST_INTERRUPTS = 3,
+	DRM_QNPU_INCIDENT_FIRMWARE_FAILURES = 4,
+	DRM_QNPU_INCIDENT_ENGINE_RESETS = 5,
+	DRM_QNPU_INCIDENT_CHIP_RESETS = 6,
+	DRM_QNPU_INCIDENT_HBM_LOSSES = 7,
+	DRM_QNPU_INCIDENT_ECC_CORRECTED = 8,
+	DRM_QNPU_INCIDENT_ECC_UNCORRECTED = 9,
+	DRM_QNPU_INCIDENT_RETIRED_PAGES = 10,
+	DRM_QNPU_INCIDENT_THROTTLES = 11,
+	DRM_QNPU_INCIDENT_PCIE_ERRORS = 12,
+	DRM_QNPU_INCIDENT_LINK_DOWNS = 13,
+	DRM_QNPU_INCIDENT_END
 };
 
 /* The lengths of the arrays below. Entries that are not in use are zero. */
-#define DRM_QNPU_TELEMETRY_STATS	24
+#define DRM_QNPU_TELEMETRY_INCIDENTS	24
 #define DRM_QNPU_TELEMETRY_FIGURES	64
 #define DRM_QNPU_TELEMETRY_COUNTERS	64
 #define DRM_QNPU_TELEMETRY_PORTS	64
@@ -99,8 +99,8 @@ struct drm_qnpu_telemetry {
 	__u64 hbm_used;
 	/** @hbm_available: Likewise. */
 	__u64 hbm_available;
-	/** @stats: By enum qnpu_stat. */
-	__u64 stats[DRM_QNPU_TELEMETRY_STATS];
+	/** @incidents: By enum drm_qnpu_incident. */
+	__u64 incidents[DRM_QNPU_TELEMETRY_INCIDENTS];
 	/** @figures: By enum qnpu_figure. */
 	__u64 figures[DRM_QNPU_TELEMETRY_FIGURES];
 	/** @chip: Sensors, counters and ports. */
