@@ -23,8 +23,8 @@
 	X(TPC_COUNT, 12, "tpc-count", "number of vector cores") \
 	X(TPC_LANES, 13, "tpc-lanes", "32-bit lanes of one vector core") \
 	X(TPC_MHZ, 14, "tpc-mhz", "clock of the vector cores in MHz") \
-	X(LINK_COUNT, 15, "link-count", "number of links") \
-	X(LINK_RATE, 16, "link-rate", "bandwidth of one link in bytes/s") \
+	X(LINK_COUNT, 15, "link-count", "number of ports for links") \
+	X(LINK_RATE, 16, "link-rate", "bandwidth of one port in bytes/s") \
 	X(POWER_IDLE, 17, "power-idle", "power at rest in watts") \
 	X(POWER_LIMIT, 18, "power-limit", "greatest power in watts") \
 	X(SRAM_RATE, 19, "sram-rate", "SRAM bandwidth in bytes/s") \

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define ALL_ENGINES ((1U << QNPU_ENGINE_COUNT) - 1)
-
 static unsigned create_context(struct qnpu_chip *chip, uint64_t id,
                                uint64_t root)
 {
@@ -54,7 +52,7 @@ static unsigned stop_stream(struct qnpu_chip *chip, uint64_t id, bool destroy,
 static unsigned reset_engines(struct qnpu_chip *chip, uint64_t engines,
                               uint64_t *stuck)
 {
-    if (engines & ~(uint64_t)ALL_ENGINES) {
+    if (engines >> QNPU_ENGINE_COUNT) {
         return QNPU_STATUS_INVALID;
     }
     for (unsigned id = 0; id < QNPU_MAX_STREAMS; id++) {

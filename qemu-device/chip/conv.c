@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define ONE_AS_F32 0x3f800000
-#define CACHE_LINE 64
 /* What keeps a block to a few milliseconds. */
 #define MAX_PRODUCTS (UINT64_C(1) << 28)
 #define MAX_GATHERED (UINT64_C(1) << 22)
@@ -31,7 +29,7 @@ static bool check_numbers(struct qnpu_worker *worker, struct qnpu_work *work)
     if (work->conv.terms > QNPU_CONV_MAX_TERMS) {
         return qnpu_work_refuse(worker, work, &conv->in_channels);
     }
-    if (conv->input.dtype == QNPU_I8 && conv->alpha != ONE_AS_F32) {
+    if (conv->input.dtype == QNPU_I8 && conv->alpha != QNPU_ONE_AS_F32) {
         return qnpu_work_refuse(worker, work, &conv->alpha);
     }
     return !conv->reserved || qnpu_work_refuse(worker, work, &conv->reserved);
@@ -163,7 +161,7 @@ static uint64_t count_columns(const struct qnpu_conv *conv,
 /* The most rows of A or columns of B that a block may read. */
 static uint64_t most_lines(const struct qnpu_matrix *operand, uint64_t terms)
 {
-    bool scattered = operand->view.stride[QNPU_CONV_CHANNEL] > CACHE_LINE;
+    bool scattered = operand->view.stride[QNPU_CONV_CHANNEL] > QNPU_CACHE_LINE;
 
     return (scattered ? MAX_SCATTERED : MAX_GATHERED) / terms;
 }

@@ -9,9 +9,7 @@
 
 #include "plane.h"
 
-#define CACHE_LINE 64
-
-_Static_assert((QNPU_CONV_LINE_BYTES + CACHE_LINE) *
+_Static_assert((QNPU_CONV_LINE_BYTES + QNPU_CACHE_LINE) *
                            (uint64_t)QNPU_CONV_LINES <=
                        QNPU_INPUT_ROOM &&
                    (uint64_t)4 * QNPU_CONV_AREA <= QNPU_OUTPUT_ROOM,
@@ -160,7 +158,7 @@ static struct segment segment_at(const struct qnpu_conv *conv, uint64_t taps,
 /* An odd number of cache lines, which spreads rows over the cache's sets. */
 static uint64_t pitch_for(uint64_t bytes)
 {
-    return (qnpu_pieces(bytes, CACHE_LINE) | 1) * CACHE_LINE;
+    return (qnpu_pieces(bytes, QNPU_CACHE_LINE) | 1) * QNPU_CACHE_LINE;
 }
 
 static bool gather_input(const struct block *block, uint64_t k,

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define ONE_AS_F32 0x3f800000
 /* A block that no K which can ever be summed goes past. */
 #define WHOLE_COLUMN (UINT64_C(1) << 62)
 #define FIRST_BATCH_DIM (QNPU_DIMS - QNPU_GEMM_BATCH_DIMS)
@@ -203,7 +202,7 @@ bool qnpu_gemm_check(struct qnpu_worker *worker, struct qnpu_work *work)
     if (quantized(work) && !check_quantization(worker, work)) {
         return false;
     }
-    if (gemm->a.dtype == QNPU_I8 && gemm->alpha != ONE_AS_F32) {
+    if (gemm->a.dtype == QNPU_I8 && gemm->alpha != QNPU_ONE_AS_F32) {
         return qnpu_work_refuse(worker, work, &gemm->alpha);
     }
     if (gemm->reserved) {

@@ -10,7 +10,6 @@
 /* The K whose scales fit their room, wherever in a block it starts. */
 #define SCALED_DEPTH ((PIECE_AREA / PIECE_SIDE - 1) * QNPU_WEIGHT_BLOCK_UNIT)
 
-#define CACHE_LINE 64
 #define MAX_PLACES 65536
 /* Far more than any cut has, so that no saved state makes a slice endless. */
 #define MAX_BLOCK_WORK (UINT64_C(1) << 34)
@@ -128,8 +127,8 @@ static uint64_t count_places(const struct qnpu_product *product, unsigned role,
         factor->stride[1] != element_size) {
         return rows * columns;
     }
-    return (factor->stride[0] > CACHE_LINE ? columns : 1) *
-           (factor->stride[1] > CACHE_LINE ? rows : 1);
+    return (factor->stride[0] > QNPU_CACHE_LINE ? columns : 1) *
+           (factor->stride[1] > QNPU_CACHE_LINE ? rows : 1);
 }
 
 static bool is_too_sparse(const struct qnpu_product *product,

@@ -5,6 +5,9 @@
 
 #include "state.h"
 
+#define QNPU_ONE_AS_F32 0x3f800000
+#define QNPU_CACHE_LINE 64
+
 /* The first QNPU_GEMM_OPERANDS are in the order of the packets. */
 enum qnpu_role {
     QNPU_ROLE_A,

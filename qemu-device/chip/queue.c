@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "checker.h"
+#include "control.h"
 
 #define PACKET_NS 50
 /* How much of a command buffer is translated at once. */
@@ -32,37 +33,6 @@ static bool refuse(struct turn *turn, const void *field)
     return qnpu_work_refuse(turn->worker, turn->work, field);
 }
 
-/* Control packets. Each ends at once, or fails. */
-
-static bool run_nop(struct turn *turn)
-{
-    return true;
-}
-
-static bool begin_sync(struct turn *turn)
-{
-    const struct qnpu_sync *sync = (const void *)turn->work->body;
-
-    if (sync->object >= QNPU_SYNC_OBJECTS) {
-        return refuse(turn, &sync->object);
-    }
-    /* Even a wait may let the timeline go on, and with it another queue. */
-    qnpu_timeline_add_sync(turn->stream, turn->engine);
-    turn->advanced = true;
-    return true;
-}
-
-static bool run_signal(struct turn *turn)
-{
-    const struct qnpu_sync *sync = (const void *)turn->work->body;
-
-    if (!begin_sync(turn)) {
-        return false;
-    }
-    turn->stream->sync[sync->object] += sync->value;
-    return true;
-}
-
 uint64_t qnpu_queue_limit(const struct qnpu_queue *queue)
 {
     return queue->depth
@@ -70,199 +40,27 @@ uint64_t qnpu_queue_limit(const struct qnpu_queue *queue)
                : queue->size;
 }
 
-static bool run_loop(struct turn *turn)
-{
-    const struct qnpu_loop *loop = (const void *)turn->work->body;
-    struct qnpu_queue *queue = turn->queue;
-    uint64_t end = queue->next_offset + loop->length;
-
-    if (queue->depth == QNPU_LOOP_DEPTH) {
-        return refuse(turn, &turn->work->header.opcode);
-    }
-    if (loop->reg >= QNPU_QUEUE_REGISTERS) {
-        return refuse(turn, &loop->reg);
-    }
-    if (!loop->length || loop->length % 8 || end > qnpu_queue_limit(queue)) {
-        return refuse(turn, &loop->length);
-    }
-    if (!loop->count) {
-        queue->next_offset = end;
-        return true;
-    }
-    queue->loops[queue->depth++] = (struct qnpu_loop_state){
-        .start = queue->next_offset,
-        .end = end,
-        .count = loop->count,
-        .reg = loop->reg,
-    };
-    queue->registers[loop->reg] = 0;
-    return true;
-}
-
-static bool run_end_loop(struct turn *turn)
-{
-    struct qnpu_queue *queue = turn->queue;
-    struct qnpu_loop_state *loop;
-
-    if (!queue->depth || queue->offset != qnpu_queue_limit(queue)) {
-        return refuse(turn, &turn->work->header.opcode);
-    }
-    loop = &queue->loops[queue->depth - 1];
-    if (++loop->round < loop->count) {
-        queue->registers[loop->reg] = loop->round;
-        queue->next_offset = loop->start;
-    } else {
-        queue->depth--;
-    }
-    return true;
-}
-
-static uint64_t compute(unsigned op, int64_t a, int64_t b)
-{
-    switch (op) {
-    case QNPU_ALU_ADD:
-        return (uint64_t)a + b;
-    case QNPU_ALU_MUL:
-        return (uint64_t)a * b;
-    case QNPU_ALU_DIV:
-        return b == -1 ? -(uint64_t)a : (uint64_t)(a / b);
-    case QNPU_ALU_MOD:
-        return b == -1 ? 0 : a % b;
-    case QNPU_ALU_MIN:
-        return a < b ? a : b;
-    default:
-        return a > b ? a : b;
-    }
-}
-
-static bool run_alu(struct turn *turn)
-{
-    const struct qnpu_alu *alu = (const void *)turn->work->body;
-
-    if (alu->op >= QNPU_ALU_END) {
-        return refuse(turn, &alu->op);
-    }
-    if (alu->reg >= QNPU_QUEUE_REGISTERS) {
-        return refuse(turn, &alu->reg);
-    }
-    if ((alu->op == QNPU_ALU_DIV || alu->op == QNPU_ALU_MOD) && !alu->b) {
-        return refuse(turn, &alu->b);
-    }
-    turn->queue->registers[alu->reg] = compute(alu->op, alu->a, alu->b);
-    return true;
-}
-
-/* For a LOAD or a STORE that has been made. */
-static bool check_word(struct turn *turn, uint64_t addr, uint64_t size,
-                       unsigned use)
-{
-    struct qnpu_checker *checker = turn->stream->checker;
-
-    if (!checker) {
-        return true;
-    }
-    qnpu_checker_declare(checker, qnpu_footprint_range(addr, size),
-                         use | QNPU_USE_ATOMIC);
-    return qnpu_checker_begin_packet(turn->worker, checker, true);
-}
-
-static bool run_load(struct turn *turn)
-{
-    const struct qnpu_load *load = (const void *)turn->work->body;
-    struct qnpu_mmu *mmu = &turn->worker->mmu;
-    unsigned size = qnpu_dtype_size(load->dtype);
-    const void *whole = NULL;
-    int64_t value = 0;
-
-    if (load->dtype != QNPU_I32 && load->dtype != QNPU_I64) {
-        return refuse(turn, &load->dtype);
-    }
-    if (load->reg >= QNPU_QUEUE_REGISTERS) {
-        return refuse(turn, &load->reg);
-    }
-    /* An aligned value is read at once, so that a loop may poll it. */
-    if (load->addr % size == 0) {
-        whole = qnpu_mmu_span(mmu, load->addr, size, false);
-    }
-    if (whole) {
-        value = size == 8
-                    ? __atomic_load_n((const int64_t *)whole, __ATOMIC_ACQUIRE)
-                    : __atomic_load_n((const int32_t *)whole, __ATOMIC_ACQUIRE);
-    } else if (!qnpu_mmu_read(mmu, load->addr, &value, size)) {
-        return false;
-    }
-    qnpu_worker_count(turn->worker, size, false);
-    turn->queue->registers[load->reg] = size == 8 ? value : (int32_t)value;
-    return check_word(turn, load->addr, size, 0);
-}
-
-static bool run_store(struct turn *turn)
-{
-    const struct qnpu_store *store = (const void *)turn->work->body;
-    struct qnpu_mmu *mmu = &turn->worker->mmu;
-    uint64_t size = sizeof(store->value);
-    void *target;
-
-    if (store->addr % size) {
-        return refuse(turn, &store->addr);
-    }
-    target = qnpu_mmu_map(mmu, store->addr, &size, true);
-    if (!target) {
-        return false;
-    }
-    if (size < sizeof(store->value)) {
-        return qnpu_mmu_trap(mmu, QNPU_ERROR_DMA, store->addr, 0);
-    }
-    __atomic_store_n((uint64_t *)target, store->value, __ATOMIC_RELEASE);
-    qnpu_worker_count(turn->worker, size, true);
-    return check_word(turn, store->addr, sizeof(store->value), QNPU_USE_WRITE);
-}
-
-static bool run_trace(struct turn *turn)
-{
-    const struct qnpu_trace_packet *trace = (const void *)turn->work->body;
-
-    if (trace->addr >= QNPU_VA_END) {
-        return refuse(turn, &trace->addr);
-    }
-    if (trace->count >
-        (QNPU_VA_END - trace->addr) / sizeof(struct qnpu_trace_record)) {
-        return refuse(turn, &trace->count);
-    }
-    turn->stream->timing.next_ring =
-        (struct qnpu_trace_ring){ trace->addr, trace->count };
-    return true;
-}
-
-static enum qnpu_progress resume_wait(struct qnpu_worker *worker,
-                                      struct qnpu_stream *stream,
-                                      struct qnpu_work *work)
-{
-    const struct qnpu_sync *sync = (const void *)work->body;
-
-    return stream->sync[sync->object] >= sync->value ? QNPU_DONE : QNPU_BLOCKED;
-}
-
 static const struct operation {
     unsigned engines;
     /* The body's least and greatest size in bytes. */
     uint32_t least, most;
-    bool (*run)(struct turn *turn);
+    qnpu_control_fn *run;
     qnpu_check_fn *check;
     qnpu_resume_fn *resume;
     qnpu_cost_fn *cost;
 } operations[] = {
 #define BODY(type) .least = sizeof(struct type), .most = sizeof(struct type)
-    [QNPU_OP_NOP] = { ANY_ENGINE, 0, UINT32_MAX, .run = run_nop },
-    [QNPU_OP_WAIT] = { ANY_ENGINE, BODY(qnpu_sync), .run = begin_sync,
-                       .resume = resume_wait },
-    [QNPU_OP_SIGNAL] = { ANY_ENGINE, BODY(qnpu_sync), .run = run_signal },
-    [QNPU_OP_LOOP] = { ANY_ENGINE, BODY(qnpu_loop), .run = run_loop },
-    [QNPU_OP_END_LOOP] = { ANY_ENGINE, 0, 0, .run = run_end_loop },
-    [QNPU_OP_ALU] = { ANY_ENGINE, BODY(qnpu_alu), .run = run_alu },
-    [QNPU_OP_LOAD] = { ANY_ENGINE, BODY(qnpu_load), .run = run_load },
-    [QNPU_OP_STORE] = { ANY_ENGINE, BODY(qnpu_store), .run = run_store },
-    [QNPU_OP_TRACE] = { ANY_ENGINE, BODY(qnpu_trace_packet), .run = run_trace },
+    [QNPU_OP_NOP] = { ANY_ENGINE, 0, UINT32_MAX, .run = qnpu_nop_run },
+    [QNPU_OP_WAIT] = { ANY_ENGINE, BODY(qnpu_sync), .run = qnpu_wait_run,
+                       .resume = qnpu_wait_resume },
+    [QNPU_OP_SIGNAL] = { ANY_ENGINE, BODY(qnpu_sync), .run = qnpu_signal_run },
+    [QNPU_OP_LOOP] = { ANY_ENGINE, BODY(qnpu_loop), .run = qnpu_loop_run },
+    [QNPU_OP_END_LOOP] = { ANY_ENGINE, 0, 0, .run = qnpu_end_loop_run },
+    [QNPU_OP_ALU] = { ANY_ENGINE, BODY(qnpu_alu), .run = qnpu_alu_run },
+    [QNPU_OP_LOAD] = { ANY_ENGINE, BODY(qnpu_load), .run = qnpu_load_run },
+    [QNPU_OP_STORE] = { ANY_ENGINE, BODY(qnpu_store), .run = qnpu_store_run },
+    [QNPU_OP_TRACE] = { ANY_ENGINE, BODY(qnpu_trace_packet),
+                        .run = qnpu_trace_run },
     [QNPU_OP_COPY] = { DMA_ENGINES, BODY(qnpu_copy), NULL, qnpu_copy_check,
                        qnpu_copy_resume, qnpu_copy_cost },
     [QNPU_OP_FILL] = { DMA_ENGINES, BODY(qnpu_fill), NULL, qnpu_copy_check,
@@ -442,7 +240,9 @@ static bool begin_packet(struct turn *turn)
     work->share = false;
     if (operation->run) {
         turn->queue->loaded = operation->resume;
-        return operation->run(turn);
+        /* Even a wait may let the timeline go on, and with it another queue. */
+        turn->advanced = true;
+        return operation->run(turn->worker, turn->stream, turn->queue);
     }
     if (turn->stream->timing.ring.count) {
         turn->queue->host_start_ns = qnpu_clock(turn->worker->chip);

@@ -128,6 +128,8 @@ struct qnpu_faults {
     } slots[QNPU_FAULT_END];
 };
 
+_Static_assert(QNPU_FAULT_END <= 32, "each fault has a bit of the masks");
+
 struct qnpu_chip {
     /* Constant. */
     struct qnpu_config config;

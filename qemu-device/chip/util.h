@@ -55,7 +55,7 @@ static inline uint64_t qnpu_take_digit(uint64_t *number, uint64_t base)
     return digit % base;
 }
 
-/* Both return false, for the caller to pass on. @why may be NULL. */
+/* text.c. Both return false, for the caller to pass on. @why may be NULL. */
 bool qnpu_explain(struct qnpu_message *why, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 bool qnpu_explain_more(struct qnpu_message *why, const char *format, ...)
@@ -67,7 +67,8 @@ bool qnpu_explain_more(struct qnpu_message *why, const char *format, ...)
  */
 bool qnpu_parse_number(const char *text, uint64_t *number);
 
-/* Zeroed pages that cost nothing until they are touched, or NULL. */
+/* host_memory.c. Zeroed pages that cost nothing until they are touched, or
+ * NULL. */
 void *qnpu_pages_new(uint64_t size, bool huge);
 void qnpu_pages_free(void *pages, uint64_t size);
 

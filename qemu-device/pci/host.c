@@ -181,19 +181,11 @@ bool qnpu_host_start_chip(QnpuState *s, Error **errp)
     static struct qnpu_fabric fabric = QNPU_FABRIC_INITIALIZER;
     void *hbm = memory_region_get_ram_ptr(&s->hbm.content);
     struct qnpu_message why;
-    sigset_t blocked, old;
 
-    /* The chip's threads inherit the mask that qemu_thread_create() gives. */
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGFPE);
-    sigdelset(&blocked, SIGILL);
-    pthread_sigmask(SIG_SETMASK, &blocked, &old);
     s->plug = qnpu_plug_new(&fabric, &s->config, &s->nodes, &why);
     if (s->plug) {
         s->chip = qnpu_chip_new(&s->config, hbm, &host, s, &why);
     }
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
     if (!s->chip) {
         g_clear_pointer(&s->plug, qnpu_plug_free);
         error_setg(errp, "%s", why.text);
