@@ -17,7 +17,7 @@ extern "C" {
 #endif
 
 #define ACCEL_MESH_AXES 3
-#define ACCEL_MAX_RANKS 16384
+#define ACCEL_MESH_MAX_RANKS 16384
 
 /* A mask of a mesh's axes has bit i for axis i. */
 #define ACCEL_MESH_AXIS(i) (1u << (i))

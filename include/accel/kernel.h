@@ -17,8 +17,8 @@ struct accel_kernel;
 enum accel_status accel_kernel_load(const char *path,
                                     struct accel_kernel **kernel);
 /* From the contents of such a file, which are copied. */
-enum accel_status accel_kernel_create(const void *data, size_t size,
-                                      struct accel_kernel **kernel);
+enum accel_status accel_kernel_load_memory(const void *data, size_t size,
+                                           struct accel_kernel **kernel);
 void accel_kernel_destroy(struct accel_kernel *kernel);
 
 #define ACCEL_KERNEL_MAX_INPUTS 14

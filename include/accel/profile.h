@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The files that libaccel writes into the folder that ACCEL_PROFILE names, one
- * for each stream. accel-prof reads them; see docs/profiling.md.
+ * The files that libaccel writes into the folder that ACCEL_PROFILE_DIR names,
+ * one for each stream. accel-prof reads them; see docs/profiling.md.
  */
 #ifndef ACCEL_PROFILE_H
 #define ACCEL_PROFILE_H

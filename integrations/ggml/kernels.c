@@ -26,8 +26,8 @@ enum accel_status kernels_load(void)
     };
 
     for (size_t i = 0; i < KERNEL_COUNT; i++) {
-        TRY(accel_kernel_create(files[i][0], files[i][1] - files[i][0],
-                                &kernels[i]));
+        TRY(accel_kernel_load_memory(files[i][0], files[i][1] - files[i][0],
+                                     &kernels[i]));
     }
     return ACCEL_OK;
 }

@@ -6,7 +6,8 @@
 
 #include "error.h"
 
-_Static_assert(ACCEL_MAX_RANKS <= QNPU_MAX_CONNECTIONS, "one for each peer");
+_Static_assert(ACCEL_MESH_MAX_RANKS <= QNPU_MAX_CONNECTIONS,
+               "one for each peer");
 
 enum accel_status mesh_read(struct accel_mesh *mesh,
                             const struct accel_mesh *given)
@@ -20,9 +21,10 @@ enum accel_status mesh_read(struct accel_mesh *mesh,
     for (unsigned axis = 0; axis < ACCEL_MESH_AXES; axis++) {
         mesh->shape[axis] += !mesh->shape[axis];
         ranks *= mesh->shape[axis];
-        if (ranks > ACCEL_MAX_RANKS) {
+        if (ranks > ACCEL_MESH_MAX_RANKS) {
             return error_set(ACCEL_ERROR_UNSUPPORTED,
-                             "a mesh has at most %d ranks", ACCEL_MAX_RANKS);
+                             "a mesh has at most %d ranks",
+                             ACCEL_MESH_MAX_RANKS);
         }
     }
     if (mesh->rank >= ranks) {

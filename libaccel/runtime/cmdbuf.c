@@ -198,7 +198,7 @@ enum accel_status cmdbuf_add_kernel(struct accel_cmdbuf *cmdbuf, size_t packet,
     struct launched_kernel launched = { .packet = packet };
     enum accel_status status;
 
-    TRY(accel_kernel_create(file, size, &launched.kernel));
+    TRY(accel_kernel_load_memory(file, size, &launched.kernel));
     status = array_push(&cmdbuf->kernels, &launched);
     if (status != ACCEL_OK) {
         accel_kernel_destroy(launched.kernel);

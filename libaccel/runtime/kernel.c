@@ -114,8 +114,8 @@ struct source_line kernel_find_line(const struct accel_kernel *kernel,
     return found;
 }
 
-enum accel_status accel_kernel_create(const void *data, size_t size,
-                                      struct accel_kernel **kernel)
+enum accel_status accel_kernel_load_memory(const void *data, size_t size,
+                                           struct accel_kernel **kernel)
 {
     struct accel_kernel parsed;
 
@@ -152,7 +152,8 @@ enum accel_status accel_kernel_load(const char *path,
 
     if (ferror(file)) {
         status = error_from_errno(-errno, "cannot read %s", path);
-    } else if (data && (status = accel_kernel_create(data, size, kernel))) {
+    } else if (data &&
+               (status = accel_kernel_load_memory(data, size, kernel))) {
         error_set(status, "%s: %s", path, accel_last_error());
     }
     free(data);

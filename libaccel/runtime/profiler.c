@@ -62,7 +62,7 @@ static enum accel_status create_file(struct profiler *profiler,
             close(fd);
         }
         return error_set(ACCEL_ERROR_SYSTEM,
-                         "ACCEL_PROFILE: cannot write in %s: %s", folder,
+                         "ACCEL_PROFILE_DIR: cannot write in %s: %s", folder,
                          strerror(cause));
     }
     return ACCEL_OK;
@@ -72,7 +72,7 @@ enum accel_status profiler_open(struct accel_device *device,
                                 struct profiler **result,
                                 struct profiler_packets *packets)
 {
-    const char *folder = variable("ACCEL_PROFILE");
+    const char *folder = variable("ACCEL_PROFILE_DIR");
     uint64_t size =
         device->figures[QNPU_FIGURE_HBM_SIZE] / LEAST_HBM_PER_RING_BYTE;
     struct profiler *profiler;
@@ -83,8 +83,9 @@ enum accel_status profiler_open(struct accel_device *device,
         return ACCEL_OK;
     }
     if (device->capture) {
-        return error_set(ACCEL_ERROR_INVALID,
-                         "ACCEL_PROFILE and ACCEL_CAPTURE cannot both be set");
+        return error_set(
+            ACCEL_ERROR_INVALID,
+            "ACCEL_PROFILE_DIR and ACCEL_CAPTURE cannot both be set");
     }
     *result = profiler = calloc(1, sizeof(*profiler));
     if (!profiler) {

@@ -13,7 +13,7 @@ struct profiler_packets {
     struct qnpu_trace_packet trace;
 };
 
-/* Gives NULL unless ACCEL_PROFILE is set. Close it after a failure too. */
+/* Gives NULL unless ACCEL_PROFILE_DIR is set. Close it after a failure too. */
 enum accel_status profiler_open(struct accel_device *device,
                                 struct profiler **profiler,
                                 struct profiler_packets *packets);

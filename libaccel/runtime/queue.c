@@ -252,7 +252,7 @@ static enum accel_status start(struct queue *queue,
                                const struct accel_stream_options *options)
 {
     struct profiler_packets packets;
-    const struct queue_job trace = { .name = "ACCEL_PROFILE",
+    const struct queue_job trace = { .name = "ACCEL_PROFILE_DIR",
                                      .words = &packets,
                                      .word_count = WORDS_OF(packets) };
     void *memory;

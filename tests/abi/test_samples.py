@@ -29,7 +29,7 @@ def test_a_dump_that_the_driver_took_of_a_hang_is_decoded():
 
 def test_a_profiles_records_are_summarised(tmp_path):
     """Two jobs, each with three fills of 64 KiB under each of two names."""
-    leave = ["sh", "-c", 'cp "$0" "$ACCEL_PROFILE"', SAMPLES / "format-1.records"]
+    leave = ["sh", "-c", 'cp "$0" "$ACCEL_PROFILE_DIR"', SAMPLES / "format-1.records"]
     summary = report("accel-prof", "--json", "-o", tmp_path / "out", "--", *leave)
     assert summary["jobs"] == 2
     ops = {op["name"]: (op["packets"], op["hbm_traffic_bytes"]) for op in summary["ops"]}

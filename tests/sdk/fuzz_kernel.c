@@ -12,7 +12,7 @@ static void read_kernel(const void *data, size_t size)
 {
     struct accel_kernel *kernel;
 
-    if (accel_kernel_create(data, size, &kernel) != ACCEL_OK) {
+    if (accel_kernel_load_memory(data, size, &kernel) != ACCEL_OK) {
         return;
     }
     for (uint64_t pc = 0; pc < UINT32_MAX; pc = 4 * pc + 0x10040) {

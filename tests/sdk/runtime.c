@@ -197,13 +197,14 @@ static void every_damaged_or_short_file_is_refused(void **state)
 
     fclose(file);
     for (size_t at = 0; at < size; at += at < 80 ? 1 : 97) {
-        assert_int_not_equal(accel_kernel_create(data, at, &kernel), ACCEL_OK);
+        assert_int_not_equal(accel_kernel_load_memory(data, at, &kernel),
+                             ACCEL_OK);
         data[at] ^= 0x10;
-        assert_int_not_equal(accel_kernel_create(data, size, &kernel),
+        assert_int_not_equal(accel_kernel_load_memory(data, size, &kernel),
                              ACCEL_OK);
         data[at] ^= 0x10;
     }
-    assert_ok(accel_kernel_create(data, size, &kernel));
+    assert_ok(accel_kernel_load_memory(data, size, &kernel));
     accel_kernel_destroy(kernel);
     assert_fails(accel_kernel_load("/proc/self/exe", &kernel),
                  ACCEL_ERROR_INVALID, "/proc/self/exe: it is not a kernel");

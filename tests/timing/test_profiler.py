@@ -138,7 +138,7 @@ def test_the_ring_goes_round_and_a_loss_is_reported(tmp_path):
 
 
 def test_a_file_that_is_cut_short_is_read_as_far_as_it_goes(tmp_path):
-    script = '"$0" 3 1 x; truncate -s -9 "$ACCEL_PROFILE"/*'
+    script = '"$0" 3 1 x; truncate -s -9 "$ACCEL_PROFILE_DIR"/*'
     done = command("accel-prof", "-o", tmp_path, "--json", "sh", "-c", script, SUBJECT)
     assert json.loads(done.stdout)["jobs"] == 2 and "cut short" in done.stderr
 
@@ -156,7 +156,7 @@ def test_a_file_that_is_cut_short_is_read_as_far_as_it_goes(tmp_path):
         (["--compare", "a", "b"], 1, "cannot read a"),
         (["--compare", __file__, __file__], 1, "is not JSON"),
         (["--compare", MODELS / "gpt2.json", "b"], 1, "is not the ops.json"),
-        (["env", "ACCEL_PROFILE=/dev/null/x", SUBJECT, 1, 1], 1, "/dev/null"),
+        (["env", "ACCEL_PROFILE_DIR=/dev/null/x", SUBJECT, 1, 1], 1, "/dev/null"),
     ],
 )
 def test_bad_use_is_named_and_leaves_nothing(tmp_path, words, status, cause):

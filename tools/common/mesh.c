@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-_Static_assert(ACCEL_MAX_RANKS == 16384, "MESH_FORM gives the limit");
+_Static_assert(ACCEL_MESH_MAX_RANKS == 16384, "MESH_FORM gives the limit");
 
 bool mesh_parse(struct accel_mesh *mesh, const char *text)
 {
@@ -18,7 +18,7 @@ bool mesh_parse(struct accel_mesh *mesh, const char *text)
         char *end;
         unsigned long size = strtoul(text, &end, 10);
 
-        if (!size || size > ACCEL_MAX_RANKS / ranks) {
+        if (!size || size > ACCEL_MESH_MAX_RANKS / ranks) {
             return false;
         }
         ranks *= size;

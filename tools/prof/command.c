@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Runs a command with ACCEL_PROFILE set, and gathers what it has left. */
+/* Runs a command with ACCEL_PROFILE_DIR set, and gathers what it has left. */
 #include "command.h"
 
 #include <dirent.h>
@@ -102,7 +102,7 @@ int command_record(char **argv, const char *folder, Recording *recording)
     char *records = mkdtemp(pattern) ? realpath(pattern, NULL) : NULL;
     int status;
 
-    if (!records || setenv("ACCEL_PROFILE", records, true)) {
+    if (!records || setenv("ACCEL_PROFILE_DIR", records, true)) {
         fail("cannot write in %s: %s", folder, strerror(errno));
     }
     status = run(argv);

@@ -19,12 +19,12 @@ enum {
     {                                                    \
         name, ATTR_NUMBER, .min = (least), .max = (most) \
     }
-#define A_RANK(name) NUMBER(name, 0, ACCEL_MAX_RANKS - 1)
-#define MESH_ATTRS                                                \
-    .attrs[MESH_SHAPE] = NUMBER("mesh0", 1, ACCEL_MAX_RANKS),     \
-    .attrs[MESH_SHAPE + 1] = NUMBER("mesh1", 1, ACCEL_MAX_RANKS), \
-    .attrs[MESH_SHAPE + 2] = NUMBER("mesh2", 1, ACCEL_MAX_RANKS), \
-    .attrs[MESH_RANK] = A_RANK("rank"),                           \
+#define A_RANK(name) NUMBER(name, 0, ACCEL_MESH_MAX_RANKS - 1)
+#define MESH_ATTRS                                                     \
+    .attrs[MESH_SHAPE] = NUMBER("mesh0", 1, ACCEL_MESH_MAX_RANKS),     \
+    .attrs[MESH_SHAPE + 1] = NUMBER("mesh1", 1, ACCEL_MESH_MAX_RANKS), \
+    .attrs[MESH_SHAPE + 2] = NUMBER("mesh2", 1, ACCEL_MESH_MAX_RANKS), \
+    .attrs[MESH_RANK] = A_RANK("rank"),                                \
     .attrs[MESH_FIRST_CHIP] = NUMBER("first_chip", 0, QNPU_MAX_CHIPS - 1)
 #define GROUP_ATTRS \
     MESH_ATTRS, .attrs[MESH_AXES] = NUMBER("axes", 0, ACCEL_MESH_ALL)

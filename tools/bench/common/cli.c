@@ -290,7 +290,7 @@ static void set_option(Options *o, Option option, const char *name,
         break;
     case OPTION_RANKS:
         o->mesh = (struct accel_mesh){
-            .shape = { parse_count(name, text, 1, ACCEL_MAX_RANKS) },
+            .shape = { parse_count(name, text, 1, ACCEL_MESH_MAX_RANKS) },
         };
         break;
     case OPTION_MESH:

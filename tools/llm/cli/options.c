@@ -267,7 +267,7 @@ static bool parse_value(Options *o, OptionId id, const char *text, Error *err)
     case OPT_MESH:
         return mesh_parse(&o->mesh, text) || fail(err, MESH_FORM);
     case OPT_REPLICAS:
-        return parse_number(text, 1, ACCEL_MAX_RANKS, &o->replicas, err);
+        return parse_number(text, 1, ACCEL_MESH_MAX_RANKS, &o->replicas, err);
     case OPT_PREFILL_CHUNK:
         return parse_number(text, 1, MAX_CHUNK, &o->prefill_chunk, err);
     case OPT_BATCH:
