@@ -240,6 +240,7 @@ struct accel_conv_options {
     uint32_t stride[2], dilation[2], groups;
     /* Rows and columns of zeros: top and left; bottom and right. */
     uint32_t pad_before[2], pad_after[2];
+    uint32_t reserved;
 };
 
 /*
@@ -307,7 +308,8 @@ enum accel_scan {
 
 /*
  * Each element combined with all before it along the last axis, for floats or
- * integers. It takes the scalar unit, so it is far slower than a reduction.
+ * for 32-bit integers. It takes the scalar unit, so it is far slower than a
+ * reduction.
  */
 struct accel_value *accel_graph_scan(struct accel_graph *graph,
                                      enum accel_scan kind,
@@ -349,9 +351,9 @@ struct accel_attention_options {
     float scale;
     /* Query t sees the keys up to t + S - T: the queries are the last T. */
     bool causal;
-    /* Makes a NULL @mask an error, so that a failed one is not taken for none.
-     */
+    /* Makes a NULL @mask an error: a failed one is then not taken for none. */
     bool masked;
+    uint16_t reserved;
 };
 
 /*
@@ -397,6 +399,11 @@ struct accel_value *accel_graph_take(struct accel_graph *graph,
                                      struct accel_value *x,
                                      struct accel_value *indices);
 
+enum accel_put_mode {
+    ACCEL_PUT_REPLACE,
+    ACCEL_PUT_ADD,
+};
+
 /*
  * A copy of @x, [B, R, W], in which row indices[b, t] of each b is replaced by
  * rows[b, t], or has it added, in the order of t. An index that is out of range
@@ -405,7 +412,8 @@ struct accel_value *accel_graph_take(struct accel_graph *graph,
 struct accel_value *accel_graph_put(struct accel_graph *graph,
                                     struct accel_value *x,
                                     struct accel_value *indices,
-                                    struct accel_value *rows, bool add);
+                                    struct accel_value *rows,
+                                    enum accel_put_mode mode);
 
 enum accel_bag_mode {
     ACCEL_BAG_SUM,

@@ -84,6 +84,7 @@ struct accel_device_state {
     double joules; /* since power-on */
     bool throttled;
     bool fresh;
+    uint8_t reserved[6];
 };
 
 enum accel_status accel_reading_get_device(const struct accel_reading *reading,

@@ -57,7 +57,7 @@ uint64_t accel_compile_count(void);
 /* The first eight bytes of a recipe file. */
 #define ACCEL_RECIPE_MAGIC "QNPURCP"
 
-/* Replaces the file at once, or not at all. */
+/* A regular file is replaced at once, or not at all. */
 enum accel_status accel_recipe_save(const struct accel_recipe *recipe,
                                     const char *path);
 /*
@@ -87,6 +87,7 @@ struct accel_tensor_info {
     int64_t bytes;
     /* It is an output, or an input that a launch changes. */
     bool written;
+    uint8_t reserved[7];
 };
 
 size_t accel_recipe_symbol_count(const struct accel_recipe *recipe);

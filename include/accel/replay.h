@@ -13,12 +13,12 @@ extern "C" {
 struct accel_replay_outcome {
     /* From 0, over all streams. */
     uint64_t job;
+    bool differs;
     /*
      * The failure's message, or "" for success. @captured is NULL if the
      * program ended first. Both hold text from the file, unfiltered.
      */
     const char *captured, *replayed;
-    bool differs;
 };
 
 struct accel_replay_options {

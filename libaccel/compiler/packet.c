@@ -165,6 +165,15 @@ void packet_add_tensor(struct packet *packet, const struct layout *layout,
     packet_set_view(packet, &tensor->view, layout, access);
 }
 
+void packet_add_tensors(struct packet *packet, const struct layout *layouts,
+                        unsigned count, unsigned written)
+{
+    for (unsigned i = 0; i < count; i++) {
+        packet_add_tensor(packet, &layouts[i],
+                          i == written ? ACCESS_WRITE : ACCESS_READ);
+    }
+}
+
 struct qnpu_launch *packet_begin_rows(struct packet *packet,
                                       struct program *program,
                                       const struct accel_value *node,
@@ -183,8 +192,7 @@ struct qnpu_launch *packet_begin_rows(struct packet *packet,
     }
     packet_set_sizes(packet, launch->grid, &sides[ROW_INPUT].size[1],
                      QNPU_DIMS - 1);
-    packet_add_tensor(packet, &sides[ROW_INPUT], ACCESS_READ);
-    packet_add_tensor(packet, &sides[ROW_OUTPUT], ACCESS_WRITE);
+    packet_add_tensors(packet, sides, 2, ROW_OUTPUT);
     return launch;
 }
 

@@ -57,6 +57,9 @@ struct qnpu_launch *packet_begin_rows(struct packet *packet,
 struct qnpu_tensor *packet_next_tensor(struct packet *packet);
 void packet_add_tensor(struct packet *packet, const struct layout *layout,
                        enum access access);
+/* Number @written of them is written, and the others are read. */
+void packet_add_tensors(struct packet *packet, const struct layout *layouts,
+                        unsigned count, unsigned written);
 
 /* Copies between layouts of the same sizes, converting if their types differ.
  */

@@ -69,6 +69,15 @@ def test_the_library_and_the_headers_match_the_baseline():
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+def test_no_struct_of_the_library_ends_in_padding():
+    """A field added there would not change struct_size, and old programs leave it unset."""
+    header = ROOT / "include/accel/accel.h"
+    command = ["gcc", "-fsyntax-only", "-Wpadded", f"-I{ROOT}/include", "-xc", header]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "padding struct to align" in result.stderr
+    assert not re.findall(r"include/accel/.*padding struct size", result.stderr)
+
+
 BREAKS = {
     "removed function": ("library.c", "int accel_small_load.*", "", "accel_small_load"),
     "wider parameter": ("library.c", "int count", "long count", "accel_small_launch"),

@@ -41,6 +41,11 @@ static void a_bad_op_is_named_with_its_values(void **state)
     struct accel_graph *g = new_graph();
     accel_dim t = accel_graph_symbol(g, "T", 1, 9);
     struct accel_value *x = F32(t, 768);
+    const struct accel_attention_options newer_attention = {
+        sizeof(newer_attention), .reserved = 1
+    };
+    const struct accel_conv_options newer_conv = { sizeof(newer_conv),
+                                                   .reserved = 1 };
 
     assert_ok(accel_graph_set_scope(g, "h3.fc"));
     assert_refused(accel_graph_matmul(g, x, F32(3072, 8), ACCEL_F32),
@@ -65,6 +70,11 @@ static void a_bad_op_is_named_with_its_values(void **state)
     assert_refused(accel_graph_attention(g, F32(t, 6, 8), F32(t, 4, 8),
                                          F32(t, 4, 8), NULL),
                    "6 heads cannot share 4 groups");
+    assert_refused(accel_graph_attention(g, x, x, x, &newer_attention),
+                   "reserved field must be zero");
+    assert_refused(accel_graph_conv2d(g, x, x, &newer_conv, ACCEL_F32),
+                   "reserved field must be zero");
+    assert_refused(accel_graph_put(g, x, x, x, 2), "there is no mode number 2");
     assert_refused(accel_graph_rope(g, F32(t, 1, 8), I32(t), F32(5), 0),
                    "(10 > 8)");
     assert_refused(accel_graph_scalar(g, ACCEL_U8, 256), "256 is no u8");

@@ -65,11 +65,13 @@ static struct tensor *scan(struct model *m, enum accel_scan kind,
 }
 
 static struct tensor *put(struct model *m, struct tensor *x,
-                          struct tensor *indices, struct tensor *rows, bool add)
+                          struct tensor *indices, struct tensor *rows,
+                          enum accel_put_mode mode)
 {
+    bool add = mode == ACCEL_PUT_ADD;
     struct tensor *y = new_tensor(
         m,
-        accel_graph_put(m->graph, x->value, indices->value, rows->value, add),
+        accel_graph_put(m->graph, x->value, indices->value, rows->value, mode),
         x->dtype, x->shape);
 
     for (size_t i = 0; i < y->count; i++) {
@@ -97,8 +99,8 @@ static void build_scans_and_puts(struct model *m, uint64_t dtype)
         output(m, scan(m, kind,
                        kind == ACCEL_SCAN_PRODUCT ? transpose(m, x, 1, 2) : x));
     }
-    output(m, put(m, x, indices, rows, false));
-    output(m, put(m, x, indices, rows, true));
+    output(m, put(m, x, indices, rows, ACCEL_PUT_REPLACE));
+    output(m, put(m, x, indices, rows, ACCEL_PUT_ADD));
 }
 
 static void scans_and_puts_go_in_order(void **state)

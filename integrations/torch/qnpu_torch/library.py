@@ -23,7 +23,6 @@ COMBINATIONS = ["SUM", "PRODUCT", "MIN", "MAX", "AVG"]
 TYPES: dict[str, Any] = {
     "!": c_int,
     "-": None,
-    "b": c_bool,
     "d": c_double,
     "f": c_float,
     "i": c_int,
@@ -49,7 +48,7 @@ SIGNATURES = """
     graph_unary:vpip graph_binary:vpipp graph_select:vpppp graph_matmul:vpppi graph_conv2d:vppppi
     graph_pool2d:vpipp graph_reduce:vpipi graph_softmax:vppi graph_scan:vpip
     graph_layer_norm:vppppf graph_attention:vppppp graph_top_k:vppn graph_take:vppp
-    graph_put:vppppb graph_embedding_bag:vpipppp graph_random:vpipip graph_kernel:vpp
+    graph_put:vppppi graph_embedding_bag:vpipppp graph_random:vpipip graph_kernel:vpp
     graph_all_reduce:vppipi graph_reduce_scatter:vppipi graph_all_gather:vppnpi
     kernel_load:!sp recipe_launch:!ppp recipe_destroy:-p
     comm_create:!pppp comm_destroy:-p comm_stream:pp comm_barrier:!p

@@ -116,10 +116,7 @@ static enum accel_status launch(struct program *program,
     if (tiles->result_per_row) {
         tiles->tensors[0].size[0] = 1;
     }
-    for (unsigned i = 0; i < tiles->tensor_count; i++) {
-        packet_add_tensor(&packet, &tiles->tensors[i],
-                          i == 0 ? ACCESS_WRITE : ACCESS_READ);
-    }
+    packet_add_tensors(&packet, tiles->tensors, tiles->tensor_count, 0);
     return packet_end(&packet);
 }
 

@@ -145,10 +145,8 @@ static enum accel_status launch(struct program *program,
 
         memcpy(operands->tensors[ATTENTION_MASK].size, scores, sizeof(scores));
     }
-    for (unsigned i = 0; i < operands->count; i++) {
-        packet_add_tensor(&packet, &operands->tensors[i],
-                          i == ATTENTION_OUTPUT ? ACCESS_WRITE : ACCESS_READ);
-    }
+    packet_add_tensors(&packet, operands->tensors, operands->count,
+                       ATTENTION_OUTPUT);
     return packet_end(&packet);
 }
 
@@ -233,6 +231,9 @@ static bool read_options(struct accel_graph *graph, struct accel_value *draft,
     if (status != ACCEL_OK) {
         graph_fail(graph, status);
         return false;
+    }
+    if (options->reserved) {
+        return draft_invalid(draft, "the options' reserved field must be zero");
     }
     options->masked |= options->mask != NULL;
     draft->attr[ATTENTION_SCALE] = float_bits(options->scale);

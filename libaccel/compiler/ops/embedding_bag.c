@@ -56,10 +56,7 @@ static enum accel_status lower_bag(struct program *program,
                dim_div_up(node_dims(node), node->shape[1], ROW_CHUNK));
     packet_set(&packet, &launch->grid[1], node->shape[0]);
     launch->args[BAG_ARG_KIND] = kinds[node->attr[BAG_MODE]];
-    for (unsigned i = 0; i <= BAG_OUTPUT; i++) {
-        packet_add_tensor(&packet, &tensors[i],
-                          i == BAG_OUTPUT ? ACCESS_WRITE : ACCESS_READ);
-    }
+    packet_add_tensors(&packet, tensors, BAG_OUTPUT + 1, BAG_OUTPUT);
     return packet_end(&packet);
 }
 

@@ -64,10 +64,9 @@ struct accel_value *accel_graph_top_k(struct accel_graph *graph,
     return graph_add(graph, &draft);
 }
 
-/* The indices come first, as the row kernel walks their rows. */
 enum {
-    INDICES,
-    SOURCE
+    SOURCE,
+    INDICES
 };
 
 static enum accel_status infer_take(struct accel_value *node)
@@ -99,15 +98,21 @@ static void narrow_to_word(struct qnpu_tensor *tensor, unsigned word)
 static enum accel_status lower_take(struct program *program,
                                     const struct accel_value *node)
 {
-    struct layout source = layout_of(node->inputs[SOURCE]);
+    const struct layout tensors[] = {
+        [ROW_INPUT] = layout_of(node->inputs[INDICES]),
+        [ROW_OUTPUT] = layout_of(node),
+        [TAKE_SOURCE] = layout_of(node->inputs[SOURCE]),
+    };
     unsigned words = node->dtype == ACCEL_I64 ? 2 : 1;
 
     for (unsigned word = 0; word < words; word++) {
         struct packet packet;
-        struct qnpu_launch *launch = packet_begin_rows(
-            &packet, program, node, &kernel_take, node->rank - 1);
+        struct qnpu_launch *launch =
+            packet_begin_launch(&packet, program, node, &kernel_take);
 
-        packet_add_tensor(&packet, &source, ACCESS_READ);
+        packet_set_sizes(&packet, launch->grid, &tensors[ROW_INPUT].size[1],
+                         QNPU_DIMS - 1);
+        packet_add_tensors(&packet, tensors, TAKE_SOURCE + 1, ROW_OUTPUT);
         if (words > 1) {
             narrow_to_word(&launch->tensors[ROW_OUTPUT], word);
             narrow_to_word(&launch->tensors[TAKE_SOURCE], word);
@@ -131,5 +136,5 @@ struct accel_value *accel_graph_take(struct accel_graph *graph,
                                      struct accel_value *indices)
 {
     return graph_add(
-        graph, &(struct accel_value){ .op = &op_take, INPUTS(indices, x) });
+        graph, &(struct accel_value){ .op = &op_take, INPUTS(x, indices) });
 }

@@ -11,7 +11,7 @@ enum {
 };
 
 enum {
-    PUT_ADDS
+    PUT_MODE
 };
 
 static enum accel_status infer_put(struct accel_value *node)
@@ -59,11 +59,9 @@ static enum accel_status lower_put(struct program *program,
     packet_set(&packet, &launch->grid[0],
                dim_div_up(node_dims(node), node->shape[2], ROW_CHUNK));
     packet_set(&packet, &launch->grid[1], node->shape[0]);
-    launch->args[PUT_ARG_MODE] = node->attr[PUT_ADDS] ? sum : PUT_REPLACE;
-    for (unsigned i = 0; i <= PUT_OUTPUT; i++) {
-        packet_add_tensor(&packet, &tensors[i],
-                          i == PUT_OUTPUT ? ACCESS_WRITE : ACCESS_READ);
-    }
+    launch->args[PUT_ARG_MODE] =
+        node->attr[PUT_MODE] == ACCEL_PUT_ADD ? sum : PUT_REPLACE;
+    packet_add_tensors(&packet, tensors, PUT_OUTPUT + 1, PUT_OUTPUT);
     return packet_end(&packet);
 }
 
@@ -77,7 +75,7 @@ static int link_put(const struct accel_value *node, unsigned input,
 const struct op op_put = {
     .name = "put",
     TAKES(3),
-    .attrs[PUT_ADDS] = { "add", ATTR_BOOL },
+    .attrs[PUT_MODE] = { "mode", ATTR_ENUM, ATTR_NAMES("replace", "add") },
     .infer = infer_put,
     .lower = lower_put,
     .link = link_put,
@@ -86,11 +84,12 @@ const struct op op_put = {
 struct accel_value *accel_graph_put(struct accel_graph *graph,
                                     struct accel_value *x,
                                     struct accel_value *indices,
-                                    struct accel_value *rows, bool add)
+                                    struct accel_value *rows,
+                                    enum accel_put_mode mode)
 {
     struct accel_value draft = { .op = &op_put,
                                  INPUTS(x, indices, rows),
-                                 .attr[PUT_ADDS] = add };
+                                 .attr[PUT_MODE] = mode };
 
     return graph_add(graph, &draft);
 }

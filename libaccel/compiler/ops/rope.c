@@ -96,10 +96,7 @@ static enum accel_status lower_rope(struct program *program,
     grid[0] = node_inner_dim(node, 2);
     grid[1] = node_inner_dim(node, 3);
     packet_set_sizes(&packet, launch->grid, grid, 2);
-    for (unsigned i = 0; i <= ROPE_FREQUENCIES; i++) {
-        packet_add_tensor(&packet, &tensors[i],
-                          i == ROPE_OUTPUT ? ACCESS_WRITE : ACCESS_READ);
-    }
+    packet_add_tensors(&packet, tensors, ROPE_FREQUENCIES + 1, ROPE_OUTPUT);
     TRY(packet_end(&packet));
     return copy_unrotated(program, node);
 }

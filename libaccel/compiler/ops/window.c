@@ -253,11 +253,14 @@ struct accel_value *accel_graph_conv2d(struct accel_graph *graph,
     if (!draft_open(graph, &draft)) {
         return NULL;
     }
-    status = options ? sized_struct_read(&own, sizeof(own), options,
-                                         "accel_conv_options")
-                     : ACCEL_OK;
+    status =
+        sized_struct_read(&own, sizeof(own), options, "accel_conv_options");
     if (status != ACCEL_OK) {
         return graph_fail(graph, status);
+    }
+    if (own.reserved) {
+        return draft_invalid(&draft,
+                             "the options' reserved field must be zero");
     }
     for (unsigned side = 0; side < 2; side++) {
         draft.attr[STRIDE + side] = or_else(own.stride[side], 1);

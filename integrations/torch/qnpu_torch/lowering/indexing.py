@@ -78,7 +78,7 @@ def put_rows(matrix: Value, numbers: Value, rows: Value, add: bool) -> Value:
     if add and matrix.is_float:
         matrix = matrix.to(F32)
     batch = [x.unsqueeze(0) for x in (matrix, numbers.flatten(), rows)]
-    return matrix.graph.op("put", *batch, add).reshape(matrix.shape)
+    return matrix.graph.op("put", *batch, int(add)).reshape(matrix.shape)
 
 
 @lowers("index_put _unsafe_index_put")

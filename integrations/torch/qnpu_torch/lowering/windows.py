@@ -180,7 +180,7 @@ def max_pool_backward(c: Call, grad: Value, x: Value, *options: Any) -> Value:
     planes, count = product(x.shape[:-2]), product(grad.shape[-2:])
     zeros = c.graph.full([planes, product(x.shape[-2:]), 1], 0, F32)
     places = options[-1].reshape([planes, count])
-    return c.graph.op("put", zeros, places, grad.reshape([planes, count, 1]), True)
+    return c.graph.op("put", zeros, places, grad.reshape([planes, count, 1]), 1)
 
 
 def divisors(
