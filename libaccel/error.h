@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The message behind accel_last_error(), and the reading of sized structs. */
+/* The message behind accel_last_error(), and early returns. */
 #ifndef LIBACCEL_ERROR_H
 #define LIBACCEL_ERROR_H
 
@@ -16,17 +16,6 @@ enum accel_status error_no_memory(void);
 /* As error_set(), with the status and the cause of the negative errno @err. */
 __attribute__((format(printf, 2, 3))) enum accel_status
 error_from_errno(int err, const char *format, ...);
-
-/*
- * Copies a caller's struct that begins with struct_size into @dst, extended
- * with zeros; NULL gives all zeros. Refuses fields that this version lacks.
- */
-enum accel_status sized_struct_read(void *dst, size_t dst_size, const void *src,
-                                    const char *type_name);
-
-/* The reverse: fills in as much of the caller's struct as its size allows. */
-enum accel_status sized_struct_write(void *dst, const void *src,
-                                     size_t src_size, const char *type_name);
 
 /* Returns from the calling function if its argument @pointer is NULL. */
 #define REQUIRE(pointer)                                                      \

@@ -31,11 +31,11 @@ enum accel_status path_format(char *path, const char *format, ...)
     return ACCEL_OK;
 }
 
-const char *variable(const char *name)
+const char *dump_folder(void)
 {
-    const char *value = secure_getenv(name);
+    const char *folder = os_variable("ACCEL_DUMP_DIR");
 
-    return value && *value ? value : NULL;
+    return folder ? folder : "accel-dump";
 }
 
 static int read_all(int fd, size_t limit, char **data, size_t *size)

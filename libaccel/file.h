@@ -5,8 +5,6 @@
 
 #include "accel/base.h"
 
-#define DEFAULT_DUMP_DIR "accel-dump"
-
 struct file_part {
     const void *data;
     size_t size;
@@ -30,7 +28,7 @@ enum accel_status folder_create(const char *path);
 __attribute__((format(printf, 2, 3))) enum accel_status
 path_format(char *path, const char *format, ...);
 
-/* NULL if the variable is unset or empty, or the program is set-user-ID. */
-const char *variable(const char *name);
+/* Where graphs and tensors are dumped, unless the program says. */
+const char *dump_folder(void);
 
 #endif

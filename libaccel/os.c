@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Deadlines, thread numbers and the tracking of fork(). */
+/* Deadlines, the environment, thread numbers and the tracking of fork(). */
 #include "os.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <time.h>
 
 unsigned os_fork_depth;
@@ -26,6 +27,13 @@ int64_t os_deadline(uint64_t timeout_ns)
         return DEADLINE_NEVER;
     }
     return os_now() + (int64_t)timeout_ns;
+}
+
+const char *os_variable(const char *name)
+{
+    const char *value = secure_getenv(name);
+
+    return value && *value ? value : NULL;
 }
 
 uint64_t os_thread_id(void)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Deadlines, reference counts and the tracking of fork(). */
+/* Deadlines, the environment, reference counts and the tracking of fork(). */
 #ifndef LIBACCEL_OS_H
 #define LIBACCEL_OS_H
 
@@ -15,6 +15,9 @@
 
 int64_t os_now(void);
 int64_t os_deadline(uint64_t timeout_ns);
+
+/* NULL if the variable is unset or empty, or the program is set-user-ID. */
+const char *os_variable(const char *name);
 
 /* A number for the calling thread that no other thread ever has. */
 uint64_t os_thread_id(void);

@@ -9,6 +9,7 @@
 
 #include "error.h"
 #include "qnpu/mmu.h"
+#include "os.h"
 #include "simd/simd.h"
 
 /* Below this nothing is mapped, so that a small number is never an address. */
@@ -35,7 +36,7 @@ static void watch_forks(void)
 
 static enum accel_status read_config(struct sim_config *config)
 {
-    return sim_config_parse(config, secure_getenv("ACCEL_SIM"));
+    return sim_config_parse(config, os_variable("ACCEL_SIM"));
 }
 
 static enum accel_status sim_count(unsigned *count)

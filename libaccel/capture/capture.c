@@ -13,6 +13,7 @@
 #include "backend/sim.h"
 #include "capture/journal.h"
 #include "qnpu/mmu.h"
+#include "os.h"
 #include "runtime/buffer.h"
 
 struct watch {
@@ -99,12 +100,12 @@ static enum accel_status commit_and_unlock(struct capture *capture)
 enum accel_status capture_open(struct accel_device *device, unsigned index)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    const char *pattern = secure_getenv("ACCEL_CAPTURE");
+    const char *pattern = os_variable("ACCEL_CAPTURE");
     struct record_open open = { .index = index,
                                 .job_budget_ms = device->info.job_budget_ms };
     enum accel_status status;
 
-    if (!pattern || !*pattern) {
+    if (!pattern) {
         return ACCEL_OK;
     }
     pthread_once(&once, watch_forks);

@@ -16,9 +16,11 @@
 #include "backend/sim.h"
 #include "capture/reader.h"
 #include "qnpu/mmu.h"
+#include "os.h"
 #include "runtime/buffer.h"
 #include "runtime/cmdbuf.h"
 #include "runtime/failure.h"
+#include "sized_struct.h"
 
 /* Each is a chip, with threads. */
 #define MAX_OPENS QNPU_MAX_CONTEXTS
@@ -61,7 +63,7 @@ struct replay {
 static enum accel_status open_chip(const struct record_open *captured,
                                    struct accel_device **device)
 {
-    const char *user = secure_getenv("ACCEL_SIM");
+    const char *user = os_variable("ACCEL_SIM");
     struct backend_device *backend;
     enum accel_status status;
     char *settings = NULL;

@@ -9,8 +9,9 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "file.h"
+#include "os.h"
 #include "runtime/stream.h"
+#include "sized_struct.h"
 
 #define DEFAULT_TIMEOUT_MS 120000
 
@@ -29,7 +30,7 @@ static uint32_t chip_of(const struct joining *joining, unsigned rank)
 
 static enum accel_status choose_timeout(struct joining *joining)
 {
-    const char *text = variable("ACCEL_COMM_TIMEOUT_MS");
+    const char *text = os_variable("ACCEL_COMM_TIMEOUT_MS");
     uint64_t ns = joining->options.timeout_ns, ms = DEFAULT_TIMEOUT_MS;
 
     if (ns) {

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "error.h"
+#include "sized_struct.h"
 
 _Static_assert(ACCEL_MESH_MAX_RANKS <= QNPU_MAX_CONNECTIONS,
                "one for each peer");

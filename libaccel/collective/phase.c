@@ -50,7 +50,7 @@ void lane_narrow(struct lane *lane, const struct level *level)
     lane->first_share += level->self * lane->shares;
 }
 
-void lane_widen(struct lane *lane, const struct level *level)
+static void lane_widen(struct lane *lane, const struct level *level)
 {
     lane->first_share -= level->self * lane->shares;
     lane->shares *= level->size;

@@ -31,9 +31,8 @@ struct origin {
 /* @count shares from @first on. */
 struct span lane_span(const struct lane *lane, struct origin origin,
                       unsigned first, unsigned count);
-/* From the shares of a level to this rank's part of them, and back. */
+/* From the shares of a level to this rank's part of them. */
 void lane_narrow(struct lane *lane, const struct level *level);
-void lane_widen(struct lane *lane, const struct level *level);
 
 /* To the lane's next step. */
 void lane_add_transfer(struct lane *lane, unsigned peer, unsigned batch,

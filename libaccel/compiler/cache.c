@@ -45,7 +45,7 @@ struct ledger {
 static enum accel_status read_limit(uint64_t *limit)
 {
     static const char units[] = "KMG";
-    const char *text = variable("ACCEL_CACHE_SIZE");
+    const char *text = os_variable("ACCEL_CACHE_SIZE");
     char *end;
 
     *limit = DEFAULT_LIMIT;
@@ -78,7 +78,7 @@ static bool find_folder(char *folder)
     };
 
     for (size_t i = 0; i < sizeof(places) / sizeof(*places); i++) {
-        const char *root = variable(places[i][0]);
+        const char *root = os_variable(places[i][0]);
 
         if (root) {
             return path_format(folder, "%s%s", root, places[i][1]) == ACCEL_OK;

@@ -9,7 +9,8 @@
 #include "compiler/cache.h"
 #include "compiler/dump.h"
 #include "compiler/pipeline.h"
-#include "file.h"
+#include "os.h"
+#include "sized_struct.h"
 
 static atomic_uint_fast64_t compile_count;
 
@@ -87,7 +88,7 @@ static enum accel_status note_figures(const struct accel_graph *graph,
 static enum accel_status add_dumps(struct accel_graph *graph,
                                    const char *wanted)
 {
-    const char *patterns = wanted ? wanted : variable("ACCEL_DUMP");
+    const char *patterns = wanted ? wanted : os_variable("ACCEL_DUMP");
     size_t count = 0;
 
     if (!patterns || !*patterns) {
@@ -157,7 +158,7 @@ find_or_compile(const struct accel_graph *graph, struct accel_device *device,
     TRY(pipeline_parse(options->skip_passes, &key[0]));
     TRY(debug_begin(&debug, graph));
     if (!(options->flags & ACCEL_COMPILE_NO_CACHE) && !debug.passes &&
-        !debug.validate && !options->dump && !variable("ACCEL_DUMP")) {
+        !debug.validate && !options->dump && !os_variable("ACCEL_DUMP")) {
         TRY(cache_locate(&entry, graph, device, key, sizeof(key)));
     }
     if (cache_load(&entry, &program->image)) {

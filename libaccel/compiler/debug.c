@@ -12,10 +12,11 @@
 
 #include "compiler/text/scan.h"
 #include "file.h"
+#include "os.h"
 
 static enum accel_status read_switches(struct debug *debug)
 {
-    for (const char *at = variable("ACCEL_DEBUG"); at && *at;) {
+    for (const char *at = os_variable("ACCEL_DEBUG"); at && *at;) {
         struct word name = { at, strcspn(at, ",") };
 
         if (word_is(name, "graphs")) {
@@ -39,10 +40,9 @@ static enum accel_status save(const struct debug *debug,
                               const struct accel_graph *graph, unsigned step,
                               const char *name)
 {
-    const char *folder = variable("ACCEL_DUMP_DIR");
+    const char *folder = dump_folder();
     char path[PATH_MAX], *text;
 
-    folder = folder ? folder : DEFAULT_DUMP_DIR;
     TRY(folder_create(folder));
     TRY(path_format(path, "%s/%d-graph%03u-%02u-%s.ir", folder, (int)getpid(),
                     debug->number, step, name));

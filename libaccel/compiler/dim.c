@@ -526,6 +526,22 @@ enum accel_status dim_table_copy(struct dim_table *copy,
     return ACCEL_OK;
 }
 
+enum accel_status dim_table_evaluate(const struct dim_table *table,
+                                     const int64_t *symbols, int64_t *values)
+{
+    for (size_t i = 0; i < table->symbols.count; i++) {
+        const struct dim_symbol *symbol = &table->symbols.items[i];
+
+        TRY(symbol_check(symbol->name, symbols[i], symbol->range.min,
+                         symbol->range.max));
+    }
+    for (size_t i = 0; i < table->entries.count; i++) {
+        TRY(expr_evaluate(&table->entries.items[i].expr, symbols, values,
+                          &values[i]));
+    }
+    return ACCEL_OK;
+}
+
 void dim_table_free(struct dim_table *table)
 {
     free(table->entries.items);

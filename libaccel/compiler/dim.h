@@ -44,6 +44,10 @@ enum accel_status dim_table_copy(struct dim_table *copy,
                                  const struct dim_table *table);
 void dim_table_free(struct dim_table *table);
 
+/* Fills in a value for each entry, once the @symbols are found in range. */
+enum accel_status dim_table_evaluate(const struct dim_table *table,
+                                     const int64_t *symbols, int64_t *values);
+
 /* Whether @dim is a number or an entry of this table. */
 bool dim_is_valid(const struct dim_table *table, accel_dim dim);
 struct dim_range dim_range(const struct dim_table *table, accel_dim dim);

@@ -53,8 +53,6 @@ static enum accel_status place(struct report *report,
     const struct dim_table *dims = &program->graph->dims;
     const struct recipe_image *image = &program->image;
     struct arena *arena = &program->arena;
-    struct expr *exprs =
-        arena_zeroed(arena, dims->entries.count, sizeof(*exprs));
     uint64_t sram_size, workspace_size;
 
     report->values = arena_zeroed(arena, image->exprs.count, sizeof(int64_t));
@@ -63,7 +61,7 @@ static enum accel_status place(struct report *report,
         arena_zeroed(arena, image->slots.count, sizeof(uint64_t));
     report->lives =
         arena_zeroed(arena, program->graph->nodes.count, sizeof(struct life));
-    if (!exprs || !report->values || !report->sizes || !report->addresses ||
+    if (!report->values || !report->sizes || !report->addresses ||
         !report->lives) {
         return ACCEL_ERROR_NO_MEMORY;
     }
@@ -73,13 +71,7 @@ static enum accel_status place(struct report *report,
                          image->symbols.count, symbol_count);
     }
     TRY(recipe_evaluate(image, symbols, report->values));
-    for (size_t i = 0; i < dims->entries.count; i++) {
-        exprs[i] = dims->entries.items[i].expr;
-    }
-    if (!expr_evaluate(exprs, dims->entries.count, symbols, report->sizes)) {
-        return error_set(ACCEL_ERROR_UNSUPPORTED,
-                         "plan: with these symbols a size passes 2^62");
-    }
+    TRY(dim_table_evaluate(dims, symbols, report->sizes));
     find_lives(report);
     TRY(accel_device_get_figure(device, "sram-size", &sram_size));
     return recipe_place_slots(image, report->values, sram_size,

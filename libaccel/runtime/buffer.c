@@ -9,7 +9,6 @@
 
 #include "capture/capture.h"
 #include "qnpu/mmu.h"
-#include "runtime/internal.h"
 #include "runtime/queue.h"
 
 /* Unmapped after each buffer, so that an overrun faults. */
@@ -350,11 +349,6 @@ void accel_buffer_destroy(struct accel_buffer *buffer)
     if (buffer && !device_is_inherited(buffer->device)) {
         buffer_put(buffer);
     }
-}
-
-struct accel_device *buffer_device(const struct accel_buffer *buffer)
-{
-    return buffer->device;
 }
 
 uint64_t accel_buffer_size(const struct accel_buffer *buffer)

@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "capture/capture.h"
+#include "os.h"
 #include "runtime/queue.h"
+#include "sized_struct.h"
 
 #define FIGURE_NAME(name, value, property, meaning) [value] = (property),
 #define COUNTER_NAME(name, value, text) [value] = (text),
@@ -46,11 +48,11 @@ enum accel_status device_find_counter(const char *name, unsigned *index)
 
 enum accel_status device_choose_backend(const struct backend **ops)
 {
-    const char *name = secure_getenv("ACCEL_BACKEND");
+    const char *name = os_variable("ACCEL_BACKEND");
 
     *ops =
         name && !strcmp(name, sim_backend.name) ? &sim_backend : &drm_backend;
-    if (name && *name && strcmp(name, (*ops)->name) != 0) {
+    if (name && strcmp(name, (*ops)->name) != 0) {
         return error_set(ACCEL_ERROR_INVALID,
                          "ACCEL_BACKEND is \"%.64s\"; it must be drm or sim",
                          name);

@@ -2,7 +2,6 @@
 /* Events: points in a stream's work, for the host or a stream to wait for. */
 #include <stdlib.h>
 
-#include "runtime/internal.h"
 #include "runtime/stream.h"
 
 struct accel_event {

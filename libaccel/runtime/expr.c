@@ -2,6 +2,10 @@
 /* Evaluates a table of sizes. */
 #include "runtime/expr.h"
 
+#include <inttypes.h>
+
+#include "error.h"
+
 const char *expr_function_name(int64_t kind)
 {
     static const char *const names[] = {
@@ -14,8 +18,8 @@ const char *expr_function_name(int64_t kind)
     return names[kind];
 }
 
-static bool evaluate(const struct expr *expr, const int64_t *symbols,
-                     const int64_t *values, int64_t *result)
+static bool compute(const struct expr *expr, const int64_t *symbols,
+                    const int64_t *values, int64_t *result)
 {
     int64_t a = dim_value(expr->a, values);
     int64_t b = dim_value(expr->b, values);
@@ -46,14 +50,24 @@ static bool evaluate(const struct expr *expr, const int64_t *symbols,
     }
 }
 
-bool expr_evaluate(const struct expr *table, size_t count,
-                   const int64_t *symbols, int64_t *values)
+enum accel_status expr_evaluate(const struct expr *expr, const int64_t *symbols,
+                                const int64_t *values, int64_t *result)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (!evaluate(&table[i], symbols, values, &values[i]) ||
-            !dim_is_number(values[i])) {
-            return false;
-        }
+    if (!compute(expr, symbols, values, result) || !dim_is_number(*result)) {
+        return error_set(ACCEL_ERROR_UNSUPPORTED,
+                         "with these symbols a size passes 2^62");
     }
-    return true;
+    return ACCEL_OK;
+}
+
+enum accel_status symbol_check(const char *name, int64_t value, int64_t min,
+                               int64_t max)
+{
+    if (value < min || value > max) {
+        return error_set(ACCEL_ERROR_INVALID,
+                         "symbol \"%s\" is %" PRId64
+                         ", outside its range of %" PRId64 " to %" PRId64,
+                         name, value, min, max);
+    }
+    return ACCEL_OK;
 }

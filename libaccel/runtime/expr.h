@@ -50,13 +50,21 @@ static inline int64_t dim_value(accel_dim dim, const int64_t *values)
     return dim_is_number(dim) ? dim : values[dim_index(dim)];
 }
 
+/* With no @values, a size that is no plain number is -1. */
+static inline int64_t dim_value_if_known(accel_dim dim, const int64_t *values)
+{
+    return values || dim_is_number(dim) ? dim_value(dim, values) : -1;
+}
+
 static inline int64_t floor_div(int64_t a, int64_t b)
 {
     return a / b - (a % b < 0);
 }
 
-/* Fills in @values, one for each entry. False if one passes DIM_LIMIT. */
-bool expr_evaluate(const struct expr *table, size_t count,
-                   const int64_t *symbols, int64_t *values);
+/* One entry, from the @values of those before it. */
+enum accel_status expr_evaluate(const struct expr *expr, const int64_t *symbols,
+                                const int64_t *values, int64_t *result);
+enum accel_status symbol_check(const char *name, int64_t value, int64_t min,
+                               int64_t max);
 
 #endif

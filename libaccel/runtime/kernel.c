@@ -31,7 +31,7 @@ static struct tpc_file_line line_at(const struct accel_kernel *kernel,
     return line;
 }
 
-const char *kernel_name(const struct accel_kernel *kernel)
+static const char *kernel_strings(const struct accel_kernel *kernel)
 {
     return (const char *)kernel->data + kernel->size -
            kernel->header.strings_size;
@@ -107,7 +107,7 @@ struct source_line kernel_find_line(const struct accel_kernel *kernel,
         struct tpc_file_line line = line_at(kernel, i);
 
         if (line.pc <= pc) {
-            found = (struct source_line){ kernel_name(kernel) + line.file,
+            found = (struct source_line){ kernel_strings(kernel) + line.file,
                                           line.line };
         }
     }

@@ -18,8 +18,6 @@ bool kernel_has_magic(const void *data, size_t room);
 enum accel_status kernel_parse(const void *data, size_t room,
                                struct accel_kernel *kernel);
 
-const char *kernel_name(const struct accel_kernel *kernel);
-
 struct source_line {
     const char *file;
     uint32_t line;

@@ -12,6 +12,7 @@
 
 #include "accel/profile.h"
 #include "file.h"
+#include "os.h"
 #include "runtime/buffer.h"
 
 #define MOST_RING_BYTES (UINT64_C(32) << 20)
@@ -72,7 +73,7 @@ enum accel_status profiler_open(struct accel_device *device,
                                 struct profiler **result,
                                 struct profiler_packets *packets)
 {
-    const char *folder = variable("ACCEL_PROFILE_DIR");
+    const char *folder = os_variable("ACCEL_PROFILE_DIR");
     uint64_t size =
         device->figures[QNPU_FIGURE_HBM_SIZE] / LEAST_HBM_PER_RING_BYTE;
     struct profiler *profiler;

@@ -10,9 +10,11 @@
 #include "qnpu/mmu.h"
 
 #include "error.h"
-#include "runtime/internal.h"
+#include "runtime/buffer.h"
 #include "runtime/kernel.h"
 #include "runtime/recipe_dump.h"
+#include "runtime/stream.h"
+#include "sized_struct.h"
 
 struct accel_recipe {
     struct recipe_image image;
@@ -179,7 +181,7 @@ static enum accel_status check_counts(const struct call *call)
         return error_set(ACCEL_ERROR_INVALID,
                          "launch: the recipe was loaded with no device");
     }
-    if (stream_device(call->stream) != buffer_device(call->recipe->constants)) {
+    if (stream_device(call->stream) != call->recipe->constants->device) {
         return error_set(ACCEL_ERROR_INVALID,
                          "launch: the stream and the recipe belong to "
                          "different open devices");
@@ -203,7 +205,7 @@ static enum accel_status bind_tensor(const struct call *call, size_t index)
     uint64_t bytes = dim_value(tensor->bytes, call->values);
 
     if (!binding->buffer ||
-        buffer_device(binding->buffer) != stream_device(call->stream)) {
+        binding->buffer->device != stream_device(call->stream)) {
         return error_set(ACCEL_ERROR_INVALID,
                          "launch: tensor \"%s\" has no buffer of the stream's "
                          "device",

@@ -136,8 +136,7 @@ enum accel_status dump_write(const struct recipe_image *image,
     if (status != ACCEL_OK) {
         return ACCEL_OK;
     }
-    folder = folder ? folder : variable("ACCEL_DUMP_DIR");
-    TRY(path_format(path, "%s/%d-%06u", folder ? folder : DEFAULT_DUMP_DIR,
+    TRY(path_format(path, "%s/%d-%06u", folder ? folder : dump_folder(),
                     (int)getpid(), launches++));
     return write_files(image, params, buffer, path);
 }

@@ -67,20 +67,12 @@ enum accel_status recipe_evaluate(const struct recipe_image *image,
 {
     for (size_t i = 0; i < image->symbols.count; i++) {
         const struct recipe_symbol *symbol = &image->symbols.items[i];
-        int64_t value = symbols[i];
 
-        if (value < symbol->min || value > symbol->max) {
-            return error_set(ACCEL_ERROR_INVALID,
-                             "launch: symbol \"%s\" is %" PRId64
-                             ", outside its range of %" PRId64 " to %" PRId64,
-                             image->strings.items + symbol->name, value,
-                             symbol->min, symbol->max);
-        }
+        TRY(symbol_check(image->strings.items + symbol->name, symbols[i],
+                         symbol->min, symbol->max));
     }
-    if (!expr_evaluate(image->exprs.items, image->exprs.count, symbols,
-                       values)) {
-        return error_set(ACCEL_ERROR_UNSUPPORTED,
-                         "launch: with these symbols a size passes 2^62");
+    for (size_t i = 0; i < image->exprs.count; i++) {
+        TRY(expr_evaluate(&image->exprs.items[i], symbols, values, &values[i]));
     }
     for (size_t i = 0; i < image->guards.count; i++) {
         const struct recipe_guard *guard = &image->guards.items[i];

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "error.h"
+#include "sized_struct.h"
 
 size_t accel_recipe_tensor_count(const struct accel_recipe *recipe)
 {
@@ -46,11 +47,6 @@ enum accel_status accel_recipe_get_symbol(const struct accel_recipe *recipe,
                               "accel_symbol_info");
 }
 
-static int64_t size_or_unknown(accel_dim dim, const int64_t *values)
-{
-    return values || dim_is_number(dim) ? dim_value(dim, values) : -1;
-}
-
 enum accel_status accel_recipe_get_tensor(const struct accel_recipe *recipe,
                                           size_t index, const int64_t *symbols,
                                           struct accel_tensor_info *info)
@@ -76,9 +72,9 @@ enum accel_status accel_recipe_get_tensor(const struct accel_recipe *recipe,
         status = values ? recipe_evaluate(image, symbols, values)
                         : error_no_memory();
     }
-    result.bytes = size_or_unknown(tensor->bytes, values);
+    result.bytes = dim_value_if_known(tensor->bytes, values);
     for (unsigned axis = 0; axis < tensor->rank; axis++) {
-        result.shape[axis] = size_or_unknown(tensor->shape[axis], values);
+        result.shape[axis] = dim_value_if_known(tensor->shape[axis], values);
     }
     free(values);
     TRY(status);

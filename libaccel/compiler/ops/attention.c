@@ -6,6 +6,7 @@
 #include "compiler/build.h"
 #include "compiler/packet.h"
 #include "kernels/abi.h"
+#include "sized_struct.h"
 
 /* The inputs, and the dimensions of their layouts. */
 enum {

@@ -5,6 +5,7 @@
 #include "compiler/build.h"
 #include "compiler/packet.h"
 #include "runtime/log.h"
+#include "sized_struct.h"
 
 enum {
     KERNEL_GRID,

@@ -182,13 +182,9 @@ struct accel_value *accel_graph_view(struct accel_graph *graph,
     if (!x) {
         return NULL;
     }
-    layout = resized(x, &draft);
-    layout.offset = dim_add(&graph->dims, layout.offset, offset);
-    for (unsigned axis = 0; axis < QNPU_DIMS; axis++) {
-        bool used = axis < rank && shape[rank - 1 - axis] != 1;
-
-        layout.stride[axis] = used ? strides[rank - 1 - axis] : 0;
-    }
+    draft.inputs[0] = x;
+    layout = layout_of(&draft);
+    layout.offset = dim_add(&graph->dims, layout_of(x).offset, offset);
     return add_view(graph, rank, &layout);
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/build.h"
 #include "compiler/packet.h"
 #include "kernels/abi.h"
+#include "sized_struct.h"
 
 /* The inputs, the axes of a shape, and the dimensions of a layout. */
 enum {

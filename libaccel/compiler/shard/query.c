@@ -5,38 +5,7 @@
 #include <stdlib.h>
 
 #include "compiler/ir.h"
-
-/* Of every size of the graph. */
-static enum accel_status evaluate(const struct dim_table *dims,
-                                  const int64_t *symbols, int64_t *values)
-{
-    size_t count = dims->entries.count;
-    struct expr *table = calloc(count + 1, sizeof(*table));
-    bool valid = true;
-
-    if (!table) {
-        return error_no_memory();
-    }
-    for (size_t i = 0; i < count; i++) {
-        table[i] = dims->entries.items[i].expr;
-    }
-    for (size_t i = 0; i < dims->symbols.count; i++) {
-        struct dim_range range = dims->symbols.items[i].range;
-
-        valid &= symbols[i] >= range.min && symbols[i] <= range.max;
-    }
-    valid = valid && expr_evaluate(table, count, symbols, values);
-    free(table);
-    return valid ? ACCEL_OK
-                 : error_set(ACCEL_ERROR_INVALID,
-                             "shard: a symbol is outside its range, or makes a "
-                             "size pass 2^62");
-}
-
-static int64_t value_of(accel_dim dim, const int64_t *values)
-{
-    return values || dim_is_number(dim) ? dim_value(dim, values) : -1;
-}
+#include "sized_struct.h"
 
 static struct accel_shard_info describe(const struct graph_tensor *tensor,
                                         const int64_t *values)
@@ -45,12 +14,13 @@ static struct accel_shard_info describe(const struct graph_tensor *tensor,
 
     for (unsigned axis = 0; axis < tensor->rank; axis++) {
         const struct tensor_part *part = &tensor->parts[axis];
-        int64_t own = value_of(tensor->shape[axis], values);
+        int64_t own = dim_value_if_known(tensor->shape[axis], values);
 
         info.mesh_axes[axis] = part->mesh_axes;
-        info.size[axis] = part->mesh_axes ? value_of(part->whole, values) : own;
+        info.size[axis] =
+            part->mesh_axes ? dim_value_if_known(part->whole, values) : own;
         info.repeat[axis] = part->mesh_axes ? part->repeat : 1;
-        info.start[axis] = value_of(part->start, values);
+        info.start[axis] = dim_value_if_known(part->start, values);
         info.count[axis] = own < 0 ? own : own / info.repeat[axis];
     }
     return info;
@@ -72,8 +42,8 @@ enum accel_status accel_graph_get_shard(const struct accel_graph *part,
     }
     if (symbols) {
         values = calloc(part->dims.entries.count + 1, sizeof(*values));
-        status =
-            values ? evaluate(&part->dims, symbols, values) : error_no_memory();
+        status = values ? dim_table_evaluate(&part->dims, symbols, values)
+                        : error_no_memory();
     }
     if (status == ACCEL_OK) {
         struct accel_shard_info answer =
