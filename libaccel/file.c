@@ -38,52 +38,40 @@ const char *dump_folder(void)
     return folder ? folder : "accel-dump";
 }
 
-static int read_all(int fd, size_t limit, char **data, size_t *size)
+enum accel_status file_open(struct file_reader *file, const char *path)
 {
-    for (size_t room = 0;;) {
-        if (*size == room) {
-            room = room ? 2 * room : FIRST_READ;
-
-            char *larger = realloc(*data, room);
-
-            if (!larger) {
-                return -ENOMEM;
-            }
-            *data = larger;
-        }
-
-        ssize_t got = read(fd, *data + *size, room - *size);
-
-        if (got == 0 || (got < 0 && errno != EINTR)) {
-            return got ? -errno : 0;
-        }
-        *size += got > 0 ? got : 0;
-        if (*size > limit) {
-            return 0;
-        }
-    }
+    *file = (struct file_reader){ .path = path,
+                                  .fd = open(path, O_RDONLY | O_CLOEXEC) };
+    return file->fd < 0 ? error_from_errno(-errno, "cannot read %s", path)
+                        : ACCEL_OK;
 }
 
-enum accel_status file_read(const char *path, size_t limit, char **data,
-                            size_t *size)
+enum accel_status file_read(struct file_reader *file, size_t limit)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    for (ssize_t got = 1; got > 0 && file->size <= limit; file->size += got) {
+        if (file->size == file->room) {
+            size_t room = file->room ? 2 * file->room : FIRST_READ;
+            char *larger = realloc(file->data, room);
 
-    *data = NULL;
-    *size = 0;
-    if (fd < 0) {
-        return error_from_errno(-errno, "cannot read %s", path);
-    }
-
-    int err = read_all(fd, limit, data, size);
-
-    close(fd);
-    if (err) {
-        free(*data);
-        *data = NULL;
-        return error_from_errno(err, "cannot read %s", path);
+            if (!larger) {
+                return error_from_errno(-ENOMEM, "cannot read %s", file->path);
+            }
+            file->data = larger;
+            file->room = room;
+        }
+        got = TEMP_FAILURE_RETRY(
+            read(file->fd, file->data + file->size, file->room - file->size));
+        if (got < 0) {
+            return error_from_errno(-errno, "cannot read %s", file->path);
+        }
     }
     return ACCEL_OK;
+}
+
+void file_close(struct file_reader *file)
+{
+    close(file->fd);
+    free(file->data);
 }
 
 static int write_all(int fd, const char *data, size_t size)

@@ -10,9 +10,19 @@ struct file_part {
     size_t size;
 };
 
-/* Reads to the end, or until @limit is passed. The caller frees *@data. */
-enum accel_status file_read(const char *path, size_t limit, char **data,
-                            size_t *size);
+/* It reads each byte once and in order, so the file may be a pipe. */
+struct file_reader {
+    const char *path;
+    int fd;
+    /* All that has been read. */
+    char *data;
+    size_t size, room;
+};
+
+enum accel_status file_open(struct file_reader *file, const char *path);
+/* Reads on to the end, or until the size has passed @limit. */
+enum accel_status file_read(struct file_reader *file, size_t limit);
+void file_close(struct file_reader *file);
 
 /*
  * A reader finds the old contents or the new, whenever the writer is killed.

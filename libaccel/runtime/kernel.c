@@ -2,16 +2,16 @@
 /* Reads the files that accel-cc writes. */
 #include "runtime/kernel.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <xxhash.h>
 
 #include "qnpu/tpc.h"
 
 #include "error.h"
+#include "file.h"
 
 bool kernel_has_magic(const void *data, size_t room)
 {
@@ -132,32 +132,31 @@ enum accel_status accel_kernel_load_memory(const void *data, size_t size,
     return ACCEL_OK;
 }
 
+static enum accel_status read_kernel(struct file_reader *file,
+                                     struct accel_kernel **kernel)
+{
+    enum accel_status status;
+
+    TRY(file_read(file, TPC_FILE_MAX_SIZE));
+    status = accel_kernel_load_memory(
+        file->data, MIN(file->size, TPC_FILE_MAX_SIZE), kernel);
+    return status == ACCEL_OK
+               ? status
+               : error_set(status, "%s: %s", file->path, accel_last_error());
+}
+
 enum accel_status accel_kernel_load(const char *path,
                                     struct accel_kernel **kernel)
 {
+    struct file_reader file;
+    enum accel_status status;
+
     REQUIRE(kernel);
     *kernel = NULL;
     REQUIRE(path);
-
-    FILE *file = fopen(path, "rbe");
-
-    if (!file) {
-        return error_from_errno(-errno, "cannot open %s", path);
-    }
-
-    /* Only the pages that the file fills cost memory. */
-    void *data = malloc(TPC_FILE_MAX_SIZE);
-    size_t size = data ? fread(data, 1, TPC_FILE_MAX_SIZE, file) : 0;
-    enum accel_status status = data ? ACCEL_OK : error_no_memory();
-
-    if (ferror(file)) {
-        status = error_from_errno(-errno, "cannot read %s", path);
-    } else if (data &&
-               (status = accel_kernel_load_memory(data, size, kernel))) {
-        error_set(status, "%s: %s", path, accel_last_error());
-    }
-    free(data);
-    fclose(file);
+    TRY(file_open(&file, path));
+    status = read_kernel(&file, kernel);
+    file_close(&file);
     return status;
 }
 

@@ -243,26 +243,26 @@ static enum accel_status about(const char *source, enum accel_status status,
     return error_set(status, "%.200s: %s", source, accel_last_error());
 }
 
-enum accel_status recipe_file_read(const char *path, struct recipe_image *image)
+/* The header first, so that a huge file of another kind is not read. */
+static enum accel_status read_image(struct file_reader *file,
+                                    struct recipe_image *image)
 {
     struct header header = { 0 };
-    char *data;
-    size_t size;
 
-    /* The header first, so that a huge file of another kind is not read. */
-    TRY(file_read(path, sizeof(header), &data, &size));
+    TRY(file_read(file, sizeof(header)));
+    TRY(about(file->path, read_header(file->data, file->size, &header), image));
+    TRY(file_read(file, header.size));
+    return about(file->path, decode(file->data, file->size, image), image);
+}
 
-    enum accel_status status =
-        about(path, read_header(data, size, &header), image);
+enum accel_status recipe_file_read(const char *path, struct recipe_image *image)
+{
+    struct file_reader file;
+    enum accel_status status;
 
-    if (status == ACCEL_OK && size < header.size) {
-        free(data);
-        TRY(file_read(path, header.size, &data, &size));
-    }
-    if (status == ACCEL_OK) {
-        status = about(path, decode(data, size, image), image);
-    }
-    free(data);
+    TRY(file_open(&file, path));
+    status = read_image(&file, image);
+    file_close(&file);
     return status;
 }
 

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Recipe files. Offsets are those of docs/recipes.md. */
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "support.h"
@@ -59,6 +61,37 @@ static void a_saved_recipe_runs_when_loaded(void **state)
     remove_folder();
     assert_int_not_equal(accel_recipe_load(f->device, path, &recipe), ACCEL_OK);
     assert_message(path);
+}
+
+static void a_large_recipe_is_read_from_a_pipe(void **state)
+{
+    static const float data[65536];
+    const struct fixture *f = *state;
+    const accel_dim count = LENGTH(data);
+    struct accel_tensor_info y = { .struct_size = sizeof(y) };
+    struct accel_recipe *recipe;
+    struct accel_graph *g;
+    char path[32];
+    int ends[2];
+
+    assert_ok(accel_graph_create(&g));
+    assert_ok(accel_graph_output(
+        g, "y", accel_graph_constant(g, ACCEL_F32, 1, &count, data)));
+    assert_ok(accel_graph_compile(g, f->device, NULL, &recipe));
+    accel_graph_destroy(g);
+    assert_int_equal(pipe(ends), 0);
+    assert_true(fcntl(ends[1], F_SETPIPE_SZ, 2 * sizeof(data)) > 0);
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", ends[1]);
+    assert_ok(accel_recipe_save(recipe, path));
+    accel_recipe_destroy(recipe);
+    close(ends[1]);
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", ends[0]);
+    assert_ok(accel_recipe_load(NULL, path, &recipe));
+    close(ends[0]);
+    assert_ok(accel_recipe_get_tensor(recipe, 0, NULL, &y));
+    assert_int_equal(y.bytes, sizeof(data));
+    accel_recipe_destroy(recipe);
 }
 
 static void the_sample_file_runs_and_describes_itself(void **state)
@@ -160,6 +193,7 @@ int main(int argc, char **argv)
 {
     static const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_saved_recipe_runs_when_loaded),
+        cmocka_unit_test(a_large_recipe_is_read_from_a_pipe),
         cmocka_unit_test(the_sample_file_runs_and_describes_itself),
         cmocka_unit_test(any_changed_byte_or_cut_is_refused),
         cmocka_unit_test(a_right_checksum_does_not_excuse_wrong_contents),
