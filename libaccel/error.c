@@ -8,10 +8,16 @@
 #include <string.h>
 
 static _Thread_local char message[ERROR_MESSAGE_SIZE];
+static _Thread_local enum accel_status last_status;
 
 const char *accel_last_error(void)
 {
     return message;
+}
+
+enum accel_status error_last_status(void)
+{
+    return last_status;
 }
 
 enum accel_status error_set(enum accel_status status, const char *format, ...)
@@ -23,6 +29,7 @@ enum accel_status error_set(enum accel_status status, const char *format, ...)
     vsnprintf(text, sizeof(text), format, args);
     va_end(args);
     memcpy(message, text, strlen(text) + 1);
+    last_status = status;
     return status;
 }
 

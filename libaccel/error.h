@@ -11,6 +11,9 @@
 __attribute__((format(printf, 2, 3))) enum accel_status
 error_set(enum accel_status status, const char *format, ...);
 
+/* That of the message, for a failure that came back as an invalid value. */
+enum accel_status error_last_status(void);
+
 enum accel_status error_no_memory(void);
 
 /* As error_set(), with the status and the cause of the negative errno @err. */

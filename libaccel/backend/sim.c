@@ -208,6 +208,7 @@ static int sim_query(struct backend_device *device,
     if (sim->gone) {
         return -ENODEV;
     }
+    memset(&answer, 0, sizeof(answer));
     switch (type) {
     case DRM_QNPU_QUERY_DEVICE:
         describe_device(sim, &answer.device);

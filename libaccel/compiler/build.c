@@ -68,7 +68,7 @@ static bool check_dim(struct accel_graph *graph, const char *who, accel_dim dim)
 static accel_dim dim_result(struct accel_graph *graph, accel_dim dim)
 {
     if (dim == ACCEL_DIM_INVALID) {
-        graph_fail(graph, ACCEL_ERROR_INVALID);
+        graph_fail(graph, error_last_status());
     }
     return dim;
 }

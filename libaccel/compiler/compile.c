@@ -179,12 +179,10 @@ accel_graph_compile(const struct accel_graph *graph,
     struct accel_compile_options options;
     struct program program = { 0 };
 
-    if (!graph || !device || !recipe) {
-        return error_set(ACCEL_ERROR_INVALID,
-                         "compile: the graph, the device or the place for the "
-                         "result is NULL");
-    }
+    REQUIRE(recipe);
     *recipe = NULL;
+    REQUIRE(graph);
+    REQUIRE(device);
     TRY(read_options(&options, user_options));
 
     enum accel_status status =

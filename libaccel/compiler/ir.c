@@ -11,10 +11,7 @@
 
 enum accel_status accel_graph_create(struct accel_graph **graph)
 {
-    if (!graph) {
-        return error_set(ACCEL_ERROR_INVALID,
-                         "graph: the place for the result is NULL");
-    }
+    REQUIRE(graph);
     *graph = calloc(1, sizeof(**graph));
     return *graph ? ACCEL_OK : error_no_memory();
 }

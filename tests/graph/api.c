@@ -121,6 +121,22 @@ a_failure_reaches_the_output_and_the_graph_stays_usable(void **state)
 }
 
 /* Else each reuse of a slot would add a size for every launch to work out. */
+static void a_failed_size_reaches_the_output_with_its_status(void **state)
+{
+    struct accel_graph *g = new_graph();
+    struct accel_value *x = F32(8);
+    accel_dim huge = accel_dim_mul(g, INT64_C(1) << 40, INT64_C(1) << 40);
+
+    assert_fails(accel_graph_output(g, "y", F32(huge)), ACCEL_ERROR_UNSUPPORTED,
+                 "passes 2^62");
+    assert_fails(accel_graph_output(
+                     g, "y", accel_graph_top_k(g, x, accel_dim_div(g, 8, 0))),
+                 ACCEL_ERROR_INVALID, "cannot divide a size by 0");
+    assert_fails(accel_graph_output(g, "y", accel_graph_top_k(g, x, INT64_MAX)),
+                 ACCEL_ERROR_INVALID, "is no size of this graph");
+    accel_graph_destroy(g);
+}
+
 static void the_largest_of_a_few_sizes_does_not_grow(void **state)
 {
     struct accel_graph *g = new_graph();
@@ -387,6 +403,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_bad_op_is_named_with_its_values),
         cmocka_unit_test(
             a_failure_reaches_the_output_and_the_graph_stays_usable),
+        cmocka_unit_test(a_failed_size_reaches_the_output_with_its_status),
         cmocka_unit_test(the_largest_of_a_few_sizes_does_not_grow),
         cmocka_unit_test(equal_polynomials_are_equal_sizes),
         cmocka_unit_test(random_sizes_reach_the_chip_with_their_values),

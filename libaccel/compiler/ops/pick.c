@@ -61,6 +61,9 @@ struct accel_value *accel_graph_top_k(struct accel_graph *graph,
                                  INPUTS(x),
                                  .attr[TOP_K_COUNT] = k };
 
+    if (!draft_open(graph, &draft) || !draft_check_dim(&draft, k)) {
+        return NULL;
+    }
     return graph_add(graph, &draft);
 }
 
