@@ -308,8 +308,8 @@ enum accel_scan {
 
 /*
  * Each element combined with all before it along the last axis, for floats or
- * for 32-bit integers. It takes the scalar unit, so it is far slower than a
- * reduction.
+ * integers; of an ACCEL_I64, only the low 32 bits count. It takes the scalar
+ * unit, so it is far slower than a reduction.
  */
 struct accel_value *accel_graph_scan(struct accel_graph *graph,
                                      enum accel_scan kind,

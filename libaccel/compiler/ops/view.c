@@ -182,8 +182,8 @@ struct accel_value *accel_graph_view(struct accel_graph *graph,
     if (!x) {
         return NULL;
     }
-    draft.inputs[0] = x;
     layout = layout_of(&draft);
+    layout.base = node_base(x);
     layout.offset = dim_add(&graph->dims, layout_of(x).offset, offset);
     return add_view(graph, rank, &layout);
 }
