@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The graph API at its edges: bad graphs, bad launches, and sizes. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "accel/accel.h"
 
 #include "../support/device.h"
@@ -134,6 +137,19 @@ static void a_failed_size_reaches_the_output_with_its_status(void **state)
                  ACCEL_ERROR_INVALID, "cannot divide a size by 0");
     assert_fails(accel_graph_output(g, "y", accel_graph_top_k(g, x, INT64_MAX)),
                  ACCEL_ERROR_INVALID, "is no size of this graph");
+    accel_graph_destroy(g);
+}
+
+static void the_text_has_operands_in_the_order_of_the_call(void **state)
+{
+    struct accel_graph *g = new_graph();
+    struct accel_value *x = F32(2, 3), *indices = I32(2, 1);
+    char *text;
+
+    assert_non_null(accel_graph_take(g, x, indices));
+    assert_ok(accel_graph_to_text(g, &text));
+    assert_non_null(strstr(text, "take %0, %1 : f32[2, 1]"));
+    free(text);
     accel_graph_destroy(g);
 }
 
@@ -404,6 +420,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(
             a_failure_reaches_the_output_and_the_graph_stays_usable),
         cmocka_unit_test(a_failed_size_reaches_the_output_with_its_status),
+        cmocka_unit_test(the_text_has_operands_in_the_order_of_the_call),
         cmocka_unit_test(the_largest_of_a_few_sizes_does_not_grow),
         cmocka_unit_test(equal_polynomials_are_equal_sizes),
         cmocka_unit_test(random_sizes_reach_the_chip_with_their_values),
