@@ -81,9 +81,9 @@ static void options_are_part_of_the_key(void **state)
     };
 
     start_cache("1M");
-    for (size_t i = 0; i < 2 * LENGTH(options); i++) {
-        assert_int_equal(compiles_with(*state, 2, options[i % LENGTH(options)]),
-                         i < LENGTH(options));
+    for (size_t i = 0; i < 2 * COUNT(options); i++) {
+        assert_int_equal(compiles_with(*state, 2, options[i % COUNT(options)]),
+                         i < COUNT(options));
     }
     assert_true(compiles_with(
         *state, 2,
@@ -107,7 +107,7 @@ static void any_change_to_a_graph_is_a_new_entry(void **state)
     const struct fixture *f = *state;
 
     start_cache("1M");
-    for (size_t i = 0; i < LENGTH(edits); i++) {
+    for (size_t i = 0; i < COUNT(edits); i++) {
         struct accel_recipe *recipe;
         char text[sizeof(base)];
 
@@ -208,7 +208,7 @@ static void a_size_that_makes_no_sense_is_refused(void **state)
     struct accel_graph *graph = affine_graph(2);
     struct accel_recipe *recipe;
 
-    for (size_t i = 0; i < LENGTH(sizes); i++) {
+    for (size_t i = 0; i < COUNT(sizes); i++) {
         start_cache(sizes[i]);
         assert_fails(accel_graph_compile(graph, f->device, NULL, &recipe),
                      ACCEL_ERROR_INVALID, sizes[i]);
@@ -232,5 +232,5 @@ int main(int argc, char **argv)
     };
 
     atexit(remove_folder);
-    return run_device_tests(tests, LENGTH(tests), ON_DEVICE_1, argv);
+    return run_device_tests(tests, COUNT(tests), ON_DEVICE_1, argv);
 }

@@ -67,7 +67,7 @@ static void a_large_recipe_is_read_from_a_pipe(void **state)
 {
     static const float data[65536];
     const struct fixture *f = *state;
-    const accel_dim count = LENGTH(data);
+    const accel_dim count = COUNT(data);
     struct accel_tensor_info y = { .struct_size = sizeof(y) };
     struct accel_recipe *recipe;
     struct accel_graph *g;
@@ -200,5 +200,5 @@ int main(int argc, char **argv)
         cmocka_unit_test(an_unknown_section_is_passed_over_only_if_optional),
     };
 
-    return run_device_tests(tests, LENGTH(tests), ON_DEVICE_1, argv);
+    return run_device_tests(tests, COUNT(tests), ON_DEVICE_1, argv);
 }

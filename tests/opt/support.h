@@ -8,7 +8,6 @@
 #include "../support/device.h"
 
 #define SAMPLES "tests/opt/samples/"
-#define LENGTH(array) (sizeof(array) / sizeof(*(array)))
 
 /* A zero follows the bytes. */
 char *read_file(const char *path, size_t *size);

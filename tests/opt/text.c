@@ -35,7 +35,7 @@ static void constants_keep_every_bit(void **state)
     const struct fixture *f = *state;
     uint64_t seed = 1;
 
-    for (size_t i = 0; i < LENGTH(in); i++) {
+    for (size_t i = 0; i < COUNT(in); i++) {
         seed = seed * 6364136223846793005U + 1442695040888963407U;
         in[i] = seed >> 32;
     }
@@ -175,7 +175,7 @@ static void an_error_gives_line_column_and_cause(void **state)
     };
     struct accel_graph *graph;
 
-    for (size_t i = 0; i < LENGTH(cases); i++) {
+    for (size_t i = 0; i < COUNT(cases); i++) {
         assert_fails(accel_graph_from_text(cases[i][0], strlen(cases[i][0]),
                                            "t", &graph),
                      ACCEL_ERROR_INVALID, cases[i][1]);
@@ -194,5 +194,5 @@ int main(int argc, char **argv)
         cmocka_unit_test(an_error_gives_line_column_and_cause),
     };
 
-    return run_device_tests(tests, LENGTH(tests), ON_DEVICE_1, argv);
+    return run_device_tests(tests, COUNT(tests), ON_DEVICE_1, argv);
 }
