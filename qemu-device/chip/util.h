@@ -67,8 +67,7 @@ bool qnpu_explain_more(struct qnpu_message *why, const char *format, ...)
  */
 bool qnpu_parse_number(const char *text, uint64_t *number);
 
-/* host_memory.c. Zeroed pages that cost nothing until they are touched, or
- * NULL. */
+/* host_memory.c. Zeroed pages that cost nothing until touched, or NULL. */
 void *qnpu_pages_new(uint64_t size, bool huge);
 void qnpu_pages_free(void *pages, uint64_t size);
 
