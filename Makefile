@@ -7,6 +7,9 @@ BUILD ?= build
 QNPU_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/qnpu
 export QNPU_CACHE
 
+# A user's text. From version 4.4 on, make would expand it for each $(shell).
+unexport MODEL PROMPT TOKENS DTYPE
+
 .DEFAULT_GOAL := all
 
 include scripts/make/rules.mk

@@ -19,7 +19,6 @@ TOKENS ?= 32
 
 # These reach the command through the environment, so that neither make nor the
 # shell reads anything into them.
-unexport MODEL PROMPT TOKENS DTYPE
 run run-sim fetch-model: export RUN_MODEL := $(value MODEL)
 run run-sim: export RUN_PROMPT := $(value PROMPT)
 run run-sim: export RUN_TOKENS := $(value TOKENS)
