@@ -170,7 +170,7 @@ def test_the_table_and_the_plot_keep_a_name_as_text(server, tmp_path):
 
 def test_a_server_that_is_not_there_is_named(server):
     assert "HTTP status 404" in serve(f"{server.url}/v2", "", status=1).stderr
-    assert "not supported" in serve("file:///v1", "--model m", status=1).stderr
+    assert 'Protocol "file"' in serve("file:///v1", "--model m", status=1).stderr
 
 
 @pytest.mark.parametrize(
