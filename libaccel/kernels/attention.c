@@ -2,7 +2,8 @@
 /*
  * Attention for one block of rows. It walks the keys a block at a time with a
  * running softmax, so the scores never leave local memory. No branch depends on
- * a score, so that its modelled time does not.
+ * a score, so that its modelled time does not. It does skip the keys that a
+ * mask hides at the end of a block, such as the padding of a cache.
  */
 #include <float.h>
 #include <math.h>
@@ -15,6 +16,8 @@
 #define KEYS 512
 /* A power of two would put all rows in the same sets of the host's cache. */
 #define SCORE_STRIDE (KEYS + 16)
+/* Masked keys are skipped in so many, which keeps the MME's vectors full. */
+#define SKIP_UNIT 16
 
 struct query {
     long token, head;
@@ -38,6 +41,11 @@ struct block {
 static bool is_paged(void)
 {
     return tpc_arg(ATTENTION_ARG_PAGED);
+}
+
+static bool is_masked(void)
+{
+    return tpc_launch()->tensor_count == ATTENTION_MASK + 1;
 }
 
 static long share(void)
@@ -131,6 +139,45 @@ static void load_queries(struct block *block, long first_row)
     }
 }
 
+static void load_mask(const struct block *block, long r, float *mask,
+                      long first_key, long keys)
+{
+    const struct query *query = &block->queries[r];
+    const long at[QNPU_DIMS] = { first_key, query->token, query->head,
+                                 block->batch };
+
+    tile_load(mask, ATTENTION_MASK, at, keys);
+}
+
+static bool hides_from(const float *mask, long key, long keys)
+{
+    return tile_reduce_max(mask + key, keys - key) == -INFINITY;
+}
+
+/* How many of these keys are left without those that no row sees at the end. */
+static long without_hidden(const struct block *block, long first_key, long keys)
+{
+    long units = (keys + SKIP_UNIT - 1) / SKIP_UNIT, needed = 0;
+    float mask[KEYS];
+
+    /* The last row most often sees the furthest. */
+    for (long r = block->rows - 1; r >= 0 && needed < units; r--) {
+        long enough = units;
+
+        load_mask(block, r, mask, first_key, keys);
+        if (hides_from(mask, needed * SKIP_UNIT, keys)) {
+            continue;
+        }
+        for (long probe = units - 1; enough - needed > 1;
+             probe = (needed + enough) / 2) {
+            *(hides_from(mask, probe * SKIP_UNIT, keys) ? &enough : &needed) =
+                probe;
+        }
+        needed = enough;
+    }
+    return tpc_min(needed * SKIP_UNIT, keys);
+}
+
 /* Turns one row of scores into weights, and rescales what has been summed. */
 static void weigh(struct block *block, long r, float *scores, long first_key,
                   long keys)
@@ -141,12 +188,10 @@ static void weigh(struct block *block, long r, float *scores, long first_key,
     if (seen < 0) {
         seen = 0;
     }
-    if (tpc_launch()->tensor_count == ATTENTION_MASK + 1) {
-        const long at[QNPU_DIMS] = { first_key, query->token, query->head,
-                                     block->batch };
+    if (is_masked()) {
         float mask[KEYS];
 
-        tile_load(mask, ATTENTION_MASK, at, seen);
+        load_mask(block, r, mask, first_key, seen);
         tile_add(scores, scores, mask, seen);
     }
 
@@ -196,6 +241,12 @@ static void attend(struct block *block, float *scores)
     for (long first = 0; first < key_end; first += KEYS) {
         long keys = tpc_min(key_end - first, KEYS);
 
+        if (is_masked()) {
+            keys = without_hidden(block, first, keys);
+        }
+        if (!keys) {
+            continue;
+        }
         for (long done = 0; done < keys; done += qk.n) {
             qk.n = find_keys(block, &qk.b, first + done, keys - done);
             qk.c = tpc_local_block(scores + done, SCORE_STRIDE);

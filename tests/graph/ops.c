@@ -3,6 +3,7 @@
 #include "reference.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #define T (m->symbols[0])
 #define S (m->symbols[1])
@@ -291,6 +292,37 @@ static void masked_attention_gives_zeros_where_no_key_is_open(void **state)
     CHECK(state, build_masked_attention, { 9, 2 }, { 1, 600 });
 }
 
+/* Token t sees the keys before 3 + 37 t, and with a @seed, only from 520 on. */
+static void build_padded_attention(struct model *m, uint64_t seed)
+{
+    struct tensor *q = input(m, ACCEL_F32, SHAPE(T, N(2), N(4)), 2);
+    struct tensor *kv = input(m, ACCEL_F32, SHAPE(S, N(1), N(4)), 2);
+    double *mask = calloc(T.n * S.n, sizeof(*mask));
+    long first = seed ? 520 : 0;
+
+    for (long i = 0; i < T.n * S.n; i++) {
+        long key = i % S.n - first, token = seed ? T.n - 1 - i / S.n : i / S.n;
+
+        mask[i] = key >= 0 && key < 3 + 37 * token ? 0 : -INFINITY;
+    }
+    output(m, attention(m, q, kv, kv, input_of(m, ACCEL_F16, SHAPE(T, S), mask),
+                        false));
+    free(mask);
+}
+
+static void attention_spends_nothing_on_masked_padding(void **state)
+{
+    struct fixture *fixture = *state;
+
+    CHECK(state, build_padded_attention, { 1, 1100 });
+    /* Two products, of 2 heads by 16 keys by 4 elements. */
+    assert_int_equal(stream_counter(fixture->stream, "mme_ops"),
+                     2 * 2 * (2 * 16 * 4));
+    CHECK(state, build_padded_attention, { 2, 41 }, { 4, 256 }, { 17, 700 });
+    check_model(fixture, &(struct model_case){ build_padded_attention, 1,
+                                               RUNS({ 6, 1100 }, { 2, 9 }) });
+}
+
 static void build_wide_attention(struct model *m, uint64_t seed)
 {
     struct tensor *x = input(m, ACCEL_F32, SHAPE(T, N(1), N(1024)), 0.5);
@@ -320,6 +352,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(rope_turns_whole_or_partial_heads_in_both_styles),
         cmocka_unit_test(causal_attention_spans_blocks_of_queries_and_keys),
         cmocka_unit_test(masked_attention_gives_zeros_where_no_key_is_open),
+        cmocka_unit_test(attention_spends_nothing_on_masked_padding),
         cmocka_unit_test(attention_takes_the_largest_head_size),
     };
 
