@@ -272,6 +272,7 @@ static void shapes_past_each_block_size_agree_with_double(void **state)
     static const size_t shapes[][3] = {
         { 13, 1100, 19 }, { 53, 9, 8191 },  { 11, 260, 1030 },
         { 7, 4801, 17 },  { 1, 16, 32801 }, { 1301, 3, 30 },
+        { 1, 35, 4096 },  { 3, 33, 8192 },  { 9, 34, 4096 },
     };
 
     for (size_t s = 0; s < COUNT(shapes); s++) {

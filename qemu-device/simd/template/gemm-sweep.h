@@ -6,6 +6,8 @@
 #ifndef QNPU_SIMD_TEMPLATE_GEMM_SWEEP_H
 #define QNPU_SIMD_TEMPLATE_GEMM_SWEEP_H
 
+#include "fetch.h"
+
 #define PANEL_COLS ((size_t)PANEL_VECS * LANES)
 /* The elements along K in one vector of words. */
 #define VEC_DEPTH ((size_t)LANES * GROUP)
@@ -15,11 +17,6 @@
  */
 #define BAND_WORDS ((size_t)MIN_OF(8 / GROUP, LANES))
 
-/* In bytes: enough to cover the latency of memory. */
-#define LEAST_FETCH_DISTANCE 8192
-/* Keeps what is fetched out of the cache set that is being read. */
-#define FETCH_SKEW ((size_t)2 * CACHE_LINE)
-
 /* Where a sweep puts B: into @packed, or else times @a into @sums. */
 typedef struct Sink {
     uint32_t *packed;
@@ -27,6 +24,14 @@ typedef struct Sink {
     Words a;
     Sums sums;
 } Sink;
+
+INLINE uint32_t *packed_at(const Sink *sink, size_t word, size_t col)
+{
+    size_t in_panel = col % PANEL_COLS;
+
+    return sink->packed + (col - in_panel) * sink->words + word * PANEL_COLS +
+           in_panel;
+}
 
 /*
  * Hands over the words from @word on, of @width vectors of columns from @col
@@ -36,9 +41,7 @@ INLINE void deliver(bool pack, const Sink *sink, const Vec *v, size_t words,
                     size_t width, size_t word, size_t col)
 {
     if (pack) {
-        size_t in_panel = col % PANEL_COLS;
-        uint32_t *to = sink->packed + (col - in_panel) * sink->words +
-                       word * PANEL_COLS + in_panel;
+        uint32_t *to = packed_at(sink, word, col);
 
         UNROLL
         for (size_t i = 0; i < words * width; i++) {
@@ -133,51 +136,6 @@ NOINLINE void sweep_any(const View *b, Sink sink, size_t word, size_t col,
     }
 }
 
-/*
- * Fetches the next group of lines (rows or columns) of B while a sweep reads
- * this one. The sweep reads many streams at once, which the hardware follows
- * badly; where the lines adjoin, the next group is fetched as a single stream.
- */
-typedef struct Fetcher {
-    uintptr_t at;
-    uintptr_t spacing; /* between the addresses of one step */
-    uintptr_t step;
-} Fetcher;
-
-/* For groups of @lines lines of @length bytes, read @piece bytes at a time. */
-INLINE Fetcher fetcher(const char *first, size_t lines, ptrdiff_t stride,
-                       size_t length, size_t piece)
-{
-    uintptr_t group = lines * (uintptr_t)stride;
-
-    if (stride == (ptrdiff_t)length) {
-        return (Fetcher){ (uintptr_t)first +
-                              MAX_OF(group, LEAST_FETCH_DISTANCE),
-                          piece, lines * piece };
-    }
-    return (Fetcher){ (uintptr_t)first + group + FETCH_SKEW, (uintptr_t)stride,
-                      piece };
-}
-
-INLINE void fetch(Fetcher *next, size_t lines, size_t piece)
-{
-    uintptr_t at = next->at;
-
-    if (next->spacing == piece) {
-        UNROLL
-        for (size_t i = 0; i < lines * piece; i += CACHE_LINE) {
-            prefetch_l1(at + i);
-        }
-    } else {
-        UNROLL
-        for (size_t i = 0; i < lines; i++, at += next->spacing) {
-            OPAQUE(at);
-            prefetch_l1(at);
-        }
-    }
-    next->at += next->step;
-}
-
 /* How many words' worth of elements fit in a lane. */
 INLINE size_t words_per_lane(Format format)
 {
@@ -266,50 +224,60 @@ typedef struct Swept {
     size_t words, cols;
 } Swept;
 
+/* Sweeps the columns from @col on that one square spans, along K. */
+INLINE void sweep_columns(Format format, bool pack, const View *b,
+                          const Sink *sink, size_t col, size_t sink_col)
+{
+    size_t span = sweep_width(format) * LANES;
+    size_t piece = VEC_BYTES / sweep_width(format);
+    size_t length = b->rows * format_size(format);
+    const char *first = view_at(b, 0, col);
+    ptrdiff_t stride = b->col_stride;
+    Fetcher next = fetcher(first, span, stride, length, piece);
+    bool staged = piece < CACHE_LINE && needs_stage(span, stride, length);
+    Stage stage;
+
+    for (size_t at = 0; at + piece <= length; at += piece) {
+        const char *p =
+            staged ? stage_lines(&stage, first, span, stride, at) : first + at;
+
+        fetch(&next, span, piece);
+        sweep_square(format, pack, sink, p, staged ? CACHE_LINE : stride,
+                     at / 4 * words_per_lane(format), sink_col);
+    }
+}
+
 /*
  * Sweeps most of a B that is contiguous along K, a square of lanes at a time.
  */
 INLINE Swept sweep_along_k(Format format, bool pack, const View *b, Sink sink)
 {
     size_t span = sweep_width(format) * LANES;
-    size_t piece = VEC_BYTES / sweep_width(format);
-    size_t words = piece / 4 * words_per_lane(format);
-    size_t length = b->rows * format_size(format);
-    size_t squares = length / piece, cols = b->cols - b->cols % span;
-    ptrdiff_t stride = b->col_stride;
+    size_t words = LANES / sweep_width(format) * words_per_lane(format);
+    size_t cols = b->cols - b->cols % span;
 
     for (size_t col = 0; col < cols; col += span) {
-        const char *first = view_at(b, 0, col);
-        Fetcher next = fetcher(first, span, stride, length, piece);
-
-        /* One row's sums stay in registers, which shortens their waits. */
-        if (!pack && sink.a.rows == 1) {
-            Vec sums[2];
-            Sink one = { .a = sink.a, .sums = { (char *)sums, 0 } };
-
-            one.a.rows = 1;
-            UNROLL
-            for (size_t i = 0; i < span / LANES; i++) {
-                sums[i] = load(sink.sums.data + col * 4 + i * VEC_BYTES);
-            }
-            for (size_t square = 0; square < squares; square++) {
-                fetch(&next, span, piece);
-                sweep_square(format, false, &one, first + square * piece,
-                             stride, square * words, 0);
-            }
-            UNROLL
-            for (size_t i = 0; i < span / LANES; i++) {
-                store(sink.sums.data + col * 4 + i * VEC_BYTES, sums[i]);
-            }
+        if (pack || sink.a.rows != 1) {
+            sweep_columns(format, pack, b, &sink, col, col);
             continue;
         }
-        for (size_t square = 0; square < squares; square++) {
-            fetch(&next, span, piece);
-            sweep_square(format, pack, &sink, first + square * piece, stride,
-                         square * words, col);
+
+        /* One row's sums stay in registers, which shortens their waits. */
+        Vec sums[2];
+        Sink one = { .a = sink.a, .sums = { (char *)sums, 0 } };
+
+        one.a.rows = 1;
+        UNROLL
+        for (size_t i = 0; i < span / LANES; i++) {
+            sums[i] = load(sink.sums.data + col * 4 + i * VEC_BYTES);
+        }
+        sweep_columns(format, false, b, &one, col, 0);
+        UNROLL
+        for (size_t i = 0; i < span / LANES; i++) {
+            store(sink.sums.data + col * 4 + i * VEC_BYTES, sums[i]);
         }
     }
-    return (Swept){ squares * words, cols };
+    return (Swept){ b->rows / GROUP / words * words, cols };
 }
 
 /* The same for a B that is contiguous along N, a band of rows at a time. */

@@ -43,14 +43,6 @@ INLINE VecI raise_weight(unsigned bits, const Vec *lanes, size_t index)
                              index * bits / 8);
 }
 
-INLINE uint32_t *packed_at(const Sink *sink, size_t word, size_t col)
-{
-    size_t in_panel = col % PANEL_COLS;
-
-    return sink->packed + (col - in_panel) * sink->words + word * PANEL_COLS +
-           in_panel;
-}
-
 /* A part of a square's work: @width vectors from @vec on, for @rows rows. */
 typedef struct Patch {
     size_t rows, width; /* constants; no rows packs */

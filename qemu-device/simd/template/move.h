@@ -11,6 +11,21 @@ typedef enum Move {
     MOVE_STORE,
 } Move;
 
+/* As load_elements(), whose load of the whole waits for each of its stores. */
+INLINE Vec gather(const char *p, ptrdiff_t stride, size_t size)
+{
+    Vec lanes = { 0 };
+
+    UNROLL
+    for (ptrdiff_t i = 0; i < LANES; i++) {
+        uint32_t element = 0;
+
+        memcpy(&element, p + i * stride, size);
+        lanes[i] = element;
+    }
+    return size == 4 ? lanes : shrink(lanes, size);
+}
+
 INLINE void move_vector(Move move, Format format, char *elements,
                         ptrdiff_t stride, char *lanes, size_t count)
 {
@@ -22,7 +37,9 @@ INLINE void move_vector(Move move, Format format, char *elements,
         return;
     }
 
-    Vec x = widen(format, load_elements(elements, stride, size, count));
+    Vec x = widen(format, count == LANES && stride != (ptrdiff_t)size
+                              ? gather(elements, stride, size)
+                              : load_elements(elements, stride, size, count));
 
     if (move == MOVE_ADD) {
         Vec sum = load_bytes(lanes, count * 4);

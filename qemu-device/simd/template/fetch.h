@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Brings B into the cache for a sweep, which reads a group of its lines (rows
+ * or columns) side by side. The hardware follows so many streams badly.
+ */
+#ifndef QNPU_SIMD_TEMPLATE_FETCH_H
+#define QNPU_SIMD_TEMPLATE_FETCH_H
+
+/* All in bytes. This much in flight covers the latency of memory. */
+#define FETCH_DISTANCE 8192
+/* Keeps what is fetched out of the cache set that is being read. */
+#define FETCH_SKEW ((size_t)2 * CACHE_LINE)
+/* Lines so short end before the skew pays, and a group of them is too near. */
+#define SHORT_LINE 256
+/* A group of lines so long is too far, so each is fetched along itself. */
+#define LONG_LINE 16384
+#define LONG_LINE_LEAD ((size_t)5 * CACHE_LINE)
+/* Addresses a multiple of this apart share a set of L1, which holds eight. */
+#define SET_SPACING 4096
+
+typedef struct Fetcher {
+    uintptr_t at;
+    uintptr_t spacing; /* between the addresses of one step */
+    uintptr_t step;
+} Fetcher;
+
+/* For groups of @lines lines of @length bytes, read @piece bytes at a time. */
+INLINE Fetcher fetcher(const char *first, size_t lines, ptrdiff_t stride,
+                       size_t length, size_t piece)
+{
+    uintptr_t lead = lines * (uintptr_t)stride;
+
+    if (length >= LONG_LINE) {
+        lead = LONG_LINE_LEAD;
+    } else if (stride == (ptrdiff_t)length) {
+        /* Lines that adjoin are fetched as a single stream. */
+        return (Fetcher){ (uintptr_t)first + MAX_OF(lead, FETCH_DISTANCE),
+                          piece, lines * piece };
+    } else if (length > SHORT_LINE) {
+        lead += FETCH_SKEW;
+    } else {
+        lead *= FETCH_DISTANCE / 2 / lines / SHORT_LINE + 1;
+    }
+    return (Fetcher){ (uintptr_t)first + lead, (uintptr_t)stride, piece };
+}
+
+INLINE void fetch(Fetcher *next, size_t lines, size_t piece)
+{
+    uintptr_t at = next->at;
+
+    if (next->spacing == piece) {
+        UNROLL
+        for (size_t i = 0; i < lines * piece; i += CACHE_LINE) {
+            prefetch_l1(at + i);
+        }
+    } else {
+        UNROLL
+        for (size_t i = 0; i < lines; i++, at += next->spacing) {
+            OPAQUE(at);
+            prefetch_l1(at);
+        }
+    }
+    next->at += next->step;
+}
+
+/*
+ * Lines that share a set would evict each other between the pieces of one cache
+ * line. They are read from a copy, which is made a cache line at a time.
+ */
+typedef struct Stage {
+    _Alignas(CACHE_LINE) char lines[2 * LANES][CACHE_LINE];
+} Stage;
+
+INLINE bool needs_stage(size_t lines, ptrdiff_t stride, size_t length)
+{
+    return lines > 8 && stride % SET_SPACING == 0 && length % CACHE_LINE == 0;
+}
+
+/* Byte @at of the first line. The others follow CACHE_LINE apart. */
+INLINE const char *stage_lines(Stage *stage, const char *first, size_t lines,
+                               ptrdiff_t stride, size_t at)
+{
+    if (at % CACHE_LINE == 0) {
+        const char *p = first + at;
+
+        UNROLL
+        for (size_t i = 0; i < lines; i++) {
+            OPAQUE(p);
+            UNROLL
+            for (size_t j = 0; j < CACHE_LINE; j += VEC_BYTES) {
+                store(&stage->lines[i][j], load(p + j));
+            }
+            p += i < lines - 1 ? stride : 0;
+        }
+    }
+    return (const char *)stage + at % CACHE_LINE;
+}
+
+#endif
