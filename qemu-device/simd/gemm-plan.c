@@ -10,7 +10,7 @@
 /*
  * A cut narrower than this would fetch A too often for the work that it does.
  */
-#define CUT_COLS 256
+#define CUT_COLS 128
 #define CUT_ROW_UNIT ((size_t)8 * STRIP_ROWS)
 
 static bool absent_or_like(const QnpuMatrix *matrix, bool floats)
