@@ -98,9 +98,7 @@ def run(row: Row, settings: str) -> dict[str, Any]:
         command = ["accel-llm", "estimate", "--config", str(config_of(row)), "--mesh", row.mesh]
         command += [
             f"--{name}={size}"
-            for name, size in zip(
-                ("batch", "input-tokens", "output-tokens"), row.shape, strict=True
-            )
+            for name, size in zip(("batch", "input", "output"), row.shape, strict=True)
         ]
         # A fit tries many settings, and can do with fewer decode steps.
         command += ["--set", settings, "--samples=6"] if settings else []

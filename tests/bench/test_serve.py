@@ -71,7 +71,7 @@ def server():
 
 def serve(url, words, status=0, **env):
     done = subprocess.run(
-        [BENCH, "serve", "--url", url, "--output-tokens", "4", *words.split()],
+        [BENCH, "serve", "--url", url, "--output", "4", *words.split()],
         env=os.environ | {"no_proxy": "127.0.0.1", "OPENAI_API_KEY": ""} | env,
         capture_output=True,
         text=True,
@@ -88,7 +88,7 @@ def levels(url, words, **options):
 
 
 def test_offline_keeps_to_each_concurrency_and_counts_every_token(server):
-    one, three = levels(server.url, "--concurrency 1,3 --requests 6 --input-tokens 5-9")
+    one, three = levels(server.url, "--concurrency 1,3 --requests 6 --input 5-9")
     assert server.most == 3
     for level in one, three:
         counted = [level[key] for key in ("completed", "failed", "input_tokens", "output_tokens")]
@@ -175,7 +175,7 @@ def test_a_server_that_is_not_there_is_named(server):
 
 @pytest.mark.parametrize(
     "words",
-    ["--concurrency 2,1", "--concurrency 1,", "--input-tokens 9-5", "--rate nan", "--rounds 2"],
+    ["--concurrency 2,1", "--concurrency 1,", "--input 9-5", "--rate nan", "--rounds 2"],
 )
 def test_a_wrong_option_is_misuse(server, words):
     assert words.split()[0] in serve(server.url, words, status=2).stderr

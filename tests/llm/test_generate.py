@@ -99,10 +99,7 @@ def test_json_reports_the_run(model):
     assert result["text"] == tokenize(model, result["ids"])["text"]
     assert result["weight_bytes"] == sum(stored.values())
     assert (len(result["ids"]), result["stop"], result["backend"]) == (32, "length", "sim")
-    assert (
-        min(result["load_seconds"], result["prefill_tokens_per_s"], result["decode_tokens_per_s"])
-        > 0
-    )
+    assert min(result["load_seconds"], result["prefill_tok_s"], result["decode_tok_s"]) > 0
 
 
 def test_streamed_text_is_the_text_of_the_json(model):

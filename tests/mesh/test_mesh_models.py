@@ -116,7 +116,7 @@ def test_a_bad_mesh_is_misuse(mesh):
 
 @pytest.mark.parametrize("profile", ["tpu-v5e", "tpu-v4"])
 def test_gpt_j_6b_is_priced_for_all_its_chips(profile):
-    work = {"profile": profile, "dtype": "int8", "batch": 16, "input_tokens": 1024, "price": 1.2}
+    work = {"profile": profile, "dtype": "int8", "batch": 16, "input": 1024, "price": 1.2}
     one, four = estimate("gpt-j-6b", **work), estimate("gpt-j-6b", mesh="2x2", **work)
     assert (four["mesh"], four["chips"], four["replicas"]) == ("2x2", 4, 1)
     assert 1.5 < four["tokens_per_s"] / one["tokens_per_s"] < 4
@@ -128,7 +128,7 @@ def test_one_chips_time_is_that_of_all_four_at_work(tmp_path):
     write_model(tmp_path, CONFIGS["gptj"] | {"vocab_size": 368})
     options = ["--mesh=2x2", "--dtype=f32"]
     ran = generate(tmp_path, [1] * 20, "--tokens=4", *options, ACCEL_SIM="profile=tpu-v5e")
-    told = estimate(tmp_path, *options, profile="tpu-v5e", input_tokens=20, output_tokens=4)
+    told = estimate(tmp_path, *options, profile="tpu-v5e", input=20, output=4)
     assert ran["counters"]["modelled_ps"] / 1e12 == pytest.approx(told["total_seconds"], rel=0.05)
 
 

@@ -56,9 +56,7 @@ def test_it_is_the_same_for_any_threads_simd_level_and_backend(tmp_path):
 def test_an_estimate_is_the_time_of_the_real_run(tmp_path, name, dtype):
     model = write(tmp_path, name)
     real = generate(model, PROMPT, "--tokens", NEW_TOKENS, "--ignore-eos", "--dtype", dtype)
-    guess = estimate(
-        model, dtype=dtype, input_tokens=len(PROMPT), output_tokens=NEW_TOKENS, samples=0
-    )
+    guess = estimate(model, dtype=dtype, input=len(PROMPT), output=NEW_TOKENS, samples=0)
     assert guess["total_seconds"] == pytest.approx(modelled(real)[0] / 1e12, rel=1e-5)
     assert guess["joules_per_token"] * NEW_TOKENS == pytest.approx(
         modelled(real)[1] / 1e9, rel=1e-5
@@ -94,8 +92,8 @@ def test_a_sample_of_instances_gives_each_op_within_a_percent(tmp_path, tokens):
             "estimate",
             "--config",
             model,
-            f"--input-tokens={tokens}",
-            "--output-tokens=1",
+            f"--input={tokens}",
+            "--output=1",
             "--dtype=f32",
             "--set",
             chip,
@@ -109,7 +107,7 @@ def test_a_sample_of_instances_gives_each_op_within_a_percent(tmp_path, tokens):
 
 @pytest.mark.parametrize(("batch", "prompt", "new"), [(1, 1, 1000), (32, 100, 300), (7, 700, 50)])
 def test_a_sample_of_steps_is_within_a_percent(batch, prompt, new):
-    sizes = {"batch": batch, "input_tokens": prompt, "output_tokens": new, "profile": "tpu-v4"}
+    sizes = {"batch": batch, "input": prompt, "output": new, "profile": "tpu-v4"}
     every = estimate("gpt2", **sizes, samples=0)
     assert estimate("gpt2", **sizes)["total_seconds"] == pytest.approx(
         every["total_seconds"], rel=0.01
@@ -117,7 +115,7 @@ def test_a_sample_of_steps_is_within_a_percent(batch, prompt, new):
 
 
 def test_a_sample_of_a_long_prompts_steps_is_within_a_percent():
-    sizes = {"input_tokens": 23000, "output_tokens": 1, "profile": "gaudi3"}
+    sizes = {"input": 23000, "output": 1, "profile": "gaudi3"}
     every = estimate("llama3.1-8b", **sizes, samples=0)["total_seconds"]
     assert estimate("llama3.1-8b", **sizes)["total_seconds"] == pytest.approx(every, rel=0.01)
 
@@ -191,8 +189,8 @@ def test_no_model_beats_the_roofline(tmp_path, chip, batch, prompt):
         "--profile",
         chip,
         f"--batch={batch}",
-        f"--input-tokens={prompt}",
-        "--output-tokens=0",
+        f"--input={prompt}",
+        "--output=0",
     ]
     summary = profile(tmp_path, BIN / "accel-llm", "estimate", *words)
     assert (

@@ -16,7 +16,7 @@ GIB = 1 << 30
 
 
 def test_the_fields_agree_with_each_other():
-    result = estimate("gpt-j-6b", batch=8, input_tokens=300, output_tokens=100, price=1.5)
+    result = estimate("gpt-j-6b", batch=8, input=300, output=100, price=1.5)
     seconds = (result["first_token_ms"] + 99 * result["token_ms"]) / 1000
     assert result["modelled"] is True and "forward_ms" not in result
     assert result["tokens_per_s"] == pytest.approx(800 / seconds, rel=1e-4)
@@ -28,10 +28,9 @@ def test_the_fields_agree_with_each_other():
 
 
 def test_no_output_is_a_forward_pass_with_all_logits():
-    result = estimate("gpt2", batch=4, input_tokens=1024, output_tokens=0)
+    result = estimate("gpt2", batch=4, input=1024, output=0)
     assert (
-        result["forward_ms"]
-        > estimate("gpt2", batch=4, input_tokens=1024, output_tokens=1)["first_token_ms"] / 2
+        result["forward_ms"] > estimate("gpt2", batch=4, input=1024, output=1)["first_token_ms"] / 2
     )
     assert result["hbm_bytes"] > 4 * 1024 * 50257 * 2 and "tokens_per_s" not in result
 
@@ -60,7 +59,7 @@ def test_a_model_that_does_not_fit_is_told_by_how_much():
 
 
 def test_the_memory_that_it_reports_is_enough():
-    sizes = {"batch": 40, "input_tokens": 300, "output_tokens": 20, "dtype": "fp8"}
+    sizes = {"batch": 40, "input": 300, "output": 20, "dtype": "fp8"}
     needed = estimate("llama2-7b", **sizes)["hbm_bytes"] >> 20
     assert (
         estimate("llama2-7b", f"--set=hbm-size={needed + 16}M", **sizes)["hbm_bytes"] >> 20
@@ -80,7 +79,7 @@ def test_figures_types_and_lengths_have_their_effects():
         < usual
     )
     assert token_ms(dtype="int4") < usual < token_ms(dtype="f32")
-    long = {"batch": 16, "input_tokens": 20000, "output_tokens": 4}
+    long = {"batch": 16, "input": 20000, "output": 4}
     assert token_ms(**long, kv_dtype="fp8") < 0.8 * token_ms(**long)
 
 
@@ -92,7 +91,6 @@ def test_a_sweep_doubles_the_batch_while_it_fits(tmp_path):
         "--profile=tpu-v5e",
         "--json",
         "--sweep",
-        "--plot=sweep.svg",
     ]
     done = command("accel-llm", *words, cwd=tmp_path)
     points = json.loads(done.stdout)["points"]
@@ -102,7 +100,8 @@ def test_a_sweep_doubles_the_batch_while_it_fits(tmp_path):
         assert [point[key] for point in points] == sorted(point[key] for point in points)
     text = "".join(ElementTree.parse(tmp_path / "sweep.svg").getroot().itertext())
     assert "Modelled, not measured" in text and "batch 32" in text
-    assert [p["batch"] for p in estimate("gpt2", "--sweep", batch=3)["points"]] == [1, 2, 3]
+    points = estimate("gpt2", "--plot", tmp_path / "a.svg", batch=3)["points"]
+    assert [p["batch"] for p in points] == [1, 2, 3] and (tmp_path / "a.svg").exists()
 
 
 def test_the_types_that_it_reports_can_be_given_back():
@@ -124,18 +123,17 @@ def test_the_table_says_that_it_is_modelled_whatever_the_environment():
         (["--profile", "gaudi2,devices=0"], 2, "a profile's name"),
         (["--set", "hbm=1"], 1, "hbm-rate"),
         (["--set", "hbm-efficiency=1001"], 1, "hbm-efficiency"),
-        (["--input-tokens", "1000", "--output-tokens", "26"], 1, "context of 1024"),
+        (["--input", "1000", "--output", "26"], 1, "context of 1024"),
         (["--batch", "0"], 2, "from 1 to 65536"),
         (
-            ["--batch", "65536", "--input-tokens", "1024", "--output-tokens", "0"],
+            ["--batch", "65536", "--input", "1024", "--output", "0"],
             1,
             "at most 4194304 tokens",
         ),
         (["--price", "nan"], 2, "--price"),
         (["--kv-dtype", "int4"], 2, "f32, bf16, f16 or fp8"),
-        (["--sweep", "--output-tokens", "0"], 2, "--sweep needs"),
+        (["--sweep", "--output", "0"], 2, "--sweep needs"),
         (["--batch", "1", "--sweep", "--plot", "/dev/null/a.svg"], 1, "cannot write"),
-        (["--plot", "/dev/null/a.svg"], 2, "--plot needs --sweep"),
         (["--config", MODELS], 1, "config.json"),
     ],
 )

@@ -26,7 +26,7 @@ def text_of(path):
 
 
 def test_a_models_ops_have_their_names_work_and_bounds(tmp_path):
-    words = ["--config", MODELS / "llama3.1-8b.json", "--input-tokens=2048", "--output-tokens=1"]
+    words = ["--config", MODELS / "llama3.1-8b.json", "--input=2048", "--output=1"]
     summary = profile(tmp_path, BIN / "accel-llm", "estimate", *words, options=["--fold"])
     ops = by_name(summary)
     up, head = ops['matmul "model.layers.*.mlp.up_proj"'], ops['matmul "lm_head"']

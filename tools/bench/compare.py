@@ -280,12 +280,12 @@ def generate(bench: Bench, batch: int) -> Any:
 
 def model_decode(bench: Bench) -> Figure:
     result = generate(bench, 1)
-    rate = result["decode_tokens_per_s"] * result["weight_bytes"] / 1e9
+    rate = result["decode_tok_s"] * result["weight_bytes"] / 1e9
     return Figure(rate, rate, rate, "GB/s")
 
 
 def model_tokens(bench: Bench, batch: int) -> Figure:
-    rate = generate(bench, batch)["decode_tokens_per_s"]
+    rate = generate(bench, batch)["decode_tok_s"]
     return Figure(rate, rate, rate, "tok/s")
 
 

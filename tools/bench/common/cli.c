@@ -41,7 +41,7 @@ static const struct {
 } table[] = {
     { OPTION_OP, "op", "NAME",
       "all-reduce, reduce-scatter, all-gather, all-to-all,\n"
-      "                         broadcast or send-receive" },
+      "                      broadcast or send-receive" },
     { OPTION_RANKS, "ranks", "N", "otherwise all chips; 2 simulated ones" },
     { OPTION_MESH, "mesh", "RxC[xD]", "as many, wired so if simulated" },
     { OPTION_DTYPE, "dtype", "TYPE",
@@ -66,8 +66,8 @@ static const struct {
     { OPTION_CONCURRENCY, "concurrency", "N,...",
       "the most requests at a time" },
     { OPTION_REQUESTS, "requests", "N", "for each concurrency" },
-    { OPTION_INPUT, "input-tokens", "N[-M]", "in a prompt, as words" },
-    { OPTION_OUTPUT, "output-tokens", "N[-M]", "to ask for" },
+    { OPTION_INPUT, "input", "N[-M]", "words in a prompt" },
+    { OPTION_OUTPUT, "output", "N[-M]", "tokens to ask for" },
     { OPTION_IGNORE_EOS, "ignore-eos", NULL,
       "ask the server never to stop early" },
     { OPTION_SEED, "seed", "N", "for prompts, lengths and arrivals" },
@@ -458,7 +458,7 @@ static void print_command_help(const Command *command)
     for (size_t i = 0; i < COUNT(table); i++) {
         if (takes(command, table[i].option)) {
             printf("  --%s %-*s %s", table[i].name,
-                   19 - (int)strlen(table[i].name),
+                   16 - (int)strlen(table[i].name),
                    table[i].argument ? table[i].argument : "", table[i].help);
             print_default(&command->defaults, table[i].option);
             putchar('\n');

@@ -275,7 +275,7 @@ static bool sweep(Subject *s, json_t *results, Error *err)
         }
         if (!result || json_array_append_new(results, result) ||
             batch == most) {
-            return !s->options->plot || draw(s, results, err);
+            return draw(s, results, err);
         }
     }
 }
@@ -294,6 +294,9 @@ static bool estimate_all(Subject *s, Error *err)
     }
     if (!o->json) {
         print_table(s, results);
+        if (o->sweep) {
+            printf("The plot is in %s.\n", o->plot);
+        }
     } else if (o->sweep) {
         json_auto_t *all =
             json_pack("{sb sO}", "modelled", true, "points", results);

@@ -262,9 +262,9 @@ static bool print_json(Run *run, Error *err)
                         run->options->sample
                             ? json_integer((json_int_t)run->sampling.seed)
                             : json_null());
-    json_object_set_new(object, "prefill_tokens_per_s",
+    json_object_set_new(object, "prefill_tok_s",
                         rate(stats->prefill_tokens, stats->prefill_s));
-    json_object_set_new(object, "decode_tokens_per_s",
+    json_object_set_new(object, "decode_tok_s",
                         rate(stats->decode_tokens, stats->decode_s));
     if (!model_report(&run->model, object, err)) {
         return false;

@@ -107,16 +107,16 @@ static const struct {
                        "f32, bf16, f16 or fp8, for the KV cache" },
     [OPT_ESTIMATE_BATCH] = { "batch", "N", COMMAND_ESTIMATE,
                              "sequences that start together (1)" },
-    [OPT_INPUT] = { "input-tokens", "N", COMMAND_ESTIMATE,
+    [OPT_INPUT] = { "input", "N", COMMAND_ESTIMATE,
                     "tokens of each prompt (128)" },
-    [OPT_OUTPUT] = { "output-tokens", "N", COMMAND_ESTIMATE,
+    [OPT_OUTPUT] = { "output", "N", COMMAND_ESTIMATE,
                      "new tokens for each; 0 for one forward pass (128)" },
     [OPT_PRICE] = { "price", "PER_CHIP_HOUR", COMMAND_ESTIMATE,
                     "also give the cost, in the same currency" },
     [OPT_SWEEP] = { "sweep", NULL, COMMAND_ESTIMATE,
-                    "double the batch while it fits" },
+                    "double the batch while it fits, and draw" },
     [OPT_PLOT] = { "plot", "FILE", COMMAND_ESTIMATE,
-                   "also draw the sweep, as SVG" },
+                   "where the sweep is drawn (sweep.svg)" },
     [OPT_SAMPLES] = { "samples", "N", COMMAND_ESTIMATE,
                       "time about N decode steps; 0 for all (32)" },
     [OPT_CALIBRATION] = { "calibration", "FILE", WITH_DEVICE,
@@ -354,11 +354,8 @@ static bool check_estimate(const Options *o, Error *err)
     if (!o->config) {
         return fail(err, "estimate needs --config");
     }
-    if (o->plot && !o->sweep) {
-        return fail(err, "--plot needs --sweep");
-    }
     return !o->sweep || o->output ||
-           fail(err, "--sweep needs --output-tokens of 1 or more");
+           fail(err, "--sweep needs an --output of 1 or more");
 }
 
 bool options_parse(Options *options, CommandId command, int argc, char **argv,
@@ -394,8 +391,8 @@ bool options_parse(Options *options, CommandId command, int argc, char **argv,
         .sampler = { .temperature = 1, .top_p = 1 },
         .config = given[OPT_CONFIG],
         .profile = given[OPT_PROFILE],
-        .sweep = given[OPT_SWEEP],
-        .plot = given[OPT_PLOT],
+        .sweep = given[OPT_SWEEP] || given[OPT_PLOT],
+        .plot = given[OPT_PLOT] ? given[OPT_PLOT] : "sweep.svg",
         .settings = xstrdup(buffer_string(&settings)),
         .input = DEFAULT_LENGTH,
         .output = DEFAULT_LENGTH,
