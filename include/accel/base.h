@@ -2,10 +2,10 @@
 /*
  * What all of libaccel shares: statuses, messages and element types.
  *
- * The library never exits or aborts, and prints only to say that it cannot go
- * on writing to ACCEL_PROFILE_DIR. Any object may be used from any thread; a
- * graph, or a command buffer that is being filled, by one at a time. A function
- * that frees an object accepts NULL, and objects may be freed in any order.
+ * The library never prints, exits or aborts. Any object may be used from any
+ * thread; a graph, or a command buffer that is being filled, by one at a time.
+ * A function that frees an object accepts NULL, and objects may be freed in any
+ * order.
  *
  * A struct that begins with struct_size may grow: set that field to the
  * struct's size, and zero the reserved fields and those that you do not know.

@@ -164,21 +164,30 @@ static bool copy_job(struct profiler *profiler, uint64_t job,
     return false;
 }
 
+/*
+ * The program's own work is not at fault, so it goes on. The file ends within
+ * an entry, which tells its reader that there was more.
+ */
+static void give_up(struct profiler *profiler, off_t whole)
+{
+    fclose(profiler->file);
+    profiler->file = NULL;
+    (void)!truncate(profiler->path, whole + 1);
+}
+
 void profiler_take(struct profiler *profiler, uint64_t job,
                    const struct accel_cmdbuf *cmdbuf, const char *name)
 {
     if (!profiler->file || job == 0) {
         return;
     }
+
+    off_t whole = ftello(profiler->file);
+
     if (!copy_job(profiler, job, cmdbuf, name)) {
         write_entry(profiler, &(struct qnpu_trace_record){ 0 }, NULL);
     }
-    /* The program's own work is not at fault, so it goes on. */
     if (fflush(profiler->file) || ferror(profiler->file)) {
-        fprintf(stderr,
-                "libaccel: the profile ends here: cannot write %s: %s\n",
-                profiler->path, strerror(errno));
-        fclose(profiler->file);
-        profiler->file = NULL;
+        give_up(profiler, whole);
     }
 }

@@ -73,3 +73,4 @@ def test_the_library_cannot_print_exit_or_abort():
     used = set(re.findall(r"^ +U (\w+)", symbols, re.MULTILINE))
     assert "calloc" in used
     assert not used & {"abort", "exit", "_exit", "__assert_fail", "printf", "puts", "perror"}
+    assert not used & {"stdout", "stderr"}

@@ -137,6 +137,12 @@ def test_the_ring_goes_round_and_a_loss_is_reported(tmp_path):
     assert (cut["jobs"], cut["ops"][0]["packets"]) == (2, 2 * 1819)
 
 
+def test_a_program_outlives_a_full_disk_and_the_loss_is_reported(tmp_path):
+    script = 'trap "" XFSZ; prlimit --fsize=70000 "$0" 2000 1 x'
+    done = command("accel-prof", "-o", tmp_path, "--json", "sh", "-c", script, SUBJECT)
+    assert 10 < json.loads(done.stdout)["jobs"] < 2000 and "disk full" in done.stderr
+
+
 def test_a_file_that_is_cut_short_is_read_as_far_as_it_goes(tmp_path):
     script = '"$0" 3 1 x; truncate -s -9 "$ACCEL_PROFILE_DIR"/*'
     done = command("accel-prof", "-o", tmp_path, "--json", "sh", "-c", script, SUBJECT)

@@ -6,7 +6,7 @@
 #include "../common/text.h"
 #include "prof.h"
 
-#define CUT_SHORT "it is cut short"
+#define CUT_SHORT "it is cut short; was the disk full?"
 
 static size_t intern(Recording *recording, const char *bytes)
 {
