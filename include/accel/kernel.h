@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Your own TPC kernels, as accel-cc builds them, in graphs and command buffers.
+/*
+ * Your own TPC kernels, as accel-cc builds them, in graphs and command buffers.
  */
 #ifndef ACCEL_KERNEL_H
 #define ACCEL_KERNEL_H
@@ -34,7 +35,8 @@ struct accel_kernel_call {
     struct accel_value *const *inputs;
     size_t input_count;
 
-    /* Of the result. Elements that the kernel does not store are unspecified.
+    /*
+     * Of the result. Elements that the kernel does not store are unspecified.
      */
     const accel_dim *shape;
     unsigned rank;

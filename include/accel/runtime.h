@@ -63,7 +63,8 @@ enum accel_port_state {
 struct accel_port_info {
     size_t struct_size;
     enum accel_port_state state;
-    /* The figure "chip-id" of the chip at its far end; -1 for a switch or none.
+    /*
+     * The figure "chip-id" of the chip at its far end; -1 for a switch or none.
      */
     int32_t peer;
     /* Since power-on, with headers. */

@@ -17,7 +17,8 @@
 #include "qnpu/packets.h"
 #include "qnpu/tpc.h"
 
-/* With nodebug, a fault in one of these is reported at the line that called it.
+/*
+ * With nodebug, a fault in one of these is reported at the line that called it.
  */
 #define TPC_INLINE static inline __attribute__((always_inline, nodebug, unused))
 

@@ -19,7 +19,8 @@ typedef struct Device {
 
     /* Goes up when a buffer, or a repacked weight, is freed. */
     atomic_uint_fast64_t generation;
-    /* A write failed where ggml takes no status, so no result can be trusted.
+    /*
+     * A write failed where ggml takes no status, so no result can be trusted.
      */
     atomic_bool damaged;
 

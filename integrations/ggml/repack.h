@@ -13,7 +13,8 @@ typedef struct Repacked {
     uint64_t offset, size;
     const Format *format;
     int64_t rows;
-    /* Each part is transposed, which the MME reads faster if codes are bytes.
+    /*
+     * Each part is transposed, which the MME reads faster if codes are bytes.
      */
     bool turned;
     struct accel_binding parts[PART_VALUES];

@@ -202,7 +202,8 @@ static void make_result(Sketcher *s, const struct ggml_tensor *tensor)
     }
 }
 
-/* With no scheduler, a caller may read any tensor that has memory of its own.
+/*
+ * With no scheduler, a caller may read any tensor that has memory of its own.
  */
 static void keep_unshared(Sketch *sketch)
 {

@@ -25,7 +25,8 @@ enum {
     /* It has a Repacked. */
     TENSOR_REPACKED = 1 << 4,
     TENSOR_EMPTY = 1 << 5,
-    /* Its strides and its span follow from its sizes, so their numbers are 0.
+    /*
+     * Its strides and its span follow from its sizes, so their numbers are 0.
      */
     TENSOR_DENSE = 1 << 6,
     /* So is its Repacked. */

@@ -61,7 +61,8 @@ static inline void backend_write_job(struct qnpu_ring *ring, uint32_t ring_jobs,
     }
 }
 
-/* Where a device is found. One that the kernel does not know has only a name.
+/*
+ * Where a device is found. One that the kernel does not know has only a name.
  */
 struct backend_node {
     char name[32];

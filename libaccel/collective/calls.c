@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A collective that is called is a graph of one op, compiled at its first use.
+/*
+ * A collective that is called is a graph of one op, compiled at its first use.
  */
 #include "collective/comm.h"
 

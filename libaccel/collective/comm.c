@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Communicators: a stream, its connections, and the job that meets the peers.
+/*
+ * Communicators: a stream, its connections, and the job that meets the peers.
  */
 #include "collective/comm.h"
 

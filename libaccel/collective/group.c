@@ -81,7 +81,8 @@ static unsigned chip_of(const struct group *group, unsigned member)
     return group->mesh->first_chip + group_rank(group, member);
 }
 
-/* A mask of the fabric's axes along which a member is not where the first is.
+/*
+ * A mask of the fabric's axes along which a member is not where the first is.
  */
 static unsigned moved_along(const struct group *group,
                             const struct qnpu_fabric_shape *shape,

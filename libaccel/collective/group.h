@@ -6,7 +6,8 @@
 #include "accel/collective.h"
 #include "qnpu/fabric.h"
 
-/* Checks a caller's mesh, and copies it with ones for the zeros of its shape.
+/*
+ * Checks a caller's mesh, and copies it with ones for the zeros of its shape.
  */
 enum accel_status mesh_read(struct accel_mesh *mesh,
                             const struct accel_mesh *given);

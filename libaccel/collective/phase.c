@@ -126,7 +126,8 @@ static void combine(struct lane *lane, struct combination combination)
     for (unsigned(digit) = !(level)->self; (digit) < (level)->size; \
          (digit) += 1 + ((digit) + 1 == (level)->self))
 
-/* Each peer sends what is to be combined with @own, and is sent its own part.
+/*
+ * Each peer sends what is to be combined with @own, and is sent its own part.
  */
 static void reduce_directly(struct lane *lane, const struct level *level,
                             struct combination sum, struct origin src,
@@ -184,7 +185,8 @@ static void meet_neighbours(struct lane *lane, const struct level *level,
     }
 }
 
-/* Each sum starts at its farthest members, and grows on its way to its owner.
+/*
+ * Each sum starts at its farthest members, and grows on its way to its owner.
  */
 static void reduce_by_neighbours(struct lane *lane, const struct level *level,
                                  struct combination sum, struct origin src)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Puts each collective together from phases, to suit the wiring and the size.
+/*
+ * Puts each collective together from phases, to suit the wiring and the size.
  */
 #include "collective/phase.h"
 
@@ -103,7 +104,8 @@ static struct origin holding_part(const struct lane *lane,
     return (struct origin){ memory, dim_sub(lane->plan->dims, 0, part.offset) };
 }
 
-/* Shares lie in the members' order, so the level of the top digit comes first.
+/*
+ * Shares lie in the members' order, so the level of the top digit comes first.
  */
 static void plan_reduce_scatter(struct lane *lane)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Adds nodes and sizes to a graph, and keeps the failure of one that is wrong.
+/*
+ * Adds nodes and sizes to a graph, and keeps the failure of one that is wrong.
  */
 #include "compiler/build.h"
 

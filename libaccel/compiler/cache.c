@@ -304,7 +304,8 @@ static bool lock(int fd)
     return true;
 }
 
-/* Before the entry is written, so that one that is left half done is counted.
+/*
+ * Before the entry is written, so that one that is left half done is counted.
  */
 static bool charge(const struct cache_entry *entry, int fd, uint64_t bytes)
 {

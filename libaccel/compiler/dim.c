@@ -268,7 +268,8 @@ accel_dim dim_sub(struct dim_table *table, accel_dim a, accel_dim b)
     return combine(table, a, b, -1);
 }
 
-/* Inserts the atoms of @monomial in order. @atoms has room for two monomials.
+/*
+ * Inserts the atoms of @monomial in order. @atoms has room for two monomials.
  */
 static void collect_atoms(const struct dim_table *table, accel_dim monomial,
                           accel_dim *atoms, unsigned *count)

@@ -85,7 +85,8 @@ struct dim_term dim_next_term(const struct dim_table *table, accel_dim *rest);
 
 /* The number of the current round of a loop, from 0. Loops do not nest. */
 accel_dim dim_round(struct dim_table *table);
-/* Whether the size changes from round to round, so that the chip computes it.
+/*
+ * Whether the size changes from round to round, so that the chip computes it.
  */
 bool dim_is_per_round(const struct dim_table *table, accel_dim dim);
 

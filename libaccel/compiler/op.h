@@ -119,7 +119,8 @@ struct op {
                         struct layout *dst);
 };
 
-/* For an op that broadcasts, and for one that also works along its last axis.
+/*
+ * For an op that broadcasts, and for one that also works along its last axis.
  */
 bool follows_rows_if_same_rank(const struct accel_value *node, unsigned input);
 bool follows_rows_but_last_axis(const struct accel_value *node, unsigned input);

@@ -61,7 +61,8 @@ void packet_add_tensor(struct packet *packet, const struct layout *layout,
 void packet_add_tensors(struct packet *packet, const struct layout *layouts,
                         unsigned count, unsigned written);
 
-/* Copies between layouts of the same sizes, converting if their types differ.
+/*
+ * Copies between layouts of the same sizes, converting if their types differ.
  */
 enum accel_status lower_copy(struct program *program,
                              const struct accel_value *node, struct layout dst,

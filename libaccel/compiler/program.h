@@ -103,7 +103,8 @@ static inline struct storage *program_storage(const struct program *program,
     return &program->storages[node->id];
 }
 
-/* The end of the run of tasks from @first that are in its loop, or just itself.
+/*
+ * The end of the run of tasks from @first that are in its loop, or just itself.
  */
 struct task *program_block_end(const struct program *program,
                                struct task *first);

@@ -75,7 +75,8 @@ static enum accel_status load(struct computer *computer, struct expr expr,
                        : ACCEL_ERROR_NO_MEMORY;
 }
 
-/* A monomial of atoms that change with the round, times a size that does not.
+/*
+ * A monomial of atoms that change with the round, times a size that does not.
  */
 struct group {
     accel_dim varying, fixed;

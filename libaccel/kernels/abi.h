@@ -128,7 +128,8 @@ enum {
     SCAN_ARG_FLOATS
 };
 
-/* pool: one instance for each (ROW_CHUNK channels, row of the output, image).
+/*
+ * pool: one instance for each (ROW_CHUNK channels, row of the output, image).
  */
 enum {
     POOL_INPUT, /* [channels, width, height, images] */

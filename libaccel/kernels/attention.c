@@ -53,7 +53,8 @@ static long share(void)
     return tpc_size(ATTENTION_Q, 1) / tpc_size(ATTENTION_K, 1);
 }
 
-/* This leaves each sequence room for its blocks, the short last one included.
+/*
+ * This leaves each sequence room for its blocks, the short last one included.
  */
 static long first_block(long sequence)
 {

@@ -11,7 +11,8 @@ struct candidates {
     long count;
 };
 
-/* Keeps the best @k. Ties go to the earlier candidate, so to the lower index.
+/*
+ * Keeps the best @k. Ties go to the earlier candidate, so to the lower index.
  */
 static void keep_best(struct candidates *all, long k)
 {

@@ -34,7 +34,8 @@ enum accel_status buffer_create_at(struct accel_device *device,
                                    bool read_only,
                                    struct accel_buffer **buffer);
 
-/* A mapping whose writes a capture does not look for. The buffer is not empty.
+/*
+ * A mapping whose writes a capture does not look for. The buffer is not empty.
  */
 enum accel_status buffer_map_unwatched(struct accel_buffer *buffer,
                                        void **data);

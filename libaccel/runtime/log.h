@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Where the kernels of one stream print. All zeros is a log that is not in use.
+/*
+ * Where the kernels of one stream print. All zeros is a log that is not in use.
  */
 #ifndef LIBACCEL_RUNTIME_LOG_H
 #define LIBACCEL_RUNTIME_LOG_H

@@ -5,7 +5,8 @@
 
 #include "runtime/recipe_image.h"
 
-/* Makes a buffer for the dumped tensors, and puts their addresses in @params.
+/*
+ * Makes a buffer for the dumped tensors, and puts their addresses in @params.
  */
 enum accel_status dump_prepare(const struct recipe_image *image,
                                struct accel_device *device, uint64_t *params,

@@ -112,7 +112,8 @@ struct qnpu_patch recipe_packet_patch(const struct recipe_packet *packet,
 
 /* How many tensors the caller of a launch binds. */
 size_t recipe_bound_tensors(const struct recipe_image *image);
-/* Checks the symbols and the guards, and fills in a value for each expression.
+/*
+ * Checks the symbols and the guards, and fills in a value for each expression.
  */
 enum accel_status recipe_evaluate(const struct recipe_image *image,
                                   const int64_t *symbols, int64_t *values);

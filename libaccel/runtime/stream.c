@@ -305,7 +305,8 @@ static bool tell(struct accel_stream *stream, uint64_t thread)
     return false;
 }
 
-/* The stream may take jobs again, but owes word to each thread that lost one.
+/*
+ * The stream may take jobs again, but owes word to each thread that lost one.
  */
 static void note_failure(struct accel_stream *stream)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A program to capture. Each argument names a scene, and failures are printed.
+/*
+ * A program to capture. Each argument names a scene, and failures are printed.
  */
 #include <signal.h>
 #include <stdio.h>

@@ -20,7 +20,8 @@ struct peer {
     struct qnpu_frame *frame;
 };
 
-/* Connects the rig's stream, starts @transfer on it, and waits for its offer.
+/*
+ * Connects the rig's stream, starts @transfer on it, and waits for its offer.
  */
 void peer_begin(struct peer *peer, struct rig *rig,
                 struct qnpu_transfer transfer);

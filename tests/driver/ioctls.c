@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* One function for each ioctl. All return zero or an errno, and judge nothing.
+/*
+ * One function for each ioctl. All return zero or an errno, and judge nothing.
  */
 #include "ioctls.h"
 

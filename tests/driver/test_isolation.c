@@ -79,7 +79,8 @@ TEST(streams_do_not_share_sram)
 #define RET 0x00008067
 #define LANES 4096
 
-/* Moves the client's data into the TPC's local memory, or out of it, or both.
+/*
+ * Moves the client's data into the TPC's local memory, or out of it, or both.
  */
 static void move_tile(struct client *c, bool load, bool store)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* What check=on reports, in recipes with a wait taken out and in jobs by hand.
+/*
+ * What check=on reports, in recipes with a wait taken out and in jobs by hand.
  */
 #include "qnpu/mmu.h"
 #include "qnpu/stream.h"

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The disk cache within one process. test_processes.py has it between several.
+/*
+ * The disk cache within one process. test_processes.py has it between several.
  */
 #include <glob.h>
 #include <limits.h>

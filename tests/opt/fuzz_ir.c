@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Fuzzes the reader of graphs: what it accepts must print, and compile safely.
+/*
+ * Fuzzes the reader of graphs: what it accepts must print, and compile safely.
  */
 #include <ctype.h>
 #include <stdio.h>

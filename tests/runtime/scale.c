@@ -5,7 +5,8 @@
 
 #include "jobs.h"
 
-/* A buffer costs the guest several interrupts, so there the limit comes down.
+/*
+ * A buffer costs the guest several interrupts, so there the limit comes down.
  */
 static uint64_t choose_count(void)
 {

@@ -79,7 +79,8 @@ static enum accel_status run(struct fixture *fixture, struct run run)
     return status;
 }
 
-/* Exponents that are near each other or near an end, and fractions with ties.
+/*
+ * Exponents that are near each other or near an end, and fractions with ties.
  */
 static uint64_t awkward_double(void)
 {

@@ -25,7 +25,8 @@ void random_bytes(void *data, size_t size);
  * value is 448; up to 240 the other kind is the same.
  */
 double element_load(unsigned dtype, const void *element);
-/* A float rounds to nearest even, and saturates; an integer is cut and wraps.
+/*
+ * A float rounds to nearest even, and saturates; an integer is cut and wraps.
  */
 void element_store(unsigned dtype, void *element, double value);
 /* The greatest relative error of rounding to the type; zero for integers. */

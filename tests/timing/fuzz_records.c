@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Any file of records is read as far as it goes, and all outputs are written.
+/*
+ * Any file of records is read as far as it goes, and all outputs are written.
  */
 #include <stddef.h>
 #include <stdlib.h>

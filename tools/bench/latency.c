@@ -19,7 +19,8 @@
 
 #define LONG_JOB_SIDE UINT64_C(2048)
 
-/* Lets the long job take the chip back, so that each short one has to cut in.
+/*
+ * Lets the long job take the chip back, so that each short one has to cut in.
  */
 #define LONG_JOB_PAUSE_US 3000
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The memory plan as a picture: a box for each value, over time and addresses.
+/*
+ * The memory plan as a picture: a box for each value, over time and addresses.
  */
 #include <inttypes.h>
 #include <string.h>

@@ -58,7 +58,8 @@ static char *folded(const char *name)
     return result;
 }
 
-/* Names the totals. Returns the index of each of the recording's names there.
+/*
+ * Names the totals. Returns the index of each of the recording's names there.
  */
 static size_t *name_totals(const Recording *recording, bool fold, Total *totals)
 {

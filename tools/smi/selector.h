@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Kubernetes' label selectors, such as "node=a,device notin (accel0,accel1)".
+/*
+ * Kubernetes' label selectors, such as "node=a,device notin (accel0,accel1)".
  */
 #ifndef SMI_SELECTOR_H
 #define SMI_SELECTOR_H
@@ -12,7 +13,8 @@ enum selection {
     SELECTION_IN,
 };
 
-/* @labels is an object of strings. Whether it is valid does not depend on it.
+/*
+ * @labels is an object of strings. Whether it is valid does not depend on it.
  */
 enum selection selector_apply(const char *selector, const json_t *labels);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A failed assertion fails the job, whose message names the file and the line.
+/*
+ * A failed assertion fails the job, whose message names the file and the line.
  */
 #include "tpc/tpc.h"
 

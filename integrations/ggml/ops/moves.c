@@ -19,7 +19,8 @@ static bool supports_copy(const struct ggml_tensor *node)
     return can_convert(node->src[0]->type, node->type);
 }
 
-/* The elements of @src in @type, as rows of the sizes @ne if that has blocks.
+/*
+ * The elements of @src in @type, as rows of the sizes @ne if that has blocks.
  */
 static Value *converted(const Tensor *src, enum ggml_type type,
                         const accel_dim ne[4])

@@ -10,7 +10,8 @@ static bool takes_floats(const struct ggml_tensor *node)
     return is_float(node->src[0]->type);
 }
 
-/* Spelled out, so that the compiler fuses the weight and the bias that follow.
+/*
+ * Spelled out, so that the compiler fuses the weight and the bias that follow.
  */
 static Value *norm(const Tensor *node)
 {

@@ -246,7 +246,8 @@ static void assemble_step(struct assembler *as, unsigned number)
     }
 }
 
-/* AT = the coordinates of lane 0, LANES = min(lanes, what is left of the row).
+/*
+ * AT = the coordinates of lane 0, LANES = min(lanes, what is left of the row).
  */
 static void assemble_prologue(struct assembler *as)
 {

@@ -140,7 +140,8 @@ bool node_is_generated(const struct accel_value *node)
     if (node->fused_into || !node->op->lower) {
         return true;
     }
-    /* An op with a kernel of its own uses that, unless it has taken others in.
+    /*
+     * An op with a kernel of its own uses that, unless it has taken others in.
      */
     for (unsigned i = 0; i < node->input_count; i++) {
         if (node->inputs[i]->fused_into == node) {

@@ -138,7 +138,8 @@ static unsigned expand_gelu(struct tile_program *tiles,
     return times(tiles, *x, affine(tiles, erf, 0.5, 0.5));
 }
 
-/* (1 + tanh(u)) / 2 is sigmoid(2u), with u = sqrt(2 / pi) (x + 0.044715 x^3).
+/*
+ * (1 + tanh(u)) / 2 is sigmoid(2u), with u = sqrt(2 / pi) (x + 0.044715 x^3).
  */
 static unsigned expand_gelu_tanh(struct tile_program *tiles,
                                  const struct accel_value *node,

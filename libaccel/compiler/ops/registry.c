@@ -5,7 +5,8 @@
 
 #include "compiler/op.h"
 
-/* Each is op_NAME. Unary, binary and collective ops have tables of their own.
+/*
+ * Each is op_NAME. Unary, binary and collective ops have tables of their own.
  */
 #define OPS(X)          \
     X(attention)        \

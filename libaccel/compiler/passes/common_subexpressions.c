@@ -18,7 +18,8 @@ static enum accel_status add_to_key(struct finder *finder, const void *data,
 static enum accel_status make_key(struct finder *finder,
                                   const struct accel_value *node)
 {
-    /* A view reads nothing: it shows whatever its base holds when it is used.
+    /*
+     * A view reads nothing: it shows whatever its base holds when it is used.
      */
     bool timed = node->op != &op_view && node_reads_mutable(node);
     const uint64_t head[] = { (uintptr_t)node->op, node->dtype, node->rank,

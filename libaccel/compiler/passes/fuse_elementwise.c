@@ -39,7 +39,8 @@ static bool is_row_reduction(const struct accel_value *node)
     return node->op == &op_reduce && node->attr[REDUCE_AXIS] == node->rank - 1;
 }
 
-/* Whether nothing that the user asked for is lost if the value is not stored.
+/*
+ * Whether nothing that the user asked for is lost if the value is not stored.
  */
 static bool can_stay_in_lanes(const struct accel_value *node)
 {

@@ -16,7 +16,8 @@
 #define MAX_MEMBERS 32
 #define MAX_CUTS (4 * MAX_MEMBERS)
 
-/* Both halves together leave a quarter of SRAM for what lives across the loop.
+/*
+ * Both halves together leave a quarter of SRAM for what lives across the loop.
  */
 #define SLICE_SHARE(sram_size) ((sram_size) / 8 * 3)
 

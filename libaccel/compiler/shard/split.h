@@ -53,7 +53,8 @@ bool view_follow(const struct accel_value *view, struct sharding *base,
 /* The axis and split of the base that would give the view @split; or -1. */
 int view_trace(const struct accel_value *view, unsigned axis,
                struct accel_split *split);
-/* The view of this rank's part of its base, which has splits that it follows.
+/*
+ * The view of this rank's part of its base, which has splits that it follows.
  */
 struct accel_value *view_of_part(const struct accel_mesh *mesh,
                                  const struct accel_value *view,

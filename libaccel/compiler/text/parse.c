@@ -471,7 +471,8 @@ static enum accel_status resolve_fusions(struct parser *p)
     return parser_failed_at(p, where);
 }
 
-/* The text's own come first, as their messages name the ops that a user added.
+/*
+ * The text's own come first, as their messages name the ops that a user added.
  */
 static enum accel_status merge_guards(struct parser *p, bool only_listed)
 {

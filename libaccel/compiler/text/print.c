@@ -382,7 +382,8 @@ static void print_tensor_number(struct printer *p, int64_t number)
     p->tensor_has_node[number] = true;
 }
 
-/* A comment: the reader runs the layout pass again, and so need not trust it.
+/*
+ * A comment: the reader runs the layout pass again, and so need not trust it.
  */
 static void print_placement(const struct printer *p,
                             const struct accel_value *node)

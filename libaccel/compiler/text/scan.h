@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Reads the words of the text form. Each call skips the blanks before its word.
+/*
+ * Reads the words of the text form. Each call skips the blanks before its word.
  */
 #ifndef LIBACCEL_COMPILER_TEXT_SCAN_H
 #define LIBACCEL_COMPILER_TEXT_SCAN_H

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Arithmetic that the TPC has only through its runtime. The host does it too.
+/*
+ * Arithmetic that the TPC has only through its runtime. The host does it too.
  */
 #ifndef TESTS_SDK_ARITHMETIC_H
 #define TESTS_SDK_ARITHMETIC_H

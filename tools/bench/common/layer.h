@@ -12,7 +12,8 @@
 /* Of the result. */
 uint64_t layer_side(const Layer *layer);
 uint64_t layer_terms(const Layer *layer);
-/* Ends the program unless the corners and a seeded sample of @result are right.
+/*
+ * Ends the program unless the corners and a seeded sample of @result are right.
  */
 void layer_check(const Options *options, const void *result);
 /* As report(), with the layer added to @facts. */

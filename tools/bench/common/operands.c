@@ -69,7 +69,8 @@ static uint32_t encode(enum accel_dtype dtype, int value)
 void *period_new(enum accel_dtype dtype, unsigned seed)
 {
     size_t size = qnpu_dtype_size(dtype);
-    /* Each code is written as four bytes, and the next one covers the excess.
+    /*
+     * Each code is written as four bytes, and the next one covers the excess.
      */
     char *period = allocate(PERIOD * size + 4);
     int8_t *values = values_new(seed);

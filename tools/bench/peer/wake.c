@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* bench-peer wake: the round trip to a sleeping thread, the floor for a job's.
+/*
+ * bench-peer wake: the round trip to a sleeping thread, the floor for a job's.
  */
 #include <pthread.h>
 #include <semaphore.h>

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* accel-llm: choose the subcommand, and turn its outcome into an exit status.
+/*
+ * accel-llm: choose the subcommand, and turn its outcome into an exit status.
  */
 #include <errno.h>
 #include <stdio.h>

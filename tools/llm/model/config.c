@@ -349,7 +349,8 @@ bool config_read_folder(const char *folder, ModelConfig *config, Error *err)
     if (!file_exists(folder, GENERATION_FILE)) {
         return true;
     }
-    /* As in transformers, this file replaces config.json's ids, even by none.
+    /*
+     * As in transformers, this file replaces config.json's ids, even by none.
      */
     config->stop.count = 0;
     json = json_read_object(path, err);

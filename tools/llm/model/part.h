@@ -24,7 +24,8 @@ void part_close(Part *part);
 
 /* Lowers the pages of `capacity` to as many as there is room for. */
 bool part_fit(Part *part, Capacity *capacity, Error *err);
-/* Whether there is room for them all, and for any step's intermediate values.
+/*
+ * Whether there is room for them all, and for any step's intermediate values.
  */
 bool part_measure(Part *part, const Capacity *capacity, uint64_t *needed,
                   bool *too_large, Error *err);

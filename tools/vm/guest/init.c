@@ -35,7 +35,8 @@ static void report_failure(const char *message)
     }
 }
 
-/* The port appears, and is then connected, some time after its driver probes.
+/*
+ * The port appears, and is then connected, some time after its driver probes.
  */
 static void open_port(void)
 {

@@ -12,7 +12,8 @@
 
 #include "qemu.h"
 
-/* A meeting is a pipe, which ends when all have closed their end for writing.
+/*
+ * A meeting is a pipe, which ends when all have closed their end for writing.
  */
 static int meetings[MEETING_COUNT][2];
 static bool has_company;
