@@ -223,8 +223,8 @@ enum accel_weight_format {
 /*
  * Floats [..., M, K] times the transpose of N rows of K quantised weights,
  * which gives [..., M, N]. @scales is floats [N, K / block], where block is a
- * multiple of 16, or [N, 1]. The result is that of accel_graph_matmul() with
- * each weight times its scale in f32, but those products are never stored.
+ * multiple of 16, or [N, 1]. Each weight stands for itself times its scale: in
+ * f32, the products with each 16 weights are summed, and then scaled.
  * For a single row, int8 is fastest if @weights and @scales are both transposes
  * of what lies in memory.
  */

@@ -251,7 +251,8 @@ struct qnpu_gemm {
  * @scales: any type of float; a column for each of B's, a row for each block,
  *	of which the last may be short
  *
- * The result is that of a GEMM whose B is each weight times its scale, in f32.
+ * B stands for each weight times its scale. In f32, the products with each
+ * QNPU_WEIGHT_BLOCK_UNIT weights of a column are summed, and then scaled.
  */
 struct qnpu_quantized_gemm {
 	struct qnpu_gemm gemm;

@@ -28,7 +28,8 @@
     (((4 * (size_t)(words) + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE)
 
 typedef struct Scratch {
-    uint32_t b[BLOCK_BYTES_PER_LANE * MAX_LANES / 4];
+    /* An eighth more is room for the scales of quantised weights. */
+    uint32_t b[BLOCK_BYTES_PER_LANE * MAX_LANES / 4 * 9 / 8];
     char a[MAX_OF(TURNED_A_ROWS * PITCH(BLOCK_WORDS_PER_LANE * MAX_LANES),
                   PITCH(THIN_WORDS) * THIN_ROWS)];
     char strip[STRIP_ROWS * BLOCK_COLS * 4];
@@ -238,7 +239,11 @@ static void multiply_strip(const Problem *p, const Block *block, size_t row,
         strip.to = block->last ? near : partial;
     }
     plan_prefetch(p, block, row, &strip, scratch->runs);
-    p->kernels->multiply_packed(&strip);
+    if (p->weights.format) {
+        p->kernels->multiply_packed_weights(&strip);
+    } else {
+        p->kernels->multiply_packed(&strip);
+    }
     if (block->last && !direct) {
         finish(p, near, c_row, a.rows, block->col, block->cols);
     }

@@ -82,7 +82,15 @@ typedef struct Weights {
     size_t depth, block, phase;
 } Weights;
 
-/* As view_part(). @row is a multiple of 8, and the part is not empty. */
+#define UNIT ((size_t)QNPU_WEIGHT_BLOCK_UNIT)
+
+/* Packed, each unit of weights has a word of scales before it. */
+static inline size_t packed_weight_words(size_t depth)
+{
+    return depth + DIV_UP(depth, UNIT);
+}
+
+/* As view_part(). @row is a multiple of UNIT, and the part is not empty. */
 static inline Weights weights_part(const Weights *all, size_t row, size_t rows,
                                    size_t col, size_t cols)
 {
@@ -144,6 +152,7 @@ typedef struct GemmKernels {
     void (*multiply_in_place)(const Words *a, const View *b, Sums sums);
     /* The same for quantised weights, which only the f32 kernels take. */
     void (*pack_weights)(const Weights *b, uint32_t *packed);
+    void (*multiply_packed_weights)(const Strip *strip);
     void (*multiply_weights)(const Words *a, const Weights *b, Sums sums);
 } GemmKernels;
 

@@ -42,9 +42,10 @@ typedef struct QnpuMatrix {
 
 /*
  * Makes a GEMM's @b quantised: it is then QNPU_U8, with qnpu_weight_bytes()
- * rows, and stands for the f32 matrix of each weight times its scale. Row i has
- * the scales in row (@phase + i) / @block. Both are multiples of
- * QNPU_WEIGHT_BLOCK_UNIT, as a cut of K must be, and @phase is below @block.
+ * rows. Row i has the scales in row (@phase + i) / @block. Both are multiples
+ * of QNPU_WEIGHT_BLOCK_UNIT, as a cut of K must be, and @phase is below @block.
+ * So many products with the bare weights are summed, and the sum times its
+ * scale is added to the total.
  */
 typedef struct QnpuQuantization {
     enum qnpu_weight_format format; /* 0 for none */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Products with quantised weights give the bits of those with their values. */
+/* Products with quantised weights give the bits of two plain products. */
 #include "support.h"
 
 #define UNIT QNPU_WEIGHT_BLOCK_UNIT
@@ -49,10 +49,48 @@ static int weight(const Matrix *codes, bool nibbles, size_t row, size_t col)
     return *(int8_t *)at(codes, row, col);
 }
 
+static QnpuMatrix part(const Matrix *matrix, size_t row, size_t col)
+{
+    QnpuMatrix view = matrix->view;
+
+    view.data = at(matrix, row, col);
+    return view;
+}
+
+/* @whole's B is the bare weights. Each unit of them has a row of @scales. */
+static void multiply_in_two_steps(const QnpuSimd *simd, QnpuGemm whole,
+                                  const Matrix *scales)
+{
+    size_t m = whole.m, n = whole.n, units = (whole.k + UNIT - 1) / UNIT;
+    Matrix sums = matrix_new(QNPU_F32, units * m, n, true);
+
+    for (size_t k = 0; k < whole.k; k += UNIT) {
+        QnpuGemm unit = whole;
+
+        unit.k = whole.k - k < UNIT ? whole.k - k : UNIT;
+        unit.a.data = (float *)whole.a.data + k;
+        unit.b.data = (float *)whole.b.data + k * n;
+        unit.c = part(&sums, k / UNIT * m, 0);
+        qnpu_simd_gemm(simd, &unit, scratch.data);
+    }
+    for (size_t col = 0; col < n; col++) {
+        QnpuGemm column = {
+            m, 1, units, part(&sums, 0, col), part(scales, 0, col), whole.c, 1
+        };
+
+        column.a.col_stride = (ptrdiff_t)m * sums.view.row_stride;
+        column.c.data = (float *)whole.c.data + col;
+        qnpu_simd_gemm(simd, &column, scratch.data);
+    }
+    fenced_free(&sums.memory);
+}
+
 static void check(const QnpuSimd *simd, size_t m, size_t n, size_t k)
 {
     static const enum qnpu_dtype types[] = { QNPU_F16, QNPU_F32, QNPU_BF16 };
+    static const float sizes[] = { 1, 1, 1, 1, 1, 1, 0x1p110f, 0x1p-135f };
     bool nibbles = random_below(3) == 0, by_rows = random_below(2);
+    float size = PICK(sizes);
     size_t block = UNIT * (1 + random_below(4));
     QnpuQuantization q = { nibbles ? QNPU_WEIGHTS_INT4 : QNPU_WEIGHTS_INT8,
                            block, UNIT * random_below(block / UNIT) };
@@ -62,13 +100,14 @@ static void check(const QnpuSimd *simd, size_t m, size_t n, size_t k)
         matrix_new(QNPU_U8, qnpu_weight_bytes(q.format, k), n, by_rows);
     Matrix scales = matrix_new(PICK(types), (q.phase + k + block - 1) / block,
                                n, by_rows ^ !random_below(8));
+    Matrix factors = matrix_new(QNPU_F32, (k + UNIT - 1) / UNIT, n, true);
     Matrix want = matrix_new(QNPU_F32, m, n, true);
     Matrix got = matrix_new(QNPU_F32, m, n, true);
-    Matrix *all[] = { &a, &b, &codes, &scales, &want, &got };
+    Matrix *all[] = { &a, &b, &codes, &scales, &factors, &want, &got };
     QnpuGemm gemm = { m, n, k, a.view, b.view, want.view, 1 };
 
     for (size_t i = 0; i < m * k; i++) {
-        *(float *)at(&a, 0, i) = (float)random_unit();
+        *(float *)at(&a, 0, i) = (float)random_unit() * size;
     }
     for (size_t i = 0; i < codes.memory.size; i++) {
         codes.memory.data[i] = (uint8_t)random_bits();
@@ -77,11 +116,11 @@ static void check(const QnpuSimd *simd, size_t m, size_t n, size_t k)
     for (size_t i = 0; i < k * n; i++) {
         const void *scale = at(&scales, (q.phase + i / n) / block, i % n);
 
-        *(float *)at(&b, 0, i) =
-            (float)(weight(&codes, nibbles, i / n, i % n) *
-                    decode(simd, scales.view.dtype, scale));
+        *(float *)at(&b, 0, i) = (float)weight(&codes, nibbles, i / n, i % n);
+        *(float *)at(&factors, i / n / UNIT, i % n) =
+            (float)decode(simd, scales.view.dtype, scale);
     }
-    qnpu_simd_gemm(simd, &gemm, scratch.data);
+    multiply_in_two_steps(simd, gemm, &factors);
     q.scales = scales.view;
     gemm.quantization = q;
     gemm.b = codes.view;
@@ -110,6 +149,7 @@ static void so_do_shapes_past_each_block_size(void **state)
         check(*state, 1, 70, 8300);
         check(*state, 8, 4200, 20);
         check(*state, 9, 1100, 50);
+        check(*state, 1, 16400, 33);
     }
 }
 

@@ -48,14 +48,53 @@ INLINE void tile_step(size_t rows, size_t vecs,
     }
 }
 
-/* The tile of @rows rows and @vecs vectors that starts at column @col. */
-INLINE void tile(size_t rows, size_t vecs, const Strip *strip, size_t col,
-                 const uint32_t *excess, Lookahead *shared)
+INLINE void tile_steps(size_t rows, size_t vecs,
+                       Vec sums[STRIP_ROWS][PANEL_VECS], Words a,
+                       const uint32_t *b, Lookahead *ahead)
 {
-    const uint32_t *b = strip->packed_b + col * strip->a.words;
-    const char *a = strip->a.data;
-    const char *pairs_end = a + strip->a.words / 2 * 8;
-    ptrdiff_t pitch = strip->a.pitch;
+    const char *at = a.data, *pairs_end = at + a.words / 2 * 8;
+
+    for (; at != pairs_end; at += 8, b += 2 * PANEL_COLS) {
+        look_ahead(ahead);
+        tile_step(rows, vecs, sums, at, a.pitch, b);
+        tile_step(rows, vecs, sums, at + 4, a.pitch, b + PANEL_COLS);
+    }
+    if (a.words % 2) {
+        tile_step(rows, vecs, sums, at, a.pitch, b);
+    }
+}
+
+/* The same for quantised weights. @totals wait in memory for each unit's sums.
+ */
+INLINE void scaled_steps(size_t rows, size_t vecs,
+                         Vec totals[STRIP_ROWS][PANEL_VECS], Words a,
+                         const uint32_t *b, Lookahead *ahead)
+{
+    OPAQUE(totals);
+    for (size_t k = 0; k < a.words; k += UNIT, b += (1 + UNIT) * PANEL_COLS) {
+        Words unit = { a.data + k * 4, a.pitch, rows,
+                       MIN_OF(a.words - k, UNIT) };
+        Vec sums[STRIP_ROWS][PANEL_VECS] = { 0 };
+
+        tile_steps(rows, vecs, sums, unit, b + PANEL_COLS, ahead);
+        OPAQUE_ANEW(totals);
+        UNROLL
+        for (size_t i = 0; i < rows * vecs; i++) {
+            Vec *total = &totals[i % rows][i / rows];
+
+            *total = step(*total, sums[i % rows][i / rows],
+                          load(b + i / rows * LANES));
+        }
+    }
+}
+
+/* The tile of @rows rows and @vecs vectors that starts at column @col. */
+INLINE void tile(bool scaled, size_t rows, size_t vecs, const Strip *strip,
+                 size_t col, const uint32_t *excess, Lookahead *shared)
+{
+    size_t words = strip->a.words;
+    const uint32_t *b =
+        strip->packed_b + col * (scaled ? packed_weight_words(words) : words);
     Lookahead ahead = *shared;
     Sums from = strip->from;
     Vec sums[STRIP_ROWS][PANEL_VECS];
@@ -79,13 +118,10 @@ INLINE void tile(size_t rows, size_t vecs, const Strip *strip, size_t col,
         }
     }
 
-    for (; a != pairs_end; a += 8, b += 2 * PANEL_COLS) {
-        look_ahead(&ahead);
-        tile_step(rows, vecs, sums, a, pitch, b);
-        tile_step(rows, vecs, sums, a + 4, pitch, b + PANEL_COLS);
-    }
-    if (strip->a.words % 2) {
-        tile_step(rows, vecs, sums, a, pitch, b);
+    if (scaled) {
+        scaled_steps(rows, vecs, sums, strip->a, b, &ahead);
+    } else {
+        tile_steps(rows, vecs, sums, strip->a, b, &ahead);
     }
     *shared = ahead;
 
@@ -106,43 +142,38 @@ INLINE void tile(size_t rows, size_t vecs, const Strip *strip, size_t col,
 typedef void Tile(const Strip *strip, size_t col, const uint32_t *excess,
                   Lookahead *ahead);
 
-#define DEFINE_TILE(rows, vecs)                                                \
-    static void tile_##rows##x##vecs(const Strip *strip, size_t col,           \
-                                     const uint32_t *excess, Lookahead *ahead) \
-    {                                                                          \
-        tile(rows, vecs, strip, col, excess, ahead);                           \
+#define DEFINE_TILE(name, scaled, rows, vecs)                          \
+    static void name##_##rows##x##vecs(const Strip *strip, size_t col, \
+                                       const uint32_t *excess,         \
+                                       Lookahead *ahead)               \
+    {                                                                  \
+        tile(scaled, rows, vecs, strip, col, excess, ahead);           \
     }
+#define LIST_TILE(name, scaled, rows, vecs) \
+    [(rows)-1][(vecs)-1] = name##_##rows##x##vecs,
 
-#define FOR_EACH_HEIGHT(X, vecs) \
-    X(1, vecs) X(2, vecs) X(3, vecs) X(4, vecs) X(5, vecs) X(6, vecs)
+/* clang-format off */
+#define FOR_EACH_HEIGHT(X, name, scaled, vecs) \
+    X(name, scaled, 1, vecs) X(name, scaled, 2, vecs) X(name, scaled, 3, vecs) \
+    X(name, scaled, 4, vecs) X(name, scaled, 5, vecs) X(name, scaled, 6, vecs)
 #if PANEL_VECS == 2
-#define FOR_EACH_TILE(X) FOR_EACH_HEIGHT(X, 1) FOR_EACH_HEIGHT(X, 2)
+#define FOR_EACH_TILE(X, name, scaled) \
+    FOR_EACH_HEIGHT(X, name, scaled, 1) FOR_EACH_HEIGHT(X, name, scaled, 2)
 #else
-#define FOR_EACH_TILE(X)  \
-    FOR_EACH_HEIGHT(X, 1) \
-    FOR_EACH_HEIGHT(X, 2) FOR_EACH_HEIGHT(X, 3) FOR_EACH_HEIGHT(X, 4)
+#define FOR_EACH_TILE(X, name, scaled) \
+    FOR_EACH_HEIGHT(X, name, scaled, 1) FOR_EACH_HEIGHT(X, name, scaled, 2) \
+    FOR_EACH_HEIGHT(X, name, scaled, 3) FOR_EACH_HEIGHT(X, name, scaled, 4)
 #endif
 
-FOR_EACH_TILE(DEFINE_TILE)
-
-#if PANEL_VECS == 2
-#define TILES_OF(rows)                   \
-    {                                    \
-        tile_##rows##x1, tile_##rows##x2 \
+#define DEFINE_TILES(name, scaled) \
+    FOR_EACH_TILE(DEFINE_TILE, name, scaled) \
+    static Tile *const name##s[STRIP_ROWS][PANEL_VECS] = { \
+        FOR_EACH_TILE(LIST_TILE, name, scaled) \
     }
-#else
-#define TILES_OF(rows)                                                     \
-    {                                                                      \
-        tile_##rows##x1, tile_##rows##x2, tile_##rows##x3, tile_##rows##x4 \
-    }
-#endif
+/* clang-format on */
 
-static Tile *const tiles[STRIP_ROWS][PANEL_VECS] = {
-    TILES_OF(1), TILES_OF(2), TILES_OF(3),
-    TILES_OF(4), TILES_OF(5), TILES_OF(6),
-};
-
-static void multiply_packed(const Strip *strip)
+INLINE void multiply_tiles(Tile *const tiles[STRIP_ROWS][PANEL_VECS],
+                           const Strip *strip)
 {
     Lookahead ahead = { .next = strip->runs,
                         .last = strip->runs + strip->run_count };
@@ -157,5 +188,21 @@ static void multiply_packed(const Strip *strip)
         tiles[strip->a.rows - 1][vecs - 1](strip, col, excess, &ahead);
     }
 }
+
+DEFINE_TILES(plain_tile, false);
+
+static void multiply_packed(const Strip *strip)
+{
+    multiply_tiles(plain_tiles, strip);
+}
+
+#if GROUP == 1
+DEFINE_TILES(scaled_tile, true);
+
+static void multiply_packed_weights(const Strip *strip)
+{
+    multiply_tiles(scaled_tiles, strip);
+}
+#endif
 
 #endif

@@ -14,9 +14,11 @@
 #include "gemm-sweep.h"
 
 #if GROUP == 1
-#include "gemm-weight-rows.h"
-#define WEIGHT_KERNELS \
-    .pack_weights = pack_weights, .multiply_weights = multiply_weights,
+#include "weight-rows.h"
+#define WEIGHT_KERNELS                                  \
+    .pack_weights = pack_weights,                       \
+    .multiply_packed_weights = multiply_packed_weights, \
+    .multiply_weights = multiply_weights,
 #else
 #define WEIGHT_KERNELS
 #endif
