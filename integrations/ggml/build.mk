@@ -51,7 +51,7 @@ PORT ?= 8080
 
 # A command that prints the path of MODEL as a GGUF file of TYPE.
 gguf_path = scripts/setup/gguf $(BUILD)/bin "$$SERVE_MODEL" $(TYPE)
-export SERVE_MODEL := $(if $(filter file,$(origin MODEL)),,$(value MODEL))
+export SERVE_MODEL := $(value MODEL)
 
 .PHONY: llama gguf serve
 llama bench: $(LLAMA)

@@ -41,13 +41,21 @@ def test_the_guest_gives_the_same_tokens_through_the_driver():
     assert (result["backend"], result["compiles"]) == ("drm", 1)
 
 
-def test_make_passes_a_prompt_through_as_text(model):
-    prompt = 'it\'s "$(error no)" `false` $HOME\\ #;\n -é'
-    build = os.path.relpath(BIN.parent, ROOT)
-    printed = subprocess.check_output(
-        ["make", "-s", "run-sim", f"BUILD={build}", f"MODEL={model}", f"PROMPT={prompt}"],
+def make(*words):
+    return subprocess.check_output(
+        ["make", "-s", f"BUILD={os.path.relpath(BIN.parent, ROOT)}", *words],
         cwd=ROOT,
         env=environment(MAKEFLAGS=None, MAKELEVEL=None),
         timeout=TIMEOUT,
-    )
-    assert printed.decode() == prompt + generate(model, prompt)["text"] + "\n"
+    ).decode()
+
+
+def test_make_needs_no_model_or_prompt():
+    prompt = "The best way to test a device driver is"
+    assert make("run-sim") == prompt + generate(GPT2, prompt)["text"] + "\n"
+
+
+def test_make_passes_a_prompt_through_as_text(model):
+    prompt = 'it\'s "$(error no)" `false` $HOME\\ #;\n -é'
+    printed = make("run-sim", f"MODEL={model}", f"PROMPT={prompt}")
+    assert printed == prompt + generate(model, prompt)["text"] + "\n"

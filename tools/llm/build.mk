@@ -13,15 +13,14 @@ $(eval $(call program,$(ACCEL_LLM),$(LLM_SOURCES) \
 	$(LIBACCEL),$(LLM_LIBS)))
 ALL += $(ACCEL_LLM)
 
-MODEL ?= openai-community/gpt2
-PROMPT ?= The best way to test a device driver is
-TOKENS ?= 32
+usual_model := openai-community/gpt2
+usual_prompt := The best way to test a device driver is
 
 # These reach the command through the environment, so that neither make nor the
 # shell reads anything into them.
-run run-sim fetch-model: export RUN_MODEL := $(value MODEL)
-run run-sim: export RUN_PROMPT := $(value PROMPT)
-run run-sim: export RUN_TOKENS := $(value TOKENS)
+run run-sim fetch-model: export RUN_MODEL := $(or $(value MODEL),$(usual_model))
+run run-sim: export RUN_PROMPT := $(or $(value PROMPT),$(usual_prompt))
+run run-sim: export RUN_TOKENS := $(or $(value TOKENS),32)
 run run-sim: export RUN_DTYPE := $(value DTYPE)
 
 generate = $(ACCEL_LLM) generate --model "$$RUN_MODEL" --prompt "$$RUN_PROMPT" \
