@@ -179,16 +179,20 @@ static long without_hidden(const struct block *block, long first_key, long keys)
     return tpc_min(needed * SKIP_UNIT, keys);
 }
 
-/* Turns one row of scores into weights, and rescales what has been summed. */
+/*
+ * Turns one row of scores into weights, and rescales what has been summed. Of
+ * the block's @all keys, the first @keys have scores.
+ */
 static void weigh(struct block *block, long r, float *scores, long first_key,
-                  long keys)
+                  long keys, long all)
 {
     struct query *query = &block->queries[r];
-    long seen = tpc_min(query->key_end - first_key, keys);
+    /* The order of a sum follows its length, so that is the row's own. */
+    long own = query->key_end > first_key
+                   ? tpc_min(query->key_end - first_key, all)
+                   : 0;
+    long seen = tpc_min(own, keys);
 
-    if (seen < 0) {
-        seen = 0;
-    }
     if (is_masked()) {
         float mask[KEYS];
 
@@ -208,10 +212,10 @@ static void weigh(struct block *block, long r, float *scores, long first_key,
     query->max = max;
     tile_sub_s(scores, scores, query->max, seen);
     tile_exp(scores, scores, seen);
-    query->sum += tile_reduce_sum(scores, seen);
-    if (seen < keys) {
-        tile_fill(scores + seen, 0, keys - seen);
+    if (seen < all) {
+        tile_fill(scores + seen, 0, all - seen);
     }
+    query->sum += tile_reduce_sum(scores, own);
 }
 
 static void attend(struct block *block, float *scores)
@@ -240,11 +244,9 @@ static void attend(struct block *block, float *scores)
     long key_end = block->queries[block->rows - 1].key_end;
 
     for (long first = 0; first < key_end; first += KEYS) {
-        long keys = tpc_min(key_end - first, KEYS);
+        long all = tpc_min(key_end - first, KEYS);
+        long keys = is_masked() ? without_hidden(block, first, all) : all;
 
-        if (is_masked()) {
-            keys = without_hidden(block, first, keys);
-        }
         if (!keys) {
             continue;
         }
@@ -255,7 +257,7 @@ static void attend(struct block *block, float *scores)
         }
         tpc_mme_wait();
         for (long r = 0; r < block->rows; r++) {
-            weigh(block, r, scores + r * SCORE_STRIDE, first, keys);
+            weigh(block, r, scores + r * SCORE_STRIDE, first, keys, all);
         }
         for (long done = 0; done < keys; done += pv.k) {
             pv.k = find_keys(block, &pv.b, first + done, keys - done);

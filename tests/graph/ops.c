@@ -323,6 +323,55 @@ static void attention_spends_nothing_on_masked_padding(void **state)
                                                RUNS({ 6, 1100 }, { 2, 9 }) });
 }
 
+/* Attends for the first @tokens of two, of which the first sees 112 keys. */
+static void attend_beside(struct fixture *fixture, accel_dim tokens,
+                          float result[16])
+{
+    enum {
+        KEYS = 256,
+        HEADS = 16
+    };
+    float x[KEYS], mask[2][KEYS];
+    struct accel_buffer *out =
+        new_buffer(fixture->device, 2 * HEADS * sizeof(float));
+    struct accel_attention_options options = { sizeof(options) };
+    const struct accel_launch launch = { sizeof(launch),
+                                         &(struct accel_binding){ out }, 1 };
+    struct accel_recipe *recipe;
+    struct accel_value *q, *kv;
+    struct accel_graph *g;
+
+    for (int i = 0; i < KEYS; i++) {
+        x[i] = 2 * sinf((float)i);
+        mask[0][i] = i < 112 ? 0 : -INFINITY;
+        mask[1][i] = 0;
+    }
+    assert_ok(accel_graph_create(&g));
+    q = accel_graph_constant(g, ACCEL_F32, 3, (accel_dim[]){ tokens, HEADS, 1 },
+                             x);
+    kv = accel_graph_constant(g, ACCEL_F32, 3, (accel_dim[]){ KEYS, 1, 1 }, x);
+    options.mask = accel_graph_constant(g, ACCEL_F32, 2,
+                                        (accel_dim[]){ tokens, KEYS }, mask);
+    assert_ok(accel_graph_output(
+        g, "y", accel_graph_attention(g, q, kv, kv, &options)));
+    assert_ok(accel_graph_compile(g, fixture->device, NULL, &recipe));
+    assert_ok(accel_recipe_launch(recipe, fixture->stream, &launch));
+    assert_ok(accel_stream_synchronize(fixture->stream, PATIENCE));
+    assert_ok(accel_buffer_read(out, 0, result, HEADS * sizeof(float)));
+    accel_recipe_destroy(recipe);
+    accel_graph_destroy(g);
+    accel_buffer_destroy(out);
+}
+
+static void a_masked_row_has_the_same_bits_beside_a_longer_one(void **state)
+{
+    float alone[16], beside[16];
+
+    attend_beside(*state, 1, alone);
+    attend_beside(*state, 2, beside);
+    assert_memory_equal(alone, beside, sizeof(alone));
+}
+
 static void build_wide_attention(struct model *m, uint64_t seed)
 {
     struct tensor *x = input(m, ACCEL_F32, SHAPE(T, N(1), N(1024)), 0.5);
@@ -353,6 +402,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(causal_attention_spans_blocks_of_queries_and_keys),
         cmocka_unit_test(masked_attention_gives_zeros_where_no_key_is_open),
         cmocka_unit_test(attention_spends_nothing_on_masked_padding),
+        cmocka_unit_test(a_masked_row_has_the_same_bits_beside_a_longer_one),
         cmocka_unit_test(attention_takes_the_largest_head_size),
     };
 
