@@ -169,6 +169,8 @@ bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc)
         qnpu_tally_gemm(tpc, &product);
     }
     if (qnpu_timing_only(tpc->worker->chip)) {
+        /* Only a damaged state has any done, and it must still end. */
+        core->gemm_blocks_done = 0;
         return true;
     }
     if (tpc->checker && !done) {

@@ -175,6 +175,24 @@ static void packets_that_another_release_cut_end_in_its_cut(void **state)
 }
 
 /* A cut that is not taken would make a chip that cannot be saved. */
+static void a_timing_only_chip_ends_a_gemm_that_it_never_began(void **state)
+{
+    struct rig *rig = begin(SCENE_SETTINGS);
+    struct qnpu_core **cores = NULL;
+
+    while (!cores || !cores[0]->gemm_blocks_done) {
+        assert_false(scene_is_over(rig));
+        scene_step(rig);
+        cores = rig->chip->streams[0]->cores;
+    }
+    rig->chip->config.figures[QNPU_FIGURE_TIMING_ONLY] = 1;
+    for (unsigned steps = 0; cores[0]->gemm_blocks_done; steps++) {
+        assert_in_range(steps, 0, 100);
+        scene_step(rig);
+    }
+    rig_free(rig);
+}
+
 static void every_level_cuts_a_gemm_as_a_saved_state_may(void **state)
 {
     static const uint64_t sizes[] = { 1, 17, 300, 4096, 65537, 1U << 31 };
@@ -543,6 +561,7 @@ int main(int argc, char **argv)
         MOVING("chips=2,check=on"),
         MOVING("chips=2,timing-only=on"),
         cmocka_unit_test(packets_that_another_release_cut_end_in_its_cut),
+        cmocka_unit_test(a_timing_only_chip_ends_a_gemm_that_it_never_began),
         cmocka_unit_test(every_level_cuts_a_gemm_as_a_saved_state_may),
         cmocka_unit_test(a_cut_that_the_engine_cannot_run_is_refused),
         cmocka_unit_test(every_kind_of_record_is_loaded_held_frames_included),
