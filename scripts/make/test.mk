@@ -13,7 +13,8 @@
 FUZZ_SECONDS ?= 15
 
 run_tests = BUILD=$(abspath $(BUILD)) scripts/run-tests \
-	$(if $(ONLY),--only '$(ONLY)') --vm '$(ACCEL_VM) $(VM_FLAGS)'
+	$(if $(ONLY),--only '$(ONLY)') $(if $(JOBS),--jobs $(JOBS)) \
+	--vm '$(ACCEL_VM) $(VM_FLAGS)'
 suites = $(addprefix --script ,$($(1)SCRIPT_TESTS)) \
 	$(addprefix --pytest ,$($(1)PYTESTS))
 
