@@ -149,30 +149,32 @@ typedef void Tile(const Strip *strip, size_t col, const uint32_t *excess,
     {                                                                  \
         tile(scaled, rows, vecs, strip, col, excess, ahead);           \
     }
-#define LIST_TILE(name, scaled, rows, vecs) \
-    [(rows)-1][(vecs)-1] = name##_##rows##x##vecs,
 
 /* clang-format off */
-#define FOR_EACH_HEIGHT(X, name, scaled, vecs) \
-    X(name, scaled, 1, vecs) X(name, scaled, 2, vecs) X(name, scaled, 3, vecs) \
-    X(name, scaled, 4, vecs) X(name, scaled, 5, vecs) X(name, scaled, 6, vecs)
-#if PANEL_VECS == 2
-#define FOR_EACH_TILE(X, name, scaled) \
-    FOR_EACH_HEIGHT(X, name, scaled, 1) FOR_EACH_HEIGHT(X, name, scaled, 2)
-#else
-#define FOR_EACH_TILE(X, name, scaled) \
-    FOR_EACH_HEIGHT(X, name, scaled, 1) FOR_EACH_HEIGHT(X, name, scaled, 2) \
-    FOR_EACH_HEIGHT(X, name, scaled, 3) FOR_EACH_HEIGHT(X, name, scaled, 4)
-#endif
+#define DEFINE_HEIGHTS(name, scaled, vecs) \
+    DEFINE_TILE(name, scaled, 1, vecs) DEFINE_TILE(name, scaled, 2, vecs) \
+    DEFINE_TILE(name, scaled, 3, vecs) DEFINE_TILE(name, scaled, 4, vecs) \
+    DEFINE_TILE(name, scaled, 5, vecs) DEFINE_TILE(name, scaled, 6, vecs)
+#define HEIGHTS(name, vecs) \
+    { name##_1x##vecs, name##_2x##vecs, name##_3x##vecs, \
+      name##_4x##vecs, name##_5x##vecs, name##_6x##vecs }
 
+#if PANEL_VECS == 2
 #define DEFINE_TILES(name, scaled) \
-    FOR_EACH_TILE(DEFINE_TILE, name, scaled) \
-    static Tile *const name##s[STRIP_ROWS][PANEL_VECS] = { \
-        FOR_EACH_TILE(LIST_TILE, name, scaled) \
-    }
+    DEFINE_HEIGHTS(name, scaled, 1) DEFINE_HEIGHTS(name, scaled, 2) \
+    static Tile *const name##s[PANEL_VECS][STRIP_ROWS] = { \
+        HEIGHTS(name, 1), HEIGHTS(name, 2) }
+#else
+#define DEFINE_TILES(name, scaled) \
+    DEFINE_HEIGHTS(name, scaled, 1) DEFINE_HEIGHTS(name, scaled, 2) \
+    DEFINE_HEIGHTS(name, scaled, 3) DEFINE_HEIGHTS(name, scaled, 4) \
+    static Tile *const name##s[PANEL_VECS][STRIP_ROWS] = { \
+        HEIGHTS(name, 1), HEIGHTS(name, 2), \
+        HEIGHTS(name, 3), HEIGHTS(name, 4) }
+#endif
 /* clang-format on */
 
-INLINE void multiply_tiles(Tile *const tiles[STRIP_ROWS][PANEL_VECS],
+INLINE void multiply_tiles(Tile *const tiles[PANEL_VECS][STRIP_ROWS],
                            const Strip *strip)
 {
     Lookahead ahead = { .next = strip->runs,
@@ -185,7 +187,7 @@ INLINE void multiply_tiles(Tile *const tiles[STRIP_ROWS][PANEL_VECS],
     for (size_t col = 0; col < strip->cols; col += PANEL_COLS) {
         size_t vecs = DIV_UP(MIN_OF(strip->cols - col, PANEL_COLS), LANES);
 
-        tiles[strip->a.rows - 1][vecs - 1](strip, col, excess, &ahead);
+        tiles[vecs - 1][strip->a.rows - 1](strip, col, excess, &ahead);
     }
 }
 
