@@ -293,10 +293,9 @@ static void multiply_blocked(const Problem *p, Scratch *scratch)
     const GemmKernels *kernels = p->kernels;
     size_t m = p->c.rows, n = p->c.cols, k = p->a.cols;
     size_t unit = kernels->panel_cols;
-    /* A is widened anew for each block, and bytes are slow to widen. */
-    bool wide =
-        format_size(p->a.format) == 1 && p->a.format != kernels->word_format;
-    size_t deepest = BLOCK_WORDS_PER_LANE * kernels->lanes / (wide ? 2 : 1);
+    /* A is widened anew for each block, and FP8 is slow to widen. */
+    bool fp8 = format_size(p->a.format) == 1 && !has_int_sums(p);
+    size_t deepest = BLOCK_WORDS_PER_LANE * kernels->lanes / (fp8 ? 2 : 1);
     size_t words = even_block(DIV_UP(k, kernels->group), deepest, MAX_LANES);
     size_t area = BLOCK_BYTES_PER_LANE * kernels->lanes / 4;
     size_t widest = MIN_OF(area / words, BLOCK_COLS) / unit * unit;
