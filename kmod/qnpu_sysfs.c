@@ -39,6 +39,10 @@ static ssize_t profile_show(struct device *dev, struct device_attribute *attr, c
 }
 static DEVICE_ATTR_RO(profile);
 
+/*
+ * A plain attribute, like amdgpu's gpu_metrics: sysfs calls this once and keeps
+ * the result, so a reader that takes it in pieces still sees one moment.
+ */
 static ssize_t telemetry_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
 	qnpu_telemetry_read(dev_get_drvdata(dev), (struct drm_qnpu_telemetry *)buf);

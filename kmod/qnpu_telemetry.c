@@ -133,7 +133,7 @@ void qnpu_telemetry_read(struct qnpu_device *qdev, struct drm_qnpu_telemetry *an
 		answer->incidents[i] = atomic64_read(&qdev->incidents[i]);
 
 	spin_lock(&telemetry->lock);
-	answer->fresh = telemetry->chip.time_ns >= asked_ns;
+	answer->responding = telemetry->chip.time_ns >= asked_ns;
 	answer->hbm_used = telemetry->memory.hbm_used;
 	answer->hbm_available = telemetry->memory.hbm_available;
 	answer->chip = telemetry->chip;

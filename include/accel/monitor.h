@@ -68,7 +68,7 @@ struct accel_device_state {
 
     /*
      * The rest, the counters and the ports are what the chip said at @time_ns,
-     * on CLOCK_MONOTONIC. Unless @fresh, it did not answer this reading.
+     * on CLOCK_MONOTONIC. @responding says whether it answered this reading.
      */
     uint64_t time_ns;
     /*
@@ -83,7 +83,7 @@ struct accel_device_state {
     double limit_watts;
     double joules; /* since power-on */
     bool throttled;
-    bool fresh;
+    bool responding;
     uint8_t reserved[6];
 };
 

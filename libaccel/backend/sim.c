@@ -293,7 +293,7 @@ static void sample_sim(struct sim *sim, struct drm_qnpu_telemetry *telemetry)
         telemetry->figures[i] = sim_read(sim, QNPU_REG_FIGURE(i));
     }
     sample_chip(sim, &telemetry->chip);
-    telemetry->fresh = true;
+    telemetry->responding = true;
     if (sim->gone) {
         memset(telemetry, 0, sizeof(*telemetry));
     }

@@ -229,7 +229,7 @@ enum accel_status accel_reading_get_device(const struct accel_reading *reading,
         .limit_watts = telemetry->figures[QNPU_FIGURE_POWER_LIMIT],
         .joules = chip->energy / 1e6,
         .throttled = chip->throttled,
-        .fresh = telemetry->fresh,
+        .responding = telemetry->responding,
     };
 
     /* The chip books each moment of a job to one engine. */

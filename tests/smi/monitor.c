@@ -30,7 +30,7 @@ static struct accel_reading *take_fresh(unsigned device)
     for (int tries = 0;; tries++) {
         struct accel_reading *reading = take(0);
 
-        if (state_of(reading, device).fresh) {
+        if (state_of(reading, device).responding) {
             return reading;
         }
         accel_reading_destroy(reading);

@@ -126,7 +126,7 @@ static uint64_t counter(const struct source *source, const char *name)
 /* A device that was plugged in again has counted from zero. */
 static bool is_earlier_self(const struct source *then, const struct source *now)
 {
-    return is_present(then) && then->state.fresh &&
+    return is_present(then) && then->state.responding &&
            !strcmp(then->state.name, now->state.name) &&
            !strcmp(then->state.pci_address, now->state.pci_address) &&
            then->state.time_ns + LEAST_WINDOW_NS <= now->state.time_ns &&
@@ -152,7 +152,7 @@ static struct source find_earlier(const struct source *now,
 static json_t *busy_share(const struct source *then, const struct source *now,
                           uint64_t from_ns, uint64_t to_ns)
 {
-    if (!is_present(then) || !now->state.fresh ||
+    if (!is_present(then) || !now->state.responding ||
         now->state.health != ACCEL_HEALTH_RUNNING) {
         return json_null();
     }
@@ -178,7 +178,7 @@ static void add_identity(json_t *record, const struct source *source)
     set(record, "chips", integer(is_present(source), state->chips));
     set(record, "topology", text_if_any(state->topology));
     set(record, "health", text_if_any(accel_health_name(state->health)));
-    set(record, "fresh", truth(true, state->fresh));
+    set(record, "responding", truth(true, state->responding));
 }
 
 static void add_work(json_t *record, const struct source *now,
@@ -221,13 +221,13 @@ static void add_sensors(json_t *record, const struct source *source)
     const struct accel_device_state *state = &source->state;
     bool present = is_present(source);
 
-    set(record, "power.watts", real(state->fresh, state->watts));
+    set(record, "power.watts", real(state->responding, state->watts));
     set(record, "power.limit_watts", real(present, state->limit_watts));
     set(record, "power.joules", real(present, state->joules));
-    set(record, "temperature.celsius", real(state->fresh, state->celsius));
+    set(record, "temperature.celsius", real(state->responding, state->celsius));
     set(record, "temperature.throttle_celsius",
         real(present, state->throttle_celsius));
-    set(record, "throttled", truth(state->fresh, state->throttled));
+    set(record, "throttled", truth(state->responding, state->throttled));
 }
 
 static void add_incidents(json_t *record, const struct source *source)
@@ -253,7 +253,7 @@ static void add_incidents(json_t *record, const struct source *source)
 static void add_links(json_t *record, const struct source *source)
 {
     json_t *ports = allocated(json_array());
-    bool fresh = source->state.fresh;
+    bool responding = source->state.responding;
     unsigned up = 0;
 
     for (unsigned i = 0; i < source->state.port_count; i++) {
@@ -269,7 +269,7 @@ static void add_links(json_t *record, const struct source *source)
         up += info.state == ACCEL_PORT_UP;
         port = allocated(json_object());
         set(port, "port", integer(true, i));
-        set(port, "up", truth(fresh, info.state == ACCEL_PORT_UP));
+        set(port, "up", truth(responding, info.state == ACCEL_PORT_UP));
         set(port, "peer", integer(info.peer >= 0, info.peer));
         set(port, "sent_bytes", integer(true, info.tx_bytes));
         set(port, "received_bytes", integer(true, info.rx_bytes));
@@ -277,7 +277,7 @@ static void add_links(json_t *record, const struct source *source)
     }
     set(record, "links.wired",
         integer(is_present(source), json_array_size(ports)));
-    set(record, "links.up", integer(fresh, up));
+    set(record, "links.up", integer(responding, up));
     set(record, "links.retransmits",
         integer(is_present(source), counter(source, "nic_retransmits")));
     set(record, "ports", ports);

@@ -20,6 +20,7 @@ static json_t *describe_path(const struct accel_reading *reading,
                              const json_t *from, const json_t *to)
 {
     const json_t *chip = field(to, "chip_id"), *port;
+    bool responding = json_is_true(field(from, "responding"));
     unsigned hops = 0, wired = 0, up = 0;
     size_t i;
 
@@ -37,10 +38,9 @@ static json_t *describe_path(const struct accel_reading *reading,
             up += json_is_true(field(port, "up"));
         }
     }
-    return json_pack(
-        "{s:O, s:o, s:i, s:o}", "to", field(to, "name"), "hops",
-        joined ? json_integer(hops) : json_null(), "ports", wired, "ports_up",
-        json_is_true(field(from, "fresh")) ? json_integer(up) : json_null());
+    return json_pack("{s:O, s:o, s:i, s:o}", "to", field(to, "name"), "hops",
+                     joined ? json_integer(hops) : json_null(), "ports", wired,
+                     "ports_up", responding ? json_integer(up) : json_null());
 }
 
 static json_t *describe(const struct accel_reading *reading,

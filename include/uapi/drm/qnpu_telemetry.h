@@ -87,8 +87,8 @@ struct drm_qnpu_telemetry_chip {
 struct drm_qnpu_telemetry {
 	/** @health: An enum drm_qnpu_health. */
 	__u32 health;
-	/** @fresh: 1 if the chip answered this read, and 0 if @chip is older. */
-	__u32 fresh;
+	/** @responding: 1 if the chip answered this read, and 0 if @chip is older. */
+	__u32 responding;
 	/** @firmware_version: Major in bits 31:16, minor in 15:0. */
 	__u32 firmware_version;
 	/** @pad: Zero. */
