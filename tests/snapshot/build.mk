@@ -10,9 +10,9 @@ $(call objects,tests/snapshot/test_chip.c): \
 	EXTRA_CFLAGS += -DSNAPSHOT_TESTS='"$(CURDIR)/tests/snapshot"'
 HOST_TESTS += $(BUILD)/tests/snapshot-chip
 
-PYTESTS += tests/snapshot/test_save.py
+PYTESTS += tests/snapshot/test_save.py tests/snapshot/test_export_state.py
 ALL_PYTESTS += tests/snapshot/test_workloads.py
-TEST_DEPS += $(VM)
+TEST_DEPS += $(VM) $(call qemu,10.0)
 ALL_TEST_DEPS += $(call qemu,11)
 
 $(eval $(call fuzzer,snapshot-chip,tests/snapshot/fuzz_chip.c tests/chip/fuzz.c \
