@@ -219,10 +219,10 @@ class Bench:
             lambda: rate(json.loads(run_on_host(argv, ACCEL_BACKEND="")), False),
         )
 
-    def row(self, work: str, ours: Source, peer_name: str, peer: Source, passes: int = 0) -> Row:
+    def row(self, work: str, ours: Source, peer_name: str, peer: Source) -> Row:
         """The two sides take turns, so that a change in the host's load hits both."""
         mine, theirs = [], []
-        for _ in range(passes or self.passes):
+        for _ in range(self.passes):
             mine.append(ours())
             try:
                 theirs.append(peer())
@@ -250,7 +250,7 @@ def shape_rows(bench: Bench) -> Iterator[Row]:
         words = "gemm --dtype {dtype} --shape {shape} --layout {layout} --rounds 5"
         words = words.format_map(shape)
         work = "{shape} {dtype} {layout}".format_map(shape)
-        yield bench.row(work, bench.device(words), "oneDNN", bench.host(words), passes=1)
+        yield bench.row(work, bench.device(words), "oneDNN", bench.host(words))
 
 
 def conv_rows(bench: Bench) -> Iterator[Row]:
@@ -263,7 +263,7 @@ def conv_rows(bench: Bench) -> Iterator[Row]:
         for layer in layers:
             words = f"conv --dtype {dtype} --layer {layer['layer']} --rounds 3"
             ours, peer = bench.device(words, read=Figure.time), bench.host(words, Figure.time)
-            rows.append(bench.row(f"{layer['layer']} {dtype}", ours, CONV_PEER, peer, passes=1))
+            rows.append(bench.row(f"{layer['layer']} {dtype}", ours, CONV_PEER, peer))
             yield rows[-1]
         peers = [row.peer for row in rows if row.peer]
         total = Figure.total(peers, counts) if len(peers) == len(rows) else None
@@ -372,7 +372,7 @@ def avx2_rows(bench: Bench) -> Iterator[Row]:
     for dtype in "int8", "f32":
         ours = bench.device(big_gemm(dtype), simd="avx2")
         peer = bench.host(big_gemm(dtype), ONEDNN_MAX_CPU_ISA="AVX2")
-        yield bench.row(f"AVX2 GEMM 2048^3 {dtype}", ours, "oneDNN, AVX2", peer, passes=1)
+        yield bench.row(f"AVX2 GEMM 2048^3 {dtype}", ours, "oneDNN, AVX2", peer)
 
 
 GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
