@@ -61,10 +61,10 @@ class Machine:
     def migrate(self, *commands):
         """Does each command on the stream's file, and gives QEMU's status and stderr."""
         fsdev = f"local,id=fs,security_model=none,multidevs=remap,readonly=on,path={self.export}"
-        args = [QEMU, "-L", QEMU.parent, "-fsdev", fsdev]
-        args += "-S -nodefaults -display none -m 16M -machine q35 -accel tcg -qmp stdio".split()
-        args += "-device virtio-9p-pci,fsdev=fs,mount_tag=fs".split()
-        args += "-device qnpu-9p-session,fsdev=fs".split()
+        args = [QEMU, "-L", QEMU.parent, "-S", "-nodefaults", "-display", "none", "-qmp", "stdio"]
+        args += ["-machine", "q35", "-accel", "tcg", "-m", "16M", "-fsdev", fsdev]
+        args += ["-device", "virtio-9p-pci,fsdev=fs,mount_tag=fs"]
+        args += ["-device", "qnpu-9p-session,fsdev=fs"]
         args += ["-incoming", "defer"] * ("migrate-incoming" in commands)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 
