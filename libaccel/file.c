@@ -89,10 +89,10 @@ static int write_all(int fd, const char *data, size_t size)
     return 0;
 }
 
-static int write_parts(const char *path, int flags,
+static int write_parts(const char *path, int flags, mode_t mode,
                        const struct file_part *parts, size_t count)
 {
-    int fd = open(path, O_WRONLY | O_CLOEXEC | flags, 0666);
+    int fd = open(path, O_WRONLY | O_CLOEXEC | flags, mode);
     int err = 0;
 
     if (fd < 0) {
@@ -104,8 +104,8 @@ static int write_parts(const char *path, int flags,
     return close(fd) && !err ? -errno : err;
 }
 
-enum accel_status file_replace(const char *path, const struct file_part *parts,
-                               size_t count)
+enum accel_status file_replace(const char *path, mode_t mode,
+                               const struct file_part *parts, size_t count)
 {
     char draft[PATH_MAX];
     struct stat old;
@@ -113,12 +113,12 @@ enum accel_status file_replace(const char *path, const struct file_part *parts,
 
     /* A rename would put a file in the place of a link, a pipe or a device. */
     if (lstat(path, &old) == 0 && !S_ISREG(old.st_mode)) {
-        err = write_parts(path, O_CREAT | O_TRUNC, parts, count);
+        err = write_parts(path, O_CREAT | O_TRUNC, mode, parts, count);
     } else {
         TRY(path_format(draft, "%s.%x-%" PRIx64 "-%" PRIx64, path,
                         (unsigned)getpid(), os_thread_id(),
                         (uint64_t)os_now()));
-        err = write_parts(draft, O_CREAT | O_EXCL, parts, count);
+        err = write_parts(draft, O_CREAT | O_EXCL, mode, parts, count);
         if (!err && rename(draft, path)) {
             err = -errno;
         }

@@ -3,6 +3,8 @@
 #ifndef LIBACCEL_FILE_H
 #define LIBACCEL_FILE_H
 
+#include <sys/types.h>
+
 #include "accel/base.h"
 
 struct file_part {
@@ -26,10 +28,11 @@ void file_close(struct file_reader *file);
 
 /*
  * A reader finds the old contents or the new, whenever the writer is killed.
- * Meanwhile the new are in a file whose name is @path and a suffix.
+ * Meanwhile the new are in a file whose name is @path and a suffix. @mode
+ * is as for open().
  */
-enum accel_status file_replace(const char *path, const struct file_part *parts,
-                               size_t count);
+enum accel_status file_replace(const char *path, mode_t mode,
+                               const struct file_part *parts, size_t count);
 
 /* With the folders above it. */
 enum accel_status folder_create(const char *path);

@@ -62,7 +62,8 @@ enum accel_status accel_recipe_save(const struct accel_recipe *recipe,
                                     const char *path);
 /*
  * A recipe is code: it can reach all buffers of the open device. With no
- * @device it can be looked at and saved, but not launched.
+ * @device it can be looked at and saved, but not launched. If the recipe has
+ * folded constants, loading runs a job that computes them, and waits for it.
  */
 enum accel_status accel_recipe_load(struct accel_device *device,
                                     const char *path,

@@ -34,6 +34,8 @@
 #define BLOCK 4096
 #define KEY_DIGITS 32
 #define SUFFIX ".recipe"
+/* An entry holds the graph's constants, which may be private. */
+#define ENTRY_MODE 0600
 #define LOCK_PATIENCE_NS NS_PER_S
 /* A guest's locks do not reach the host, so the ledger can miss a store. */
 #define STORES_PER_AUDIT 256
@@ -148,6 +150,16 @@ static void add_to_key(struct cache_entry *entry, const void *data, size_t size)
     entry->key[1] = hash.high64;
 }
 
+static void add_data_to_key(struct cache_entry *entry,
+                            const struct accel_graph *graph)
+{
+    for_each_node(node, graph) {
+        if (node->data_size > 0) {
+            add_to_key(entry, node->data, node->data_size);
+        }
+    }
+}
+
 static enum accel_status add_graph_to_key(struct cache_entry *entry,
                                           const struct accel_graph *graph)
 {
@@ -156,10 +168,9 @@ static enum accel_status add_graph_to_key(struct cache_entry *entry,
     TRY(graph_print(graph, PRINT_WITHOUT_DATA, &text));
     add_to_key(entry, text, strlen(text));
     free(text);
-    for_each_node(node, graph) {
-        if (node->data_size > 0) {
-            add_to_key(entry, node->data, node->data_size);
-        }
+    add_data_to_key(entry, graph);
+    if (graph->init) {
+        add_data_to_key(entry, graph->init);
     }
     return ACCEL_OK;
 }
@@ -341,7 +352,7 @@ void cache_store(const struct cache_entry *entry, struct recipe_image *image)
     }
     if (fd >= 0) {
         if (lock(fd) && charge(entry, fd, bytes) &&
-            recipe_file_write(image, entry->path) == ACCEL_OK) {
+            recipe_file_write(image, entry->path, ENTRY_MODE) == ACCEL_OK) {
             mark_used(entry->path);
         }
         /* A child that was forked meanwhile would keep the lock open. */

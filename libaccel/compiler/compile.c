@@ -29,17 +29,21 @@ static enum accel_status generate(struct program *program)
     return emit(program);
 }
 
-enum accel_status compile_as_it_is(struct accel_graph *graph,
-                                   struct accel_device *device,
-                                   struct accel_recipe **recipe)
+/* No pass runs on it, so each op rounds its result as the graph says. */
+static enum accel_status generate_init(struct program *program)
 {
-    struct program program = { .graph = graph };
-    enum accel_status status = generate(&program);
+    struct program init = { .graph = program->graph->init };
 
-    if (status == ACCEL_OK) {
-        status = recipe_create(device, &program.image, recipe);
+    if (!init.graph) {
+        return ACCEL_OK;
     }
-    program_free(&program);
+    TRY(recipe_image_add_init(&program->image));
+
+    enum accel_status status = generate(&init);
+
+    *program->image.init = init.image;
+    init.image = (struct recipe_image){ 0 };
+    program_free(&init);
     return status;
 }
 
@@ -72,17 +76,13 @@ static enum accel_status note_figures(const struct accel_graph *graph,
                                       const struct target *target,
                                       struct recipe_image *image)
 {
-    /* Such a device folds constants to nothing. */
-    if (target->figures[QNPU_FIGURE_TIMING_ONLY]) {
-        TRY(require_figure(target, QNPU_FIGURE_TIMING_ONLY, image));
-    }
     /* What the bits of an E4M3 mean depends on the device. */
     for_each_node(node, graph) {
         if (node->dtype == ACCEL_E4M3) {
             return require_figure(target, QNPU_FIGURE_E4M3_MAX, image);
         }
     }
-    return ACCEL_OK;
+    return graph->init ? note_figures(graph->init, target, image) : ACCEL_OK;
 }
 
 static enum accel_status add_dumps(struct accel_graph *graph,
@@ -126,6 +126,7 @@ static enum accel_status compile(const struct accel_graph *graph,
     TRY(add_dumps(program->graph, options->dump));
     TRY(pipeline_run(program->graph, &target, skipped, debug));
     memcpy(program->figures, target.figures, sizeof(program->figures));
+    TRY(generate_init(program));
     TRY(generate(program));
     return note_figures(graph, &target, &program->image);
 }

@@ -49,7 +49,7 @@ static enum accel_status save(const struct debug *debug,
     TRY(graph_print(graph, PRINT_ALL, &text));
 
     enum accel_status status =
-        file_replace(path, &(struct file_part){ text, strlen(text) }, 1);
+        file_replace(path, 0666, &(struct file_part){ text, strlen(text) }, 1);
 
     free(text);
     return status;

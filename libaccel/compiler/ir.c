@@ -21,6 +21,7 @@ void accel_graph_destroy(struct accel_graph *graph)
     if (!graph) {
         return;
     }
+    accel_graph_destroy(graph->init);
     free(graph->nodes.items);
     free(graph->tensors.items);
     free(graph->guards.items);
@@ -59,6 +60,10 @@ static enum accel_status copy_contents(struct accel_graph *copy,
         }
     }
     copy->first_pass = graph->first_pass;
+    if (graph->init) {
+        TRY(graph_copy(graph->init, &copy->init));
+        TRY(graph_own_data(copy->init));
+    }
     return ACCEL_OK;
 }
 
@@ -74,6 +79,35 @@ enum accel_status graph_copy(const struct accel_graph *graph,
         *copy = NULL;
     }
     return status;
+}
+
+static bool own_string(struct accel_graph *graph, const char **string)
+{
+    return !*string || (*string = arena_string(&graph->arena, *string));
+}
+
+enum accel_status graph_own_data(struct accel_graph *graph)
+{
+    bool ok = true;
+
+    for (size_t i = 0; i < graph->dims.symbols.count; i++) {
+        ok = ok && own_string(graph, &graph->dims.symbols.items[i].name);
+    }
+    for (size_t i = 0; i < graph->guards.count; i++) {
+        ok = ok && own_string(graph, &graph->guards.items[i].message);
+    }
+    for (size_t i = 0; i < graph->tensors.count; i++) {
+        ok = ok && own_string(graph, &graph->tensors.items[i].name);
+    }
+    for_each_node(node, graph) {
+        ok = ok && own_string(graph, &node->scope) &&
+             own_string(graph, &node->label);
+        if (ok && node->data) {
+            node->data = arena_copy(&graph->arena, node->data, node->data_size);
+            ok = node->data != NULL;
+        }
+    }
+    return ok ? ACCEL_OK : ACCEL_ERROR_NO_MEMORY;
 }
 
 void graph_analyse(struct accel_graph *graph)

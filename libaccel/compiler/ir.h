@@ -84,6 +84,11 @@ struct accel_graph {
     ARRAY(struct accel_value *) nodes;
     ARRAY(struct graph_tensor) tensors;
     ARRAY(struct guard) guards;
+    /*
+     * Computes the folded constants, one output for each, when the recipe is
+     * loaded. It has no inputs or symbols and borrows nothing. It may be NULL.
+     */
+    struct accel_graph *init;
     /* The passes before this one can no longer run. */
     unsigned first_pass;
     const char *scope;
@@ -114,6 +119,8 @@ graph_node_before(const struct accel_graph *graph,
 /* The copy borrows strings and constants from @graph, and has no placements. */
 enum accel_status graph_copy(const struct accel_graph *graph,
                              struct accel_graph **copy);
+/* Copies what @graph has borrowed, so that it can outlive the original. */
+enum accel_status graph_own_data(struct accel_graph *graph);
 
 /* Numbers the nodes, and brings what they record of each other up to date. */
 void graph_analyse(struct accel_graph *graph);

@@ -93,6 +93,35 @@ static enum accel_status assign_storage(struct program *program,
         return program_add_constant(program, node->data, node->data_size,
                                     &storage->index);
     }
+    if (node->op == &op_folded) {
+        storage->kind = STORAGE_CONSTANT;
+    }
+    return ACCEL_OK;
+}
+
+/* Folded constants follow the stored ones, so all kernels must be added first.
+ */
+static enum accel_status place_folded(struct program *program)
+{
+    const struct recipe_image *image = &program->image;
+
+    if (!image->init) {
+        return ACCEL_OK;
+    }
+
+    uint64_t *offsets = arena_zeroed(
+        &program->arena, image->init->tensors.count, sizeof(*offsets));
+
+    if (!offsets) {
+        return ACCEL_ERROR_NO_MEMORY;
+    }
+    recipe_place_folded(image, offsets);
+    for_each_node(node, program->graph) {
+        if (node->op == &op_folded) {
+            program_storage(program, node)->index =
+                offsets[node->attr[FOLDED_OUTPUT]];
+        }
+    }
     return ACCEL_OK;
 }
 
@@ -137,5 +166,5 @@ enum accel_status lower(struct program *program)
             TRY(node->op->lower(program, node));
         }
     }
-    return ACCEL_OK;
+    return place_folded(program);
 }

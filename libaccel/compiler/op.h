@@ -146,6 +146,12 @@ extern const struct op op_input, op_output;
 
 extern const struct op op_constant;
 
+/* An output of the graph's initialisation graph. */
+enum {
+    FOLDED_OUTPUT
+};
+extern const struct op op_folded;
+
 enum {
     SCALAR_LANE
 };

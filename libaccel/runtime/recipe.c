@@ -108,12 +108,13 @@ static enum accel_status check_figures(const struct recipe_image *image,
 }
 
 static enum accel_status load(struct accel_recipe *recipe,
-                              struct accel_device *device)
+                              struct accel_device *device,
+                              uint64_t constants_size)
 {
     const struct recipe_image *image = &recipe->image;
 
     TRY(check_figures(image, device));
-    TRY(accel_buffer_create(device, ACCEL_MEMORY_HBM, image->constants.count,
+    TRY(accel_buffer_create(device, ACCEL_MEMORY_HBM, constants_size,
                             &recipe->constants));
     TRY(accel_buffer_write(recipe->constants, 0, image->constants.items,
                            image->constants.count));
@@ -122,6 +123,73 @@ static enum accel_status load(struct accel_recipe *recipe,
         TRY(load_packets(recipe, engine));
     }
     return ACCEL_OK;
+}
+
+static void unload(struct accel_recipe *recipe)
+{
+    accel_cmdbuf_destroy(recipe->cmdbuf);
+    accel_buffer_destroy(recipe->constants);
+}
+
+/* What the init job needs while it runs. */
+struct init_run {
+    /* It borrows its image. */
+    struct accel_recipe recipe;
+    struct accel_stream *stream;
+    uint64_t *offsets;
+    struct accel_binding *bindings;
+};
+
+static enum accel_status run_init(struct accel_recipe *recipe,
+                                  struct accel_device *device,
+                                  struct init_run *run)
+{
+    const struct recipe_image *init = recipe->image.init;
+    const struct accel_stream_options options = {
+        .struct_size = sizeof(options),
+        .flags = ACCEL_STREAM_NO_SRAM,
+    };
+    const struct accel_launch launch = {
+        .struct_size = sizeof(launch),
+        .tensors = run->bindings,
+        .tensor_count = init->tensors.count,
+    };
+
+    TRY(load(recipe, device,
+             recipe_place_folded(&recipe->image, run->offsets)));
+    for (size_t i = 0; i < init->tensors.count; i++) {
+        run->bindings[i] =
+            (struct accel_binding){ recipe->constants, run->offsets[i] };
+    }
+    TRY(load(&run->recipe, device, init->constants.count));
+    TRY(accel_stream_create(device, &options, &run->stream));
+    TRY(accel_recipe_launch(&run->recipe, run->stream, &launch));
+    return accel_stream_synchronize(run->stream, ACCEL_FOREVER);
+}
+
+static enum accel_status load_and_init(struct accel_recipe *recipe,
+                                       struct accel_device *device)
+{
+    const struct recipe_image *init = recipe->image.init;
+
+    if (!init) {
+        return load(recipe, device, recipe->image.constants.count);
+    }
+
+    struct init_run run = {
+        .recipe.image = *init,
+        .offsets = calloc(init->tensors.count + 1, sizeof(*run.offsets)),
+        .bindings = calloc(init->tensors.count + 1, sizeof(*run.bindings)),
+    };
+    enum accel_status status = run.offsets && run.bindings
+                                   ? run_init(recipe, device, &run)
+                                   : error_no_memory();
+
+    accel_stream_destroy(run.stream);
+    unload(&run.recipe);
+    free(run.bindings);
+    free(run.offsets);
+    return status;
 }
 
 enum accel_status recipe_create(struct accel_device *device,
@@ -137,7 +205,8 @@ enum accel_status recipe_create(struct accel_device *device,
     recipe->image = *image;
     *image = (struct recipe_image){ 0 };
 
-    enum accel_status status = device ? load(recipe, device) : ACCEL_OK;
+    enum accel_status status =
+        device ? load_and_init(recipe, device) : ACCEL_OK;
 
     if (status != ACCEL_OK) {
         accel_recipe_destroy(recipe);
@@ -152,8 +221,7 @@ void accel_recipe_destroy(struct accel_recipe *recipe)
     if (!recipe) {
         return;
     }
-    accel_cmdbuf_destroy(recipe->cmdbuf);
-    accel_buffer_destroy(recipe->constants);
+    unload(recipe);
     recipe_image_free(&recipe->image);
     free(recipe->dump_dir);
     free(recipe);

@@ -7,6 +7,7 @@
 
 #include <string.h>
 
+#include "qnpu/mmu.h"
 #include "qnpu/packets.h"
 #include "qnpu/stream.h"
 
@@ -137,6 +138,30 @@ static enum accel_status check_strings(const struct recipe_image *image)
     return ACCEL_OK;
 }
 
+static enum accel_status check_init(const struct recipe_image *init)
+{
+    uint64_t total = 0;
+
+    if (recipe_image_check(init) != ACCEL_OK) {
+        return error_set(ACCEL_ERROR_INVALID, "its init job: %s",
+                         accel_last_error());
+    }
+    if (init->symbols.count > 0) {
+        return error_set(ACCEL_ERROR_INVALID, "its init job has symbols");
+    }
+    for (size_t i = 0; i < init->tensors.count; i++) {
+        const struct recipe_tensor *tensor = &init->tensors.items[i];
+
+        if (tensor->dumped || !dim_is_number(tensor->bytes) ||
+            (uint64_t)tensor->bytes >= QNPU_SRAM_BASE - total) {
+            return error_set(ACCEL_ERROR_INVALID,
+                             "its folded constant %zu is invalid", i);
+        }
+        total += tensor->bytes;
+    }
+    return ACCEL_OK;
+}
+
 enum accel_status recipe_image_check(const struct recipe_image *image)
 {
     if (recipe_param_count(image) > QNPU_JOB_MAX_PARAMS) {
@@ -154,5 +179,5 @@ enum accel_status recipe_image_check(const struct recipe_image *image)
     for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {
         TRY(check_packets(image, engine));
     }
-    return ACCEL_OK;
+    return image->init ? check_init(image->init) : ACCEL_OK;
 }

@@ -113,7 +113,7 @@ static enum accel_status write_files(const struct recipe_image *image,
 
         format_header(header, image, tensor, params);
         TRY(file_name(path, folder, image->strings.items + tensor->name));
-        TRY(file_replace(path, parts, 2));
+        TRY(file_replace(path, 0666, parts, 2));
     }
     return ACCEL_OK;
 }

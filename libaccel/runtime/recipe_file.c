@@ -25,6 +25,8 @@ struct header {
 
 /* A reader that does not know the section may pass over it. */
 #define SECTION_OPTIONAL 1
+/* Added to the id of a table that belongs to the init job. */
+#define SECTION_INIT 1024
 
 struct section {
     uint16_t id;
@@ -68,7 +70,7 @@ static const struct table {
 #define TABLE_COUNT (sizeof(tables) / sizeof(*tables))
 
 _Static_assert(TABLE_COUNT * sizeof(struct any_array) ==
-                   sizeof(struct recipe_image),
+                   offsetof(struct recipe_image, init),
                "each array of the image needs a row in tables[]");
 
 static struct any_array array_of(const struct recipe_image *image,
@@ -85,9 +87,9 @@ static uint64_t padded(uint64_t bytes)
     return (bytes + 7) & ~UINT64_C(7);
 }
 
-uint64_t recipe_file_size(const struct recipe_image *image)
+static uint64_t sections_size(const struct recipe_image *image)
 {
-    uint64_t size = sizeof(struct header) + CHECKSUM_SIZE;
+    uint64_t size = 0;
 
     for (const struct table *t = tables; t < tables + TABLE_COUNT; t++) {
         uint64_t bytes = array_of(image, t).count * t->item_size;
@@ -97,45 +99,76 @@ uint64_t recipe_file_size(const struct recipe_image *image)
     return size;
 }
 
-enum accel_status recipe_file_write(const struct recipe_image *image,
-                                    const char *path)
+uint64_t recipe_file_size(const struct recipe_image *image)
+{
+    return sizeof(struct header) + sections_size(image) +
+           (image->init ? sections_size(image->init) : 0) + CHECKSUM_SIZE;
+}
+
+#define MAX_SECTIONS (2 * TABLE_COUNT)
+
+/* A file to be written. A section is three parts: head, items and padding. */
+struct encoder {
+    struct header header;
+    struct section sections[MAX_SECTIONS];
+    struct file_part parts[3 * MAX_SECTIONS + 2];
+    size_t part_count;
+};
+
+static void add_part(struct encoder *encoder, const void *data, size_t size)
+{
+    encoder->parts[encoder->part_count++] = (struct file_part){ data, size };
+}
+
+static void add_sections(struct encoder *encoder,
+                         const struct recipe_image *image, uint16_t base_id)
 {
     static const char zeros[8];
-    struct header header = { .version = VERSION,
-                             .size = recipe_file_size(image) };
-    struct section sections[TABLE_COUNT];
-    struct file_part parts[3 * TABLE_COUNT + 2] = { { &header,
-                                                      sizeof(header) } };
-    size_t count = 1;
-    XXH64_state_t *state = XXH64_createState();
 
-    if (!state) {
-        return error_no_memory();
-    }
-    memcpy(header.magic, magic, sizeof(magic));
     for (const struct table *t = tables; t < tables + TABLE_COUNT; t++) {
         struct any_array array = array_of(image, t);
         size_t bytes = array.count * t->item_size;
 
         if (bytes > 0) {
-            struct section *section = &sections[header.section_count++];
+            struct section *section =
+                &encoder->sections[encoder->header.section_count++];
 
-            *section = (struct section){ t->id, 0, t->item_size, array.count };
-            parts[count++] = (struct file_part){ section, sizeof(*section) };
-            parts[count++] = (struct file_part){ array.items, bytes };
-            parts[count++] = (struct file_part){ zeros, padded(bytes) - bytes };
+            *section = (struct section){ base_id + t->id, 0, t->item_size,
+                                         array.count };
+            add_part(encoder, section, sizeof(*section));
+            add_part(encoder, array.items, bytes);
+            add_part(encoder, zeros, padded(bytes) - bytes);
         }
     }
+}
+
+enum accel_status recipe_file_write(const struct recipe_image *image,
+                                    const char *path, mode_t mode)
+{
+    struct encoder encoder = {
+        .header = { .version = VERSION, .size = recipe_file_size(image) },
+    };
+    XXH64_state_t *state = XXH64_createState();
+
+    if (!state) {
+        return error_no_memory();
+    }
+    memcpy(encoder.header.magic, magic, sizeof(magic));
+    add_part(&encoder, &encoder.header, sizeof(encoder.header));
+    add_sections(&encoder, image, 0);
+    if (image->init) {
+        add_sections(&encoder, image->init, SECTION_INIT);
+    }
     XXH64_reset(state, 0);
-    for (size_t i = 0; i < count; i++) {
-        XXH64_update(state, parts[i].data, parts[i].size);
+    for (size_t i = 0; i < encoder.part_count; i++) {
+        XXH64_update(state, encoder.parts[i].data, encoder.parts[i].size);
     }
 
     uint64_t checksum = XXH64_digest(state);
 
     XXH64_freeState(state);
-    parts[count++] = (struct file_part){ &checksum, sizeof(checksum) };
-    return file_replace(path, parts, count);
+    add_part(&encoder, &checksum, sizeof(checksum));
+    return file_replace(path, mode, encoder.parts, encoder.part_count);
 }
 
 static enum accel_status read_header(const char *data, size_t size,
@@ -165,7 +198,8 @@ static enum accel_status keep_section(struct recipe_image *image,
 {
     const struct table *table = tables;
 
-    while (table < tables + TABLE_COUNT && table->id != section->id) {
+    while (table < tables + TABLE_COUNT &&
+           table->id != (section->id & ~SECTION_INIT)) {
         table++;
     }
     if (table == tables + TABLE_COUNT) {
@@ -175,6 +209,10 @@ static enum accel_status keep_section(struct recipe_image *image,
                                "it needs section %u, which this library does "
                                "not know; compile the graph again",
                                section->id);
+    }
+    if (section->id & SECTION_INIT) {
+        TRY(recipe_image_add_init(image));
+        image = image->init;
     }
 
     struct any_array array = array_of(image, table);
@@ -271,7 +309,7 @@ enum accel_status accel_recipe_save(const struct accel_recipe *recipe,
 {
     REQUIRE(recipe);
     REQUIRE(path);
-    return recipe_file_write(recipe_image_of(recipe), path);
+    return recipe_file_write(recipe_image_of(recipe), path, 0666);
 }
 
 enum accel_status accel_recipe_load(struct accel_device *device,

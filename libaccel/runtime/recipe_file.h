@@ -3,11 +3,13 @@
 #ifndef LIBACCEL_RUNTIME_RECIPE_FILE_H
 #define LIBACCEL_RUNTIME_RECIPE_FILE_H
 
+#include <sys/types.h>
+
 #include "runtime/recipe_image.h"
 
 uint64_t recipe_file_size(const struct recipe_image *image);
 enum accel_status recipe_file_write(const struct recipe_image *image,
-                                    const char *path);
+                                    const char *path, mode_t mode);
 /* The image is checked. It starts as zeros, and is freed after a failure. */
 enum accel_status recipe_file_read(const char *path,
                                    struct recipe_image *image);

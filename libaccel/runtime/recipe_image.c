@@ -12,8 +12,20 @@
 
 #define PATCH_WORDS (sizeof(struct qnpu_patch) / sizeof(uint64_t))
 
+enum accel_status recipe_image_add_init(struct recipe_image *image)
+{
+    if (!image->init) {
+        image->init = calloc(1, sizeof(*image->init));
+    }
+    return image->init ? ACCEL_OK : error_no_memory();
+}
+
 void recipe_image_free(struct recipe_image *image)
 {
+    if (image->init) {
+        recipe_image_free(image->init);
+        free(image->init);
+    }
     free(image->strings.items);
     free(image->exprs.items);
     free(image->symbols.items);
@@ -86,6 +98,18 @@ enum accel_status recipe_evaluate(const struct recipe_image *image,
         }
     }
     return ACCEL_OK;
+}
+
+uint64_t recipe_place_folded(const struct recipe_image *image,
+                             uint64_t *offsets)
+{
+    uint64_t end = image->constants.count;
+
+    for (size_t i = 0; i < image->init->tensors.count; i++) {
+        offsets[i] = recipe_align(end);
+        end = offsets[i] + image->init->tensors.items[i].bytes;
+    }
+    return end;
 }
 
 enum accel_status recipe_place_slots(const struct recipe_image *image,

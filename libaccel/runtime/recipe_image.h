@@ -64,6 +64,11 @@ struct recipe_image {
     ARRAY(uint64_t) cache_key;
     /* A packet's label is an offset into the strings. */
     ARRAY(uint64_t) packets[QNPU_ENGINE_COUNT];
+    /*
+     * The initialisation job, or NULL. It runs when the recipe is loaded, and
+     * its tensors are the folded constants. It has no symbols and no init.
+     */
+    struct recipe_image *init;
 };
 
 #define RECIPE_PARAM_CONSTANTS 0
@@ -126,6 +131,15 @@ enum accel_status recipe_place_slots(const struct recipe_image *image,
                                      uint64_t *addresses,
                                      uint64_t *workspace_size);
 
+/*
+ * On the device, the folded constants follow the stored ones in one buffer.
+ * Returns its size, and fills in an offset for each tensor of the init job.
+ */
+uint64_t recipe_place_folded(const struct recipe_image *image,
+                             uint64_t *offsets);
+
+/* Gives @image an empty init job, unless it has one. */
+enum accel_status recipe_image_add_init(struct recipe_image *image);
 void recipe_image_free(struct recipe_image *image);
 
 const struct recipe_image *recipe_image_of(const struct accel_recipe *recipe);

@@ -119,7 +119,7 @@ static void build_constants(struct model *m, uint64_t seed)
            binary(m, ACCEL_MUL, input(m, ACCEL_F32, SHAPE(T, N(3)), 1), row));
 }
 
-static void constants_are_folded_at_compile_time(void **state)
+static void folded_constants_cost_a_launch_nothing(void **state)
 {
     assert_one_packet(state, build_constants, "fold-constants");
 }
@@ -409,7 +409,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_common_subexpression_is_computed_once),
         cmocka_unit_test(scale_bias_residual_and_cast_join_the_matmul),
         cmocka_unit_test(a_norm_in_primitives_becomes_one_kernel),
-        cmocka_unit_test(constants_are_folded_at_compile_time),
+        cmocka_unit_test(folded_constants_cost_a_launch_nothing),
         cmocka_unit_test(attention_in_matmuls_never_stores_its_scores),
         cmocka_unit_test(values_are_computed_where_they_are_wanted),
         cmocka_unit_test(one_sliced_recipe_serves_any_number_of_rounds),

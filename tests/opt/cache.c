@@ -201,6 +201,23 @@ static void a_cache_that_is_off_or_unwritable_is_no_error(void **state)
     assert_true(compiles(*state, 2) && compiles(*state, 2));
 }
 
+static void only_its_owner_can_read_an_entry(void **state)
+{
+    mode_t mask = umask(0);
+    struct stat info;
+
+    start_cache("1M");
+    assert_true(compiles(*state, 2));
+    umask(mask);
+
+    glob_t found = entries();
+
+    assert_int_equal(found.gl_pathc, 1);
+    assert_int_equal(stat(found.gl_pathv[0], &info), 0);
+    assert_int_equal(info.st_mode & 0777, 0600);
+    globfree(&found);
+}
+
 static void a_size_that_makes_no_sense_is_refused(void **state)
 {
     static const char *const sizes[] = { "big", "-1", "1.5G",
@@ -229,6 +246,7 @@ int main(int argc, char **argv)
             a_full_cache_drops_the_least_recently_used_and_only_its_own),
         cmocka_unit_test(a_cache_with_room_is_listed_only_once),
         cmocka_unit_test(a_cache_that_is_off_or_unwritable_is_no_error),
+        cmocka_unit_test(only_its_owner_can_read_an_entry),
         cmocka_unit_test(a_size_that_makes_no_sense_is_refused),
     };
 

@@ -143,10 +143,10 @@ static void any_changed_byte_or_cut_is_refused(void **state)
     free(data);
 }
 
-static void a_right_checksum_does_not_excuse_wrong_contents(void **state)
+static void change_each_byte(const char *path)
 {
     size_t size, refused = 0;
-    char *data = read_file(SAMPLE, &size), *text;
+    char *data = read_file(path, &size), *text;
 
     for (size_t at = HEADER; at < size - CHECKSUM; at++) {
         struct accel_recipe *recipe;
@@ -165,6 +165,12 @@ static void a_right_checksum_does_not_excuse_wrong_contents(void **state)
     }
     assert_true(refused > 100);
     free(data);
+}
+
+static void a_right_checksum_does_not_excuse_wrong_contents(void **state)
+{
+    change_each_byte(SAMPLE);
+    change_each_byte(SAMPLES "folded.recipe");
 }
 
 static void an_unknown_section_is_passed_over_only_if_optional(void **state)

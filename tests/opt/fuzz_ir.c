@@ -86,6 +86,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *text;
 
     if (!device) {
+        /* The input may have an init block, which runs too. */
+        setenv("ACCEL_SIM", "job-budget-ms=50,host-memory=256M", 1);
         require(accel_device_open(0, &device));
     }
     if (accel_graph_from_text((const char *)data, size, "input", &graph) !=

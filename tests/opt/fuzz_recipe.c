@@ -39,6 +39,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct accel_recipe *recipe;
     uint8_t *copy = malloc(size ? size : 1);
 
+    if (!device) {
+        /* A load runs the recipe's init job, whatever that holds. */
+        setenv("ACCEL_SIM", "job-budget-ms=50,host-memory=256M", 1);
+    }
     if (!copy || (!device && accel_device_open(0, &device) != ACCEL_OK)) {
         abort();
     }

@@ -20,13 +20,18 @@ static char *text_of(struct accel_graph *graph)
 
 static void printed_text_is_read_back_as_it_was(void **state)
 {
-    size_t size;
-    char *sample = read_file(SAMPLES "kinds.ir", &size);
-    char *printed = text_of(parse(sample));
+    static const char *const paths[] = { SAMPLES "kinds.ir",
+                                         SAMPLES "folded.ir" };
 
-    assert_string_equal(printed, sample);
-    free(printed);
-    free(sample);
+    for (size_t i = 0; i < COUNT(paths); i++) {
+        size_t size;
+        char *sample = read_file(paths[i], &size);
+        char *printed = text_of(parse(sample));
+
+        assert_string_equal(printed, sample);
+        free(printed);
+        free(sample);
+    }
 }
 
 static void constants_keep_every_bit(void **state)

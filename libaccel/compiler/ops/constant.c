@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Values that have no inputs: constants, scalars and ranges. */
+#include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "compiler/build.h"
 #include "compiler/codegen/tile_program.h"
@@ -49,6 +51,30 @@ struct accel_value *accel_graph_constant(struct accel_graph *graph,
     }
     return graph_add(graph, &draft);
 }
+
+static enum accel_status infer_folded(struct accel_value *node)
+{
+    const struct accel_graph *init = node->graph->init;
+    int64_t number = node->attr[FOLDED_OUTPUT];
+
+    if (!init || (size_t)number >= init->tensors.count) {
+        return node_invalid(node, "no init block above it has output %" PRId64,
+                            number);
+    }
+
+    const struct graph_tensor *output = &init->tensors.items[number];
+
+    node->dtype = output->dtype;
+    node->rank = output->rank;
+    memcpy(node->shape, output->shape, sizeof(node->shape));
+    return ACCEL_OK;
+}
+
+const struct op op_folded = {
+    .name = "folded",
+    .attrs[FOLDED_OUTPUT] = { "output", ATTR_NUMBER, .max = INT32_MAX },
+    .infer = infer_folded,
+};
 
 static bool fits_integer(enum accel_dtype dtype, double number)
 {

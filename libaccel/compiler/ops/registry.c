@@ -17,6 +17,7 @@
     X(copy)             \
     X(embedding_bag)    \
     X(end_loop)         \
+    X(folded)           \
     X(gather)           \
     X(input)            \
     X(join)             \

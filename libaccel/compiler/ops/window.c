@@ -221,7 +221,7 @@ static struct accel_value *channels_last(struct accel_graph *graph,
     const struct op *op = node_base(x)->op;
 
     if (layout_of(x).stride[DIM_CHANNEL] == 1 || x->shape[AXIS_CHANNEL] == 1 ||
-        (op != &op_input && op != &op_constant)) {
+        (op != &op_input && op != &op_constant && op != &op_folded)) {
         return x;
     }
     x = accel_graph_transpose(graph, accel_graph_transpose(graph, x, 1, 2), 2,

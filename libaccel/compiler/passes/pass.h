@@ -10,7 +10,6 @@
 
 /* What the graph is compiled for. */
 struct target {
-    struct accel_device *device;
     uint64_t figures[QNPU_FIGURE_END];
     uint64_t sram_size;
     /* Hears why ops are left apart, if it is not NULL. */

@@ -479,24 +479,6 @@ static void find_narrowing(struct partitioner *p)
     }
 }
 
-/* The copy has borrowed them, and the caller may destroy the lender. */
-static enum accel_status own_strings(struct accel_graph *graph)
-{
-    bool ok = true;
-
-    for (size_t i = 0; i < graph->dims.symbols.count; i++) {
-        const char **name = &graph->dims.symbols.items[i].name;
-
-        ok = ok && (*name = arena_string(&graph->arena, *name));
-    }
-    for (size_t i = 0; i < graph->guards.count; i++) {
-        const char **message = &graph->guards.items[i].message;
-
-        ok = ok && (*message = arena_string(&graph->arena, *message));
-    }
-    return ok ? ACCEL_OK : ACCEL_ERROR_NO_MEMORY;
-}
-
 static enum accel_status set_aside(struct partitioner *p)
 {
     struct accel_graph *graph = p->graph;
@@ -523,7 +505,8 @@ static enum accel_status set_aside(struct partitioner *p)
     find_narrowing(p);
     TRY(propagate_marks(graph, &p->mesh, p->shardings));
     graph->nodes.count = graph->tensors.count = 0;
-    return own_strings(graph);
+    /* The caller may destroy the graph that this one was copied from. */
+    return graph_own_data(graph);
 }
 
 static enum accel_status partition(struct partitioner *p)

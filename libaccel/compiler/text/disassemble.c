@@ -441,6 +441,24 @@ static void list_kernels(const struct lister *l)
     }
 }
 
+static enum accel_status list_image(FILE *out, const struct recipe_image *image)
+{
+    struct lister l = { .out = out, .image = image };
+
+    l.kernels = calloc(image->constants.count / RECIPE_ALIGNMENT + 1,
+                       sizeof(*l.kernels));
+    if (!l.kernels) {
+        return error_no_memory();
+    }
+    list_tables(&l);
+    for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {
+        list_engine(&l, engine);
+    }
+    list_kernels(&l);
+    free(l.kernels);
+    return ACCEL_OK;
+}
+
 enum accel_status accel_recipe_to_text(const struct accel_recipe *recipe,
                                        char **text)
 {
@@ -451,18 +469,15 @@ enum accel_status accel_recipe_to_text(const struct accel_recipe *recipe,
     REQUIRE(recipe);
     TRY(writer_open(&writer));
 
-    struct lister l = { .out = writer.out, .image = recipe_image_of(recipe) };
+    const struct recipe_image *image = recipe_image_of(recipe);
+    enum accel_status status = list_image(writer.out, image);
 
-    l.kernels = calloc(l.image->constants.count / RECIPE_ALIGNMENT + 1,
-                       sizeof(*l.kernels));
-    if (!l.kernels) {
-        return writer_close(&writer, error_no_memory(), text);
+    if (status == ACCEL_OK && image->init) {
+        fprintf(writer.out,
+                "\ninit: runs at load, and writes its tensors from "
+                "constants+%" PRIu64 "\n",
+                recipe_align(image->constants.count));
+        status = list_image(writer.out, image->init);
     }
-    list_tables(&l);
-    for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {
-        list_engine(&l, engine);
-    }
-    list_kernels(&l);
-    free(l.kernels);
-    return writer_close(&writer, ACCEL_OK, text);
+    return writer_close(&writer, status, text);
 }

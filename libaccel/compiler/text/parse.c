@@ -386,33 +386,6 @@ static enum accel_status parse_node(struct parser *p, struct word label,
     return parser_define(p, &p->node_names, label, node->id);
 }
 
-static enum accel_status parse_statement(struct parser *p)
-{
-    static const struct {
-        const char *keyword;
-        enum accel_status (*parse)(struct parser *);
-    } statements[] = {
-        { "symbol", parse_symbol }, { "size", parse_named_size },
-        { "scope", parse_scope },   { "guard", parse_guard },
-        { "after", parse_after },
-    };
-    struct word label = { "", 0 };
-
-    if (*scan_next(&p->s) == '%') {
-        TRY(parse_node_name(p, &label));
-        TRY(scan_expect(&p->s, "="));
-    }
-
-    struct word name = scan_word(&p->s, "");
-
-    for (size_t i = 0; i < sizeof(statements) / sizeof(*statements); i++) {
-        if (!label.length && word_is(name, statements[i].keyword)) {
-            return statements[i].parse(p);
-        }
-    }
-    return parse_node(p, label, name);
-}
-
 static enum accel_status renumber_tensors(struct parser *p)
 {
     struct accel_graph *graph = p->graph;
@@ -442,6 +415,130 @@ static enum accel_status renumber_tensors(struct parser *p)
     }
     graph->tensors.count = 0;
     return array_append(&graph->tensors, sorted, count);
+}
+
+/* Frees all but the scanner and the graph. */
+static void parser_free(struct parser *p)
+{
+    intern_free(&p->node_names);
+    intern_free(&p->size_names);
+    free(p->sizes.items);
+    free(p->guards.items);
+    free(p->fusions.items);
+    free(p->tensors.items);
+    free(p->inputs.items);
+    free(p->data.items);
+}
+
+static void skip_empty_lines(struct scanner *s)
+{
+    while (*scan_next(s) == '\n') {
+        s->at++;
+    }
+}
+
+static enum accel_status next_line(struct scanner *s)
+{
+    if (*scan_next(s) && *s->at != '\n') {
+        return scan_expected(s, "the end of the line");
+    }
+    skip_empty_lines(s);
+    return ACCEL_OK;
+}
+
+/* Reads "%label =", if it is there, and then a keyword or the name of an op. */
+static enum accel_status parse_line_start(struct parser *p, struct word *label,
+                                          struct word *name)
+{
+    *label = (struct word){ "", 0 };
+    if (*scan_next(&p->s) == '%') {
+        TRY(parse_node_name(p, label));
+        TRY(scan_expect(&p->s, "="));
+    }
+    *name = scan_word(&p->s, "");
+    return ACCEL_OK;
+}
+
+static enum accel_status parse_init_node(struct parser *p, struct word label,
+                                         struct word name)
+{
+    const struct op *op = op_find(name.text, name.length);
+
+    if (name.length && op != &op_output &&
+        (!op || op->flags & (OP_EFFECT | OP_NAMED | OP_COLLECTIVE))) {
+        return scan_error(&p->s, name.text,
+                          "an init block holds only ops on constants and their "
+                          "outputs, not '%.*s'",
+                          WORD(name));
+    }
+    TRY(parse_node(p, label, name));
+    if (p->fusions.count > 0) {
+        return scan_error(&p->s, name.text,
+                          "ops in an init block are not fused");
+    }
+    return ACCEL_OK;
+}
+
+static enum accel_status parse_init_block(struct parser *p)
+{
+    for (;;) {
+        struct word label, name;
+
+        TRY(next_line(&p->s));
+        if (!*p->s.at) {
+            return scan_expected(&p->s, "the 'end' of the init block");
+        }
+        TRY(parse_line_start(p, &label, &name));
+        if (!label.length && word_is(name, "end")) {
+            break;
+        }
+        TRY(!label.length && word_is(name, "scope")
+                ? parse_scope(p)
+                : parse_init_node(p, label, name));
+    }
+    if (p->tensors.count == 0) {
+        return scan_error(&p->s, p->s.at, "the init block has no output");
+    }
+    p->graph->scope = NULL;
+    graph_analyse(p->graph);
+    return renumber_tensors(p);
+}
+
+/* The block is a graph of its own, and sees no name from outside. */
+static enum accel_status parse_init(struct parser *p)
+{
+    if (p->graph->init) {
+        return scan_error(&p->s, p->s.at, "there is an init block already");
+    }
+    TRY(accel_graph_create(&p->graph->init));
+
+    struct parser inner = { .s = p->s, .graph = p->graph->init };
+    enum accel_status status = parse_init_block(&inner);
+
+    p->s = inner.s;
+    parser_free(&inner);
+    return status;
+}
+
+static enum accel_status parse_statement(struct parser *p)
+{
+    static const struct {
+        const char *keyword;
+        enum accel_status (*parse)(struct parser *);
+    } statements[] = {
+        { "symbol", parse_symbol }, { "size", parse_named_size },
+        { "scope", parse_scope },   { "guard", parse_guard },
+        { "after", parse_after },   { "init", parse_init },
+    };
+    struct word label, name;
+
+    TRY(parse_line_start(p, &label, &name));
+    for (size_t i = 0; i < sizeof(statements) / sizeof(*statements); i++) {
+        if (!label.length && word_is(name, statements[i].keyword)) {
+            return statements[i].parse(p);
+        }
+    }
+    return parse_node(p, label, name);
 }
 
 static enum accel_status resolve_fusions(struct parser *p)
@@ -485,13 +582,6 @@ static enum accel_status merge_guards(struct parser *p, bool only_listed)
     return array_append(&graph->guards, p->guards.items, p->guards.count);
 }
 
-static void skip_empty_lines(struct scanner *s)
-{
-    while (*scan_next(s) == '\n') {
-        s->at++;
-    }
-}
-
 static enum accel_status parse_header(struct scanner *s, size_t size)
 {
     int64_t version = 0;
@@ -526,10 +616,7 @@ static enum accel_status parse_all(struct parser *p, size_t size,
     TRY(accel_graph_create(&p->graph));
     TRY(parse_header(&p->s, size));
     for (;;) {
-        if (*scan_next(&p->s) && *p->s.at != '\n') {
-            return scan_expected(&p->s, "the end of the line");
-        }
-        skip_empty_lines(&p->s);
+        TRY(next_line(&p->s));
         if (!*p->s.at) {
             break;
         }
@@ -560,15 +647,8 @@ static enum accel_status parse(const char *text, size_t size,
 
     uselocale(old_locale);
     freelocale(locale);
-    intern_free(&p.node_names);
-    intern_free(&p.size_names);
+    parser_free(&p);
     free(p.s.string.items);
-    free(p.sizes.items);
-    free(p.guards.items);
-    free(p.fusions.items);
-    free(p.tensors.items);
-    free(p.inputs.items);
-    free(p.data.items);
     if (status == ACCEL_OK) {
         *graph = p.graph;
     } else {

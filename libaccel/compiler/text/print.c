@@ -21,6 +21,8 @@ struct printer {
     const struct accel_graph *graph;
     const struct dim_table *dims;
     FILE *out;
+    /* What each line of a node starts with. */
+    const char *indent;
     struct arena arena;
     /* By expression: 0 if unused; for an atom, one more than its number. */
     size_t *numbers;
@@ -364,7 +366,7 @@ static void print_data(const struct printer *p, const struct accel_value *node)
     fputc('[', p->out);
     for (size_t i = 0; i < count; i++) {
         if (count > ELEMENTS_PER_LINE && i % ELEMENTS_PER_LINE == 0) {
-            fputs(i ? ",\n    " : "\n    ", p->out);
+            fprintf(p->out, "%s\n%s    ", i ? "," : "", p->indent);
         } else if (i > 0) {
             fputs(", ", p->out);
         }
@@ -404,6 +406,7 @@ static void print_node(struct printer *p, const struct accel_value *node,
 {
     bool has_value = !(node->op->flags & OP_EFFECT);
 
+    fputs(p->indent, p->out);
     if (has_value || node->op == &op_output) {
         fprintf(p->out, "%%%zu = ", node->id);
     }
@@ -442,7 +445,7 @@ static void print_nodes(struct printer *p, enum print_mode mode)
     for_each_node(node, p->graph) {
         if (scope != node->scope &&
             (!scope || !node->scope || strcmp(scope, node->scope) != 0)) {
-            fputs(node->scope ? "\nscope " : "\nscope", p->out);
+            fprintf(p->out, "\n%sscope%s", p->indent, node->scope ? " " : "");
             if (node->scope) {
                 write_string(p->out, node->scope);
             }
@@ -465,6 +468,21 @@ static void print_nodes(struct printer *p, enum print_mode mode)
             fputc('\n', p->out);
         }
     }
+}
+
+static enum accel_status print_init(FILE *out, const struct accel_graph *init,
+                                    enum print_mode mode)
+{
+    struct printer p = { .graph = init, .out = out, .indent = "  " };
+    enum accel_status status = printer_start(&p);
+
+    if (status == ACCEL_OK) {
+        fputs("\ninit", out);
+        print_nodes(&p, mode);
+        fputs("end\n", out);
+    }
+    arena_free(&p.arena);
+    return status;
 }
 
 /* Of equal guards, a launch checks only the first. */
@@ -490,6 +508,25 @@ static enum accel_status print_guards(const struct printer *p,
     return ACCEL_OK;
 }
 
+static enum accel_status print_all(struct printer *p, enum print_mode mode,
+                                   struct intern_table *guards)
+{
+    const struct accel_graph *graph = p->graph;
+
+    TRY(printer_start(p));
+    fprintf(p->out, TEXT_HEADER " %d\n", TEXT_VERSION);
+    if (graph->first_pass > 0) {
+        fprintf(p->out, "after %s\n", accel_pass_name(graph->first_pass - 1));
+    }
+    print_symbols(p);
+    print_named_sizes(p);
+    if (graph->init) {
+        TRY(print_init(p->out, graph->init, mode));
+    }
+    print_nodes(p, mode);
+    return print_guards(p, guards);
+}
+
 enum accel_status graph_print(const struct accel_graph *graph,
                               enum print_mode mode, char **text)
 {
@@ -498,20 +535,9 @@ enum accel_status graph_print(const struct accel_graph *graph,
 
     TRY(writer_open(&writer));
 
-    struct printer p = { .graph = graph, .out = writer.out };
-    enum accel_status status = printer_start(&p);
+    struct printer p = { .graph = graph, .out = writer.out, .indent = "" };
+    enum accel_status status = print_all(&p, mode, &guards);
 
-    if (status == ACCEL_OK) {
-        fprintf(p.out, TEXT_HEADER " %d\n", TEXT_VERSION);
-        if (graph->first_pass > 0) {
-            fprintf(p.out, "after %s\n",
-                    accel_pass_name(graph->first_pass - 1));
-        }
-        print_symbols(&p);
-        print_named_sizes(&p);
-        print_nodes(&p, mode);
-        status = print_guards(&p, &guards);
-    }
     intern_free(&guards);
     arena_free(&p.arena);
     return writer_close(&writer, status, text);
