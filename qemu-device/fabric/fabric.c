@@ -109,10 +109,13 @@ void qnpu_plug_send(struct qnpu_plug *plug, struct qnpu_frame *frame)
 
 uint32_t qnpu_plug_mtu(const struct qnpu_plug *plug, unsigned peer)
 {
+    uint32_t fits;
+
     if (!is_remote(plug, peer)) {
         return QNPU_MAX_MTU;
     }
-    return plug->nodes.mtu ? plug->nodes.mtu : QNPU_ROCE_MTU;
+    fits = qnpu_udp_mtu(plug->udp, &plug->nodes.addresses[node_of(plug, peer)]);
+    return plug->nodes.mtu ? qnpu_min(plug->nodes.mtu, fits) : fits;
 }
 
 /* Another node is behind a network, whose own port is always up. */

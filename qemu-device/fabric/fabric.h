@@ -20,7 +20,7 @@
 struct qnpu_nodes {
     unsigned count;
     struct sockaddr_in addresses[QNPU_MAX_NODES];
-    /* The most payload in a datagram; zero for RoCE's largest. */
+    /* The most payload in a datagram; zero for whatever the route carries. */
     uint32_t mtu;
 };
 

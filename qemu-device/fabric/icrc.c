@@ -2,8 +2,8 @@
 /*
  * The invariant CRC: Ethernet's CRC-32 of the whole packet, with ones in the
  * fields that a router may change. A socket does not show the IP header, so
- * this takes the one that Linux gives an unconnected socket that never
- * fragments.
+ * this takes the one that Linux gives an unconnected socket that does
+ * not fragment.
  */
 #include "udp.h"
 

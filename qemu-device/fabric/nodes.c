@@ -8,7 +8,6 @@
 #include "../chip/util.h"
 
 #define MAX_ITEM 32
-#define LEAST_MTU 256
 
 static bool parse_decimal(const char *text, uint64_t most, uint64_t *number)
 {
@@ -89,7 +88,7 @@ bool qnpu_nodes_parse_mtu(struct qnpu_nodes *nodes, const char *text,
 {
     uint64_t mtu;
 
-    if (!qnpu_parse_number(text, &mtu) || mtu < LEAST_MTU ||
+    if (!qnpu_parse_number(text, &mtu) || mtu < QNPU_LEAST_MTU ||
         mtu > QNPU_ROCE_MTU || mtu & (mtu - 1)) {
         return qnpu_explain(
             why, "link-mtu must be 256, 512, 1024, 2048 or 4096, not \"%.32s\"",

@@ -4,6 +4,9 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <net/ethernet.h>
+#include <netinet/ip.h>
+#include <netinet/udp.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +16,10 @@
 #include "../chip/thread.h"
 
 #define MAX_DATAGRAM (QNPU_FRAME_HEADERS + QNPU_ROCE_MTU + QNPU_ICRC_SIZE)
+/* All that an IP packet holds beside a frame's payload. */
+#define OVERHEAD                                                         \
+    (sizeof(struct iphdr) + sizeof(struct udphdr) + QNPU_FRAME_HEADERS + \
+     QNPU_ICRC_SIZE)
 /* The kernel may grant less. What overflows is lost, and sent again. */
 #define RECEIVE_BUFFER (8 << 20)
 
@@ -23,6 +30,8 @@ struct qnpu_udp {
     void *opaque;
     pthread_t thread;
     _Atomic bool quit;
+    /* Held while the socket may fragment. */
+    pthread_mutex_t fragment_lock;
 };
 
 struct qnpu_address_text qnpu_address_text(const struct sockaddr_in *address)
@@ -78,14 +87,20 @@ static void *receive(void *arg)
     }
 }
 
+static int allow_fragments(const struct qnpu_udp *udp, bool allow)
+{
+    const int mode = allow ? IP_PMTUDISC_WANT : IP_PMTUDISC_DO;
+
+    return setsockopt(udp->fd, IPPROTO_IP, IP_MTU_DISCOVER, &mode,
+                      sizeof(mode));
+}
+
 /* Returns an errno value. */
 static int start(struct qnpu_udp *udp)
 {
-    const int room = RECEIVE_BUFFER, whole = IP_PMTUDISC_DO;
+    const int room = RECEIVE_BUFFER;
 
-    if (udp->fd < 0 ||
-        setsockopt(udp->fd, IPPROTO_IP, IP_MTU_DISCOVER, &whole,
-                   sizeof(whole)) ||
+    if (udp->fd < 0 || allow_fragments(udp, false) ||
         setsockopt(udp->fd, SOL_SOCKET, SO_RCVBUF, &room, sizeof(room)) ||
         bind(udp->fd, (const struct sockaddr *)&udp->address,
              sizeof(udp->address))) {
@@ -105,6 +120,7 @@ struct qnpu_udp *qnpu_udp_open(const struct sockaddr_in *address,
         udp->address = *address;
         udp->arrive = arrive;
         udp->opaque = opaque;
+        udp->fragment_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         udp->fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
         error = start(udp);
         if (!error) {
@@ -127,7 +143,47 @@ void qnpu_udp_close(struct qnpu_udp *udp)
     shutdown(udp->fd, SHUT_RD);
     pthread_join(udp->thread, NULL);
     close(udp->fd);
+    pthread_mutex_destroy(&udp->fragment_lock);
     free(udp);
+}
+
+/* Ethernet's if there is no route yet. Connecting sends nothing. */
+static unsigned path_mtu(const struct qnpu_udp *udp,
+                         const struct sockaddr_in *to)
+{
+    struct sockaddr_in from = udp->address;
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), mtu = ETHERMTU;
+    socklen_t length = sizeof(mtu);
+
+    if (fd < 0) {
+        return mtu;
+    }
+    from.sin_port = 0;
+    if (!bind(fd, (const struct sockaddr *)&from, sizeof(from)) &&
+        !connect(fd, (const struct sockaddr *)to, sizeof(*to))) {
+        getsockopt(fd, IPPROTO_IP, IP_MTU, &mtu, &length);
+    }
+    close(fd);
+    return mtu;
+}
+
+uint32_t qnpu_udp_mtu(const struct qnpu_udp *udp, const struct sockaddr_in *to)
+{
+    unsigned room = path_mtu(udp, to);
+    uint32_t payload = QNPU_ROCE_MTU;
+
+    while (payload > QNPU_LEAST_MTU && payload + OVERHEAD > room) {
+        payload /= 2;
+    }
+    return payload;
+}
+
+static ssize_t transmit(const struct qnpu_udp *udp,
+                        const struct sockaddr_in *to,
+                        const struct qnpu_frame *frame)
+{
+    return sendto(udp->fd, frame->bytes, frame->size + QNPU_ICRC_SIZE,
+                  MSG_DONTWAIT, (const struct sockaddr *)to, sizeof(*to));
 }
 
 void qnpu_udp_send(struct qnpu_udp *udp, const struct sockaddr_in *to,
@@ -136,6 +192,15 @@ void qnpu_udp_send(struct qnpu_udp *udp, const struct sockaddr_in *to,
     uint32_t icrc = qnpu_icrc(&udp->address, to, frame->bytes, frame->size);
 
     memcpy(frame->bytes + frame->size, &icrc, sizeof(icrc));
-    sendto(udp->fd, frame->bytes, frame->size + sizeof(icrc), MSG_DONTWAIT,
-           (const struct sockaddr *)to, sizeof(*to));
+    /*
+     * A connection keeps its frame size, but its path may turn out narrower: a
+     * router reports a smaller MTU, or a snapshot is restored on another host.
+     */
+    if (transmit(udp, to, frame) < 0 && errno == EMSGSIZE) {
+        pthread_mutex_lock(&udp->fragment_lock);
+        allow_fragments(udp, true);
+        transmit(udp, to, frame);
+        allow_fragments(udp, false);
+        pthread_mutex_unlock(&udp->fragment_lock);
+    }
 }

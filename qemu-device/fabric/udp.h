@@ -5,6 +5,7 @@
 
 #include "fabric.h"
 
+#define QNPU_LEAST_MTU 256
 #define QNPU_ROCE_MTU 4096
 
 struct qnpu_udp;
@@ -21,6 +22,8 @@ struct qnpu_udp *qnpu_udp_open(const struct sockaddr_in *address,
                                qnpu_arrival_fn *arrive, void *opaque,
                                struct qnpu_message *why);
 void qnpu_udp_close(struct qnpu_udp *udp);
+/* The largest of RoCE's payload sizes that the route to @to carries whole. */
+uint32_t qnpu_udp_mtu(const struct qnpu_udp *udp, const struct sockaddr_in *to);
 /* Never waits, and may lose the frame, which stays the caller's. */
 void qnpu_udp_send(struct qnpu_udp *udp, const struct sockaddr_in *to,
                    struct qnpu_frame *frame);

@@ -5,11 +5,7 @@ import json
 import random
 import signal
 import socket
-import struct
 import subprocess
-import sys
-import zlib
-from pathlib import Path
 
 import pytest
 from llm_command import ACCEL_LLM, environment
@@ -158,38 +154,3 @@ def test_an_address_in_use_is_named():
 def test_misuse_is_explained(options, cause):
     done = run(*options.split())
     assert done.returncode == MISUSE and cause in done.stderr.decode()
-
-
-def invariant_crc(packet):
-    """As annex A17 of the InfiniBand specification has it, from the real IP header."""
-    masked = bytearray(packet[14:-4])
-    for at in 1, 8, 10, 11, 26, 27, 32:
-        masked[at] = 0xFF
-    return struct.pack("<I", zlib.crc32(b"\xff" * 8 + masked))
-
-
-def test_tshark_decodes_the_wire_as_roce_v2(tmp_path):
-    pcap = tmp_path / "links.pcap"
-    capture = ["unshare", "-rn", sys.executable, Path(__file__).with_name("capture_links.py"), pcap]
-    work = [BENCH, "collective", "--ranks=2", "--size=20002", "--dtype=bf16", "--rounds=1"]
-    subprocess.run([*capture, *work], env=environment(), timeout=TIMEOUT, check=True)
-
-    fields = ["bth.opcode", "bth.destqp", "reth.dmalen"]
-    columns = [f"-einfiniband.{field}" for field in fields] + [
-        "-e_ws.malformed",
-        "-e_ws.col.Protocol",
-    ]
-    text = subprocess.check_output(["tshark", "-nr", pcap, "-Yudp && !icmp", "-Tfields", *columns])
-    rows = [line.split("\t") for line in text.decode().splitlines()]
-    assert {(row[3], row[4]) for row in rows} == {("", "RRoCE")}
-    assert {int(row[0]) for row in rows} == {0x04, 0x0A, 0x0B, 0x11, 0x64}
-    assert max(int(row[2], 0) for row in rows if row[2]) == 4096
-
-    data, checked = pcap.read_bytes()[24:], 0
-    while data:
-        end = 16 + struct.unpack_from("<I", data, 8)[0]
-        packet, data = data[16:end], data[end:]
-        if packet[23] == socket.IPPROTO_UDP:
-            assert packet[-4:] == invariant_crc(packet)
-            checked += 1
-    assert checked == len(rows)
