@@ -2,7 +2,7 @@
 #
 # The device plugin, and the cluster.
 
-PYTESTS += tests/kubernetes/test_commands.py
+PYTESTS += tests/kubernetes/test_commands.py tests/kubernetes/test_connections.py
 TEST_DEPS += $(ACCEL_CLUSTER)
 ALL_PYTESTS += tests/kubernetes/guest/test_protocol.py
 ALL_TEST_DEPS += $(call packages,grpc)

@@ -225,3 +225,16 @@ def test_clients_that_stall_hold_up_neither_a_scrape_nor_the_end(number):
         process.send_signal(number)
         assert process.communicate(timeout=TIMEOUT)[1] == b""
         assert process.returncode == 0
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET /metr", b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n"])
+def test_any_number_of_slow_clients_leave_room_for_a_scrape(sent):
+    with exporter("0") as (_, host, port), contextlib.ExitStack() as stack:
+        clients = []
+        for _ in range(7):
+            for _ in range(100):
+                clients.append(stack.enter_context(socket.create_connection((host, port), TIMEOUT)))
+                clients[-1].sendall(sent)
+            assert Metrics(get(f"http://{host}:{port}/metrics"))("devices") == 2
+        with clients[0].makefile("rb") as oldest:
+            assert oldest.read().endswith(b"ok\n") == sent.endswith(b"\n")

@@ -6,22 +6,40 @@
 #include <gnutls/gnutls.h>
 #include <microhttpd.h>
 #include <netdb.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "smi.h"
 #include "tls.h"
 
 #define LOOPBACK "127.0.0.1"
-/* Each connection has a thread, so that a slow answer holds up no other. */
-#define MAX_CONNECTIONS 64u
+/*
+ * Each connection has a thread, so that a slow answer holds up no other. Past
+ * MAX_CLIENTS a new one displaces an old one, whose thread takes a moment to
+ * end, so libmicrohttpd's own limit is higher.
+ */
+#define MAX_CLIENTS 256u
+#define MAX_CONNECTIONS (2 * MAX_CLIENTS)
 #define IDLE_SECONDS 30u
+
+struct client {
+    TAILQ_ENTRY(client) entry;
+    int fd;
+    bool waiting; /* it is in the server's list */
+};
 
 struct http_server {
     struct MHD_Daemon *daemon;
     HttpHandler *handler;
     void *opaque;
     struct tls *tls; /* NULL for plain HTTP */
+    /* Covers the next two, and the clients. */
+    pthread_mutex_t lock;
+    /* The clients that we wait for, to send or to read; the longest first. */
+    TAILQ_HEAD(, client) waiting;
+    unsigned waiting_count;
     char url[sizeof("https://[]:") + NI_MAXHOST + NI_MAXSERV];
 };
 
@@ -92,6 +110,58 @@ const char *http_argument(const struct http_exchange *exchange,
     return value ? value : "";
 }
 
+/* The caller holds the lock. */
+static void stop_waiting(struct http_server *server, struct client *client)
+{
+    if (client->waiting) {
+        TAILQ_REMOVE(&server->waiting, client, entry);
+        server->waiting_count--;
+        client->waiting = false;
+    }
+}
+
+/*
+ * A timeout would not do: a client that sends a byte now and then never meets
+ * it, and until then it would keep others out.
+ */
+static void set_waiting(struct http_server *server, struct client *client,
+                        bool waiting)
+{
+    pthread_mutex_lock(&server->lock);
+    stop_waiting(server, client);
+    if (waiting) {
+        if (server->waiting_count == MAX_CLIENTS) {
+            struct client *slowest = TAILQ_FIRST(&server->waiting);
+
+            shutdown(slowest->fd, SHUT_RDWR);
+            stop_waiting(server, slowest);
+        }
+        TAILQ_INSERT_TAIL(&server->waiting, client, entry);
+        server->waiting_count++;
+        client->waiting = true;
+    }
+    pthread_mutex_unlock(&server->lock);
+}
+
+/* libmicrohttpd closes the socket only after it has reported the end here. */
+static void on_connection(void *server, struct MHD_Connection *connection,
+                          void **context,
+                          enum MHD_ConnectionNotificationCode code)
+{
+    struct client *client = *context;
+
+    if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+        *context = client = allocated(calloc(1, sizeof(*client)));
+        client->fd = MHD_get_connection_info(connection,
+                                             MHD_CONNECTION_INFO_CONNECTION_FD)
+                         ->connect_fd;
+        set_waiting(server, client, true);
+    } else {
+        set_waiting(server, client, false);
+        free(client);
+    }
+}
+
 /* libmicrohttpd asks for the client's certificate, and does not check it. */
 static bool is_vouched_for(struct MHD_Connection *connection)
 {
@@ -150,6 +220,10 @@ static enum MHD_Result on_request(void *server,
 {
     bool allowed = !strcmp(method, MHD_HTTP_METHOD_GET) ||
                    !strcmp(method, MHD_HTTP_METHOD_HEAD);
+    struct client *client =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+            ->socket_context;
+    enum MHD_Result result;
 
     /* An answer before the request's end would close the connection. */
     if (allowed && (!*begun || *upload_size)) {
@@ -157,7 +231,10 @@ static enum MHD_Result on_request(void *server,
         *upload_size = 0;
         return MHD_YES;
     }
-    return respond(server, connection, path, allowed);
+    set_waiting(server, client, false);
+    result = respond(server, connection, path, allowed);
+    set_waiting(server, client, true);
+    return result;
 }
 
 struct http_server *http_start(const char *address, const char *client_ca,
@@ -179,11 +256,14 @@ struct http_server *http_start(const char *address, const char *client_ca,
     }
     server->handler = handler;
     server->opaque = opaque;
+    pthread_mutex_init(&server->lock, NULL);
+    TAILQ_INIT(&server->waiting);
     find_url(server, fd);
     server->daemon = MHD_start_daemon(
         MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION |
             MHD_USE_ITC | (client_ca ? MHD_USE_TLS : 0),
         0, NULL, NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET, fd,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
         MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
         MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_ARRAY, keys,
         MHD_OPTION_END);
@@ -201,6 +281,7 @@ const char *http_url(const struct http_server *server)
 void http_stop(struct http_server *server)
 {
     MHD_stop_daemon(server->daemon);
+    pthread_mutex_destroy(&server->lock);
     tls_free(server->tls);
     free(server);
 }

@@ -41,6 +41,7 @@ typedef struct Connection {
     int fd;
     nghttp2_session *session;
     LIST_HEAD(, GrpcCall) calls;
+    uint64_t number; /* later connections have higher ones */
     /* Only a client has these, and it makes one call. */
     GrpcDone *done;
     int64_t deadline_ms;
@@ -64,6 +65,7 @@ struct Grpc {
     const GrpcMethod *methods;
     void *opaque;
     Connection *connections[MAX_CONNECTIONS];
+    uint64_t last_number;
 };
 
 static uint8_t *extend(Bytes *bytes, size_t size)
@@ -320,21 +322,6 @@ static void start_session(Connection *connection)
     nghttp2_submit_settings(allocated(connection->session), 0, &limit, 1);
 }
 
-static Connection *add_connection(Grpc *grpc, int fd, GrpcDone *done)
-{
-    for (size_t i = 0; i < MAX_CONNECTIONS; i++) {
-        if (!grpc->connections[i]) {
-            Connection *connection = allocated(malloc(sizeof(*connection)));
-
-            *connection = (Connection){ grpc, fd, .done = done };
-            start_session(connection);
-            return grpc->connections[i] = connection;
-        }
-    }
-    close(fd);
-    return NULL;
-}
-
 static void free_connection(Connection *connection)
 {
     nghttp2_session_del(connection->session);
@@ -343,6 +330,70 @@ static void free_connection(Connection *connection)
     }
     close(connection->fd);
     free(connection);
+}
+
+static bool is_streaming(const Connection *connection)
+{
+    const GrpcCall *call = LIST_FIRST(&connection->calls);
+
+    while (call && !(call->served && !call->finished)) {
+        call = LIST_NEXT(call, entry);
+    }
+    return call != NULL;
+}
+
+/*
+ * The lowest gives way to a new connection. That is the oldest with no open
+ * stream, or else the newest with one, so that the kubelet keeps its watch.
+ */
+static uint64_t claim_to_slot(const Connection *connection)
+{
+    if (!connection) {
+        return 0;
+    }
+    if (connection->done) {
+        return UINT64_MAX;
+    }
+    return is_streaming(connection) ? UINT64_MAX - connection->number
+                                    : connection->number;
+}
+
+static const char *outcome(const Connection *connection)
+{
+    if (!strcmp(connection->status, "0")) {
+        return NULL;
+    }
+    return *connection->error ? connection->error : "it gave no answer";
+}
+
+static void end_connection(Connection **slot)
+{
+    Connection *connection = *slot;
+
+    *slot = NULL;
+    if (connection->done) {
+        connection->done(connection->grpc->opaque, outcome(connection));
+    }
+    free_connection(connection);
+}
+
+static Connection *add_connection(Grpc *grpc, int fd, GrpcDone *done)
+{
+    Connection **slot = grpc->connections;
+    Connection *connection = allocated(malloc(sizeof(*connection)));
+
+    for (size_t i = 1; i < MAX_CONNECTIONS; i++) {
+        if (claim_to_slot(grpc->connections[i]) < claim_to_slot(*slot)) {
+            slot = &grpc->connections[i];
+        }
+    }
+    if (*slot) {
+        end_connection(slot);
+    }
+    *connection =
+        (Connection){ grpc, fd, .number = ++grpc->last_number, .done = done };
+    start_session(connection);
+    return *slot = connection;
 }
 
 void grpc_serve(Grpc *grpc, int fd)
@@ -362,10 +413,6 @@ void grpc_request(Grpc *grpc, int fd, const char *path,
     Connection *connection = add_connection(grpc, fd, done);
     GrpcCall *call;
 
-    if (!connection) {
-        done(grpc->opaque, "there are too many connections");
-        return;
-    }
     connection->deadline_ms = now_ms() + REQUEST_TIMEOUT_MS;
     body.source.ptr = call = add_call(connection);
     call->served = true;
@@ -415,14 +462,6 @@ static bool exchange(Connection *connection)
             nghttp2_session_want_write(session));
 }
 
-static const char *outcome(const Connection *connection)
-{
-    if (!strcmp(connection->status, "0")) {
-        return NULL;
-    }
-    return *connection->error ? connection->error : "it gave no answer";
-}
-
 void grpc_poll(Grpc *grpc, int listener, int timeout_ms)
 {
     struct pollfd fds[MAX_CONNECTIONS + 1] = { { listener, POLLIN } };
@@ -448,11 +487,7 @@ void grpc_poll(Grpc *grpc, int listener, int timeout_ms)
         Connection *connection = grpc->connections[i];
 
         if (connection && !exchange(connection)) {
-            grpc->connections[i] = NULL;
-            if (connection->done) {
-                connection->done(grpc->opaque, outcome(connection));
-            }
-            free_connection(connection);
+            end_connection(&grpc->connections[i]);
         }
     }
 }
