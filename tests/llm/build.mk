@@ -16,6 +16,6 @@ TEST_DEPS += $(ACCEL_LLM) $(VM)
 
 llm_fuzzer = $(call fuzzer,$(1),tests/llm/fuzz_$(1).c tests/llm/fuzz.c \
 	tools/common/text.c $(call llm,util/* $(2)),$(3),$(LLM_LIBS))
-$(eval $(call llm_fuzzer,config,model/config model/rope model/network model/quantize,$(LIBACCEL)))
+$(eval $(call llm_fuzzer,config,model/config model/decoding model/*keys model/rope model/network model/quantize,$(LIBACCEL)))
 $(eval $(call llm_fuzzer,safetensors,model/safetensors))
-$(eval $(call llm_fuzzer,tokenizer,tokenizer/*))
+$(eval $(call llm_fuzzer,tokenizer,model/keys tokenizer/*))

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Any config.json is either refused or describes a graph that can be built. */
 #include "fuzz.h"
+#include "model/decoding.h"
 #include "model/network.h"
 
 static const char *const samples[] = {
@@ -17,7 +18,12 @@ static const char *const samples[] = {
     " 'num_hidden_layers': 1, 'intermediate_size': 5, 'eos_token_id': [1, 2],"
     " 'rope_scaling': {'rope_type': 'llama3', 'factor': 8, 'rope_theta': 50,"
     " 'low_freq_factor': 1, 'high_freq_factor': 4,"
-    " 'original_max_position_embeddings': 16}}",
+    " 'original_max_position_embeddings': 16},"
+    " 'sliding_window': 4096, 'layer_types': ['full_attention']}",
+
+    "{'eos_token_id': [1, 2], 'do_sample': true, 'temperature': 0.5,"
+    " 'top_k': 3, 'top_p': 0.5, 'repetition_penalty': 2, 'num_beams': 1,"
+    " 'suppress_tokens': [], 'max_length': 20}",
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -27,8 +33,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     NetworkOptions options = { .dtype = ACCEL_BF16 };
     ModelConfig config;
     Network *network;
+    Decoding decoding = { 0 };
     Error err;
 
+    if (decoding_parse(json, &decoding, &err)) {
+        require(decoding.repetition_penalty > 0 &&
+                decoding.sampler.temperature > 0 &&
+                decoding.sampler.top_p > 0 && decoding.sampler.top_p <= 1);
+    }
     if (config_parse(json, &config, &err)) {
         config.layers = MIN(config.layers, 2);
         network = network_build(&config, &options, &err);

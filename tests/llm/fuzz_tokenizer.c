@@ -4,13 +4,23 @@
 #include "tokenizer/tokenizer.h"
 #include "util/utf8.h"
 
-#define ADDED_TOKENS                                                     \
-    "'added_tokens': [{'id': 9, 'content': '<s>', 'special': true,"      \
-    " 'lstrip': true}, {'id': 10, 'content': 'b a', 'normalized': true," \
+#define ADDED_TOKENS                                                    \
+    "'added_tokens': [{'id': 6, 'content': '<s>', 'special': true,"     \
+    " 'lstrip': true}, {'id': 7, 'content': 'b a', 'normalized': true," \
     " 'rstrip': true, 'single_word': true}]"
 
+/* The other files, which the test takes out of the document. */
+#define OVERRIDES(class)                                                     \
+    "'config': {'tokenizer_class': '" class                                  \
+        "', 'add_prefix_space': true,"                                       \
+        " 'add_bos_token': false, 'add_eos_token': false, 'legacy': true,"   \
+        " 'bos_token': {'content': '<s>'}, 'extra_special_tokens': ['x'],"   \
+        " 'added_tokens_decoder': {'9': {'content': 'y', 'lstrip': true}}}," \
+        " 'map': {'eos_token': 'a'}, 'bare': {'z': 8}, "
+
 static const char *const samples[] = {
-    "{" ADDED_TOKENS ", 'normalizer': {'type': 'NFKC'},"
+    "{" OVERRIDES("GPT2Tokenizer") ADDED_TOKENS
+    ", 'normalizer': {'type': 'NFKC'},"
     " 'pre_tokenizer': {'type': 'Sequence', 'pretokenizers': ["
     "  {'type': 'Split', 'pattern': {'Regex': 'a*|\\\\s+'},"
     "   'behavior': 'Isolated'},"
@@ -20,6 +30,10 @@ static const char *const samples[] = {
     " 'model': {'ignore_merges': true, 'merges': ['a a', 'aa b'], 'vocab':"
     "  {'a': 0, 'b': 1, 'aa': 2, 'aab': 3, '\\u00e2': 4, '\\u0122': 5}}}",
 
+    "{" OVERRIDES("LlamaTokenizer") ADDED_TOKENS
+    ", 'model': {'merges': [],"
+    " 'vocab': {'a': 0, 'b': 1, 'c': 2, 'd': 3, 'e': 4, '\\u2581': 5}}}",
+
     "{" ADDED_TOKENS ", 'normalizer': {'type': 'Sequence', 'normalizers': ["
     "  {'type': 'Prepend', 'prepend': '_'},"
     "  {'type': 'Replace', 'pattern': {'Regex': ' +'}, 'content': '_'}]},"
@@ -27,7 +41,7 @@ static const char *const samples[] = {
     "  'prepend_scheme': 'first', 'split': true},"
     " 'post_processor': {'type': 'TemplateProcessing', 'single':"
     "  [{'SpecialToken': {'id': 's'}}, {'Sequence': {}}],"
-    "  'special_tokens': {'s': {'ids': [9]}}},"
+    "  'special_tokens': {'s': {'ids': [6]}}},"
     " 'decoder': {'type': 'Sequence', 'decoders': ["
     "  {'type': 'Replace', 'pattern': {'String': '_'}, 'content': ' '},"
     "  {'type': 'ByteFallback'}, {'type': 'Fuse'},"
@@ -61,16 +75,27 @@ static void exercise(const Tokenizer *tokenizer, Span input)
     text_stream_free(&stream);
 }
 
+static json_t *take(json_t *document, const char *key)
+{
+    json_t *member = json_incref(json_object_get(document, key));
+
+    json_object_del(document, key);
+    return member;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     Span input = { (const char *)data, size };
     json_auto_t *json = fuzz_document(samples, ARRAY_SIZE(samples), &input);
+    Overrides overrides = { take(json, "config"), take(json, "map"),
+                            take(json, "bare") };
     Error err;
-    Tokenizer *tokenizer = tokenizer_parse(json, &err);
+    Tokenizer *tokenizer = tokenizer_parse(json, &overrides, &err);
 
     if (tokenizer) {
         exercise(tokenizer, input);
     }
     tokenizer_free(tokenizer);
+    overrides_free(&overrides);
     return 0;
 }

@@ -9,6 +9,7 @@ import urllib.parse
 from dataclasses import dataclass
 
 NAME = "maker/small"
+HANG_UP = "hang up"
 
 
 @dataclass
@@ -41,8 +42,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
         request = Request(origin, self.command, file, self.headers["Authorization"], offset)
         hub.requests.append(request)
         commit = {"X-Repo-Commit": hub.commit}
-        if hub.refusal:
-            self.answer(*hub.refusal)
+        refusal = hub.refusal or hub.fault(request)
+        if refusal == HANG_UP:
+            return
+        if refusal:
+            self.answer(*refusal)
         elif name == "old-name":
             self.answer(307, {"Location": f"/{NAME}/resolve/{rest}"})
         elif name != NAME:
@@ -98,6 +102,7 @@ class MockHub:
         self.publish(folder)
         self.requests = []
         self.refusal = None  # the status and headers of every answer
+        self.fault = lambda request: None  # the same for one request, or HANG_UP
         self.ranges = True
         self.tamper = lambda rest, offset: rest
         self.sending, self.may_send = threading.Event(), threading.Event()

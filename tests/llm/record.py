@@ -9,8 +9,8 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1] / "common"))
 
 from llm_command import GPT2, fetch_real
-from small_models import write_json
-from small_tokenizers import STYLES, TEXTS, random_ids
+from small_models import write_files, write_json
+from small_tokenizers import CONFIGURED, CONFIGURED_TEXTS, STYLES, TEXTS, random_ids
 from upstream import PROMPTS, Upstream
 
 
@@ -26,6 +26,9 @@ def tokenizer_cases(upstream, folder):
         results = upstream.tokenize(folder, [*TEXTS, random_ids(0, tokenizer, 60)])
         for index, result in enumerate(results):
             yield f"{style} {index}", result
+    for name, make in CONFIGURED.items():
+        results = upstream.auto_tokenize(write_files(folder / name, make()), CONFIGURED_TEXTS)
+        yield f"configured {name}", results
 
 
 def main():

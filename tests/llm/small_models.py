@@ -159,6 +159,13 @@ def write_json(path, value):
     path.write_text(json.dumps(value, indent=1, ensure_ascii=False), encoding="utf-8")
 
 
+def write_files(folder, files):
+    folder.mkdir(exist_ok=True)
+    for name, value in files.items():
+        write_json(folder / name, value)
+    return folder
+
+
 def edit_json(path, **changes):
     write_json(path, {**json.loads(path.read_bytes()), **changes})
 

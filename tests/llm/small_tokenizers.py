@@ -211,3 +211,69 @@ def random_text(seed, pieces):
 def random_ids(seed, tokenizer, count):
     rng = random.Random(seed)
     return [rng.randrange(len(tokenizer["model"]["vocab"]) + 3) for _ in range(count)]
+
+
+def added(content, **flags):
+    names = ["special", "normalized", "single_word", "lstrip", "rstrip"]
+    return {"content": content, **dict.fromkeys(names, False), **flags}
+
+
+def with_settings(style, files=(), **settings):
+    """The files of a tokenizer. `new_tokens` are numbered into an added_tokens_decoder."""
+    tokenizer = STYLES[style]()
+    tokens = tokenizer["added_tokens"]
+    if "new_tokens" in settings:
+        decoder = {token["content"]: dict(token) for token in tokens}
+        for token in settings.pop("new_tokens"):
+            fresh = {"id": tokens[0]["id"] + len(decoder)}
+            decoder.setdefault(token["content"], fresh).update(token)
+        settings["added_tokens_decoder"] = {token.pop("id"): token for token in decoder.values()}
+    usual = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "</s>", "pad_token": None}
+    config = {"model_max_length": int(1e30), **usual, **settings}
+    return {"tokenizer.json": tokenizer, "tokenizer_config.json": config, **dict(files)}
+
+
+def older_files():
+    last = gpt2()["added_tokens"][-1]["id"]
+    files = {
+        "added_tokens.json": {"<b>": last + 2, "<a>": last + 1},
+        "special_tokens_map.json": {"pad_token": "<a>", "mask_token": added("<c>", lstrip=True)},
+    }
+    del files["special_tokens_map.json"]["mask_token"]["special"]
+    return with_settings("gpt2", files, tokenizer_class="GPT2Tokenizer")
+
+
+NEW_TOKENS = [added("<a>", rstrip=True), added("<b>", special=True), added("<left>")]
+CONFIGURED_TEXTS = [
+    "the end</s>the <s> theory",
+    " the  <a>  <b>  <c>  <left>  end<|end|>",
+]
+CONFIGURED = {
+    "gpt2-prefix": lambda: with_settings(
+        "gpt2", tokenizer_class="GPT2TokenizerFast", add_prefix_space=True
+    ),
+    "qwen2-tokens": lambda: with_settings(
+        "qwen2", tokenizer_class="Qwen2Tokenizer", new_tokens=NEW_TOKENS, errors="replace"
+    ),
+    "llama3-tokens": lambda: with_settings(
+        "llama3",
+        tokenizer_class="PreTrainedTokenizerFast",
+        new_tokens=NEW_TOKENS,
+        clean_up_tokenization_spaces=True,
+    ),
+    "named-tokens": lambda: with_settings(
+        "llama3",
+        tokenizer_class="PreTrainedTokenizerFast",
+        additional_special_tokens=["<a>", "the"],
+        image_token="<b>",
+        pad_token="<c>",
+    ),
+    "older-files": older_files,
+    "llama2": lambda: with_settings(
+        "llama2", tokenizer_class="LlamaTokenizer", legacy=False, add_bos_token=True
+    ),
+    "llama2-legacy": lambda: with_settings("llama2", tokenizer_class="LlamaTokenizer", legacy=True),
+    "llama2-no-prefix": lambda: with_settings(
+        "llama2", tokenizer_class="LlamaTokenizerFast", add_prefix_space=False
+    ),
+}

@@ -4,7 +4,7 @@
 import json
 
 import pytest
-from llm_command import failure, generate, generate_all, generate_with_logits, output
+from llm_command import failure, generate, generate_all, generate_with_logits, output, tokenize
 from reference_model import Reference
 from small_models import CONFIGS, LLAMA, edit_json, random_prompt, write_model
 
@@ -98,6 +98,25 @@ def test_json_lines_are_strings_or_objects_and_text_comes_in_their_order(model, 
     assert output("generate", "--model", model, "--prompts", path, "--echo") == "".join(expected)
 
 
+@pytest.mark.parametrize("name", ["-", "prompts", "prompts.json", "prompts.txt"])
+@pytest.mark.parametrize(
+    ("text", "options", "prompts"),
+    [
+        ('\n {"prompt": "a\\nb"}\r\n"c"\r\n', [], ["a\nb", "c"]),
+        ('"a\\u00e9"\n"b"', [], ["aé", "b"]),
+        ('"a"\nb\n{\n[1]', [], ['"a"', "b", "{", "[1]"]),
+        ('"a," I said\n"b" too', [], ['"a," I said', '"b" too']),
+        ('{"prompt": "a"}', ["--prompts-format=text"], ['{"prompt": "a"}']),
+    ],
+)
+def test_json_lines_are_told_from_text_by_their_content(model, name, text, options, prompts):
+    data, path = text.encode("utf-8-sig"), model / name
+    path.write_bytes(data)
+    args = ["generate", "--model", model, "--tokens=1", "--json", *options]
+    result = json.loads(output(*args, "--prompts", "-" if name == "-" else path, stdin=data))
+    assert [tokenize(model, each["prompt_ids"])["text"] for each in result["results"]] == prompts
+
+
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
@@ -107,6 +126,11 @@ def test_json_lines_are_strings_or_objects_and_text_comes_in_their_order(model, 
         ("p.txt", b"a\n" + b"q z " * 99, "line 2: the prompt has"),
         ("p.jsonl", b'"a"\nb\n', "line 2: invalid JSON"),
         ("p.jsonl", b'"a"\n""\n', "line 2: the prompt is empty"),
+        ("p.txt", b'{"prompt": "a"}\nb\n', "line 2: invalid JSON"),
+        ("p.txt", b'a\n{"prompt": "b"}\n', "give --prompts-format text"),
+        ("p.txt", b'"a"\n"b', "line 2: invalid JSON"),
+        ("p.json", b'[\n "a",\n "b"\n]\n', "one value on each line"),
+        ("p.json", b'{\n "prompt": "a"\n}\n', "one value on each line"),
         ("p.jsonl", b"[1]", "line 1: it must be a string"),
         ("p.jsonl", b'{"text": "a"}', 'line 1: "prompt"'),
     ],

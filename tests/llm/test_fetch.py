@@ -1,18 +1,28 @@
 # SPDX-License-Identifier: MIT
 """accel-llm fetch, against a mock hub."""
 
+import email.utils
 import json
 import os
 import ssl
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from llm_command import ACCEL_LLM, TIMEOUT, environment, failure, generate, output, run
-from mock_hub import NAME, MockHub
+from mock_hub import HANG_UP, NAME, MockHub
 from small_models import CONFIGS, LLAMA, edit_json, write_model
 
 WEIGHTS = "model.safetensors"
+OPTIONAL = [
+    "generation_config.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "adapter_config.json",
+]
+AT_ONCE = {"Retry-After": 0}
 
 
 @pytest.fixture
@@ -155,10 +165,12 @@ def test_dropped_connections_are_resumed(hub, env):
 
 @pytest.mark.parametrize("ranges", [True, False])
 def test_a_broken_download_is_not_complete_and_the_next_run_resumes(hub, env, repo, ranges):
-    hub.tamper = lambda rest, offset: rest[: 1000 - offset]
+    hub.tamper = lambda rest, offset: rest[:1000]
+    hub.fault = lambda request: (503, AT_ONCE) if request.offset else None
     assert "stopped at byte 1000 of" in failure("fetch", NAME, **env)
     assert_not_cached(env, repo)
     hub.tamper, hub.ranges = lambda rest, offset: rest, ranges
+    hub.fault = lambda request: None
     hub.requests.clear()
     assert files_in(fetch(env)) == hub.files
     assert hub.weight_offsets() == [1000]
@@ -245,7 +257,89 @@ def test_an_unknown_architecture_is_refused_before_its_weights(hub, env, model):
     edit_json(model / "config.json", model_type="mamba")
     hub.publish(model)
     assert '"mamba" is not supported' in failure("fetch", NAME, **env)
-    assert {request.file for request in hub.requests} == {"config.json"}
+    assert {request.file for request in hub.requests} == {"config.json", *OPTIONAL}
+
+
+def test_an_adapter_is_refused_before_the_weights(hub, env):
+    hub.files["adapter_config.json"] = b"{}"
+    assert "adapters are not supported" in failure("fetch", NAME, **env)
+    assert hub.weight_offsets() == []
+
+
+@pytest.mark.parametrize("file", OPTIONAL[:-1])
+def test_a_snapshot_that_may_lack_an_optional_file_is_completed(hub, env, file):
+    hub.files[file] = b"{}"
+    (fetch(env) / file).unlink()
+    message = failure("fetch", NAME, **{**env, "HF_HUB_OFFLINE": 1})
+    assert f"does not say whether it has {file}" in message
+    assert files_in(fetch(env, "--if-missing")) == hub.files
+    assert hub.weight_offsets() == [0]
+
+
+def test_a_cached_listing_of_the_commit_says_which_files_it_lacks(hub, env, repo):
+    snapshot, offline = fetch(env), {**env, "HF_HUB_OFFLINE": 1}
+    for marker in repo.glob(".no_exist/*/*"):
+        marker.unlink()
+    tree = repo / "trees" / f"{hub.commit}.json"
+    tree.parent.mkdir()
+    files = {name: {"size": 1} for name in hub.files}
+    tree.write_text(json.dumps({"format_version": 1, "files": files}))
+    assert fetch(offline) == snapshot
+    edit_json(tree, files={**files, OPTIONAL[0]: {"size": 1}})
+    assert OPTIONAL[0] in failure("fetch", NAME, **offline)
+
+
+def fail_first(hub, count, refusal, place):
+    """Returns the times of the requests for the weights that have that origin and method."""
+    times = []
+
+    def fault(request):
+        if (request.origin, request.method, request.file) != (*place, WEIGHTS):
+            return None
+        times.append(time.monotonic())
+        return refusal if len(times) <= count else None
+
+    hub.fault = fault
+    return times
+
+
+@pytest.mark.parametrize("place", [("hub", "HEAD"), ("hub", "GET"), ("storage", "GET")])
+@pytest.mark.parametrize("status", [408, 429, 500, 502, 503, 504, 520])
+def test_a_passing_failure_is_retried_five_times(hub, env, place, status):
+    times = fail_first(hub, 6, (status, AT_ONCE), place)
+    assert f"HTTP status {status}" in failure("fetch", NAME, **env)
+    assert len(times) == 6
+    fail_first(hub, 5, (status, AT_ONCE), place)
+    assert files_in(fetch(env)) == hub.files
+
+
+@pytest.mark.parametrize("place", [("hub", "HEAD"), ("storage", "GET")])
+@pytest.mark.parametrize(
+    ("refusal", "seconds"),
+    [
+        (HANG_UP, 1),
+        ((500, {"Retry-After": "soon"}), 1),
+        ((429, {"Retry-After": 2}), 2),
+        ((429, {"RateLimit": '"resolvers";r=0;t=2'}), 2),
+    ],
+)
+def test_a_retry_waits_as_long_as_the_server_asks(hub, env, place, refusal, seconds):
+    times = fail_first(hub, 1, refusal, place)
+    assert files_in(fetch(env)) == hub.files
+    assert times[1] - times[0] >= seconds
+
+
+def test_a_wait_of_hours_is_reported_and_not_made(hub, env):
+    hub.refusal = 429, {"Retry-After": email.utils.formatdate(time.time() + 7500, usegmt=True)}
+    assert "asks for a wait of 7" in failure("fetch", NAME, **env)
+    assert len(hub.requests) == 1
+
+
+@pytest.mark.parametrize("place", [("hub", "HEAD"), ("storage", "GET")])
+def test_a_lasting_refusal_is_not_retried(hub, env, place):
+    times = fail_first(hub, 1, (403, AT_ONCE), place)
+    assert "HTTP status 403" in failure("fetch", NAME, **env)
+    assert len(times) == 1
 
 
 @pytest.mark.parametrize(
@@ -254,7 +348,7 @@ def test_an_unknown_architecture_is_refused_before_its_weights(hub, env, model):
         ((401, {"X-Error-Code": "RepoNotFound"}), "no such model"),
         ((403, {"X-Error-Code": "GatedRepo"}), "gated"),
         ((404, {"X-Error-Code": "RevisionNotFound"}), 'no revision "main"'),
-        ((503, {}), "HTTP status 503"),
+        ((503, AT_ONCE), "HTTP status 503"),
         ((200, {}), "not from a model hub"),
         ((200, {"X-Repo-Commit": "../" * 13 + "a"}), "not from a model hub"),
         ((200, {"X-Repo-Commit": "a" * 40, "ETag": '"../a"'}), "cannot be verified"),

@@ -89,6 +89,15 @@ def test_an_endless_prompt_file_is_refused(save):
         ("pre_tokenizer", {"type": "Whitespace"}, '"Whitespace" is not supported'),
         ("pre_tokenizer", {**split(""), "behavior": "Removed"}, '"Removed" is not supported'),
         ("pre_tokenizer", split(r"|\h"), r'"\h" in a pattern is not supported'),
+        ("pre_tokenizer", split(r"|\pL"), r'"\p" in a pattern is not supported'),
+        ("pre_tokenizer", split(r"|\p{scx:Han}"), r'"\p{scx:" in a pattern'),
+        ("pre_tokenizer", split(r"|(?i:[\p{Lu}])"), "where case is ignored"),
+        ("pre_tokenizer", split("|(?m:.)"), '"(?m" in a pattern'),
+        ("pre_tokenizer", split("|a(?i)b|c"), '"(?i" in a pattern'),
+        ("pre_tokenizer", split("|a{2}?"), '"{2}?" in a pattern'),
+        ("pre_tokenizer", split(r"|\xc3\xa9"), r'"\xc3" in a pattern'),
+        ("pre_tokenizer", {"novel": 1}, 'ByteLevel: the setting "novel" is not supported'),
+        ("model", {"novel": 1}, 'model: the setting "novel" is not supported'),
         ("pre_tokenizer", split("("), "invalid pattern"),
         ("post_processor", {"type": "BertProcessing"}, '"BertProcessing" is not supported'),
         ("decoder", {"type": "WordPiece"}, '"WordPiece" is not supported'),
@@ -97,5 +106,34 @@ def test_an_endless_prompt_file_is_refused(save):
 )
 def test_what_is_wrong_or_not_implemented_is_refused_by_name(save, part, change, cause):
     tokenizer = gpt2()
-    tokenizer[part] = {**(tokenizer.get(part) or {}), **change}
+    tokenizer[part] = change if "type" in change else {**tokenizer[part], **change}
     assert cause in failure("tokenize", "--model", save(tokenizer), "--prompt", "a")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"version": "2.0"}, '"version" is "2.0", but must be "1.0"'),
+        ({"novel": 1}, 'the setting "novel" is not supported'),
+        ({"added_tokens": [{"id": 9999, "content": "<x>"}]}, '"<x>" has the id 9999'),
+        ({"added_tokens": [{"id": 97, "content": "a", "novel": 1}]}, '"novel" is not supported'),
+    ],
+)
+def test_what_the_tokenizers_library_would_not_take_as_written_is_refused(save, change, cause):
+    assert cause in failure("tokenize", "--model", save({**gpt2(), **change}), "--prompt", "a")
+
+
+@pytest.mark.parametrize(
+    ("regex", "text", "expected"),
+    [
+        (r"\p{Han}", "日。、本「", "#。、#「"),
+        (r"[\p{Hiragana}\p{Katakana}]", "のーカ・", "#ー#・"),
+        (r"\P{Arabic}", "ب،", "ب#"),
+        (r"\p{^Deva}", "क।", "क#"),
+        (r"[^\p{han}\p{L}]", "日。a", "日#a"),
+        (r"(?i:x)\p{Lu}", "XAxa", "#xa"),
+    ],
+)
+def test_a_script_lacks_the_characters_that_it_shares_with_others(save, regex, text, expected):
+    normalizer = {"type": "Replace", "pattern": {"Regex": regex}, "content": "#"}
+    assert tokenize(save({**gpt2(), "normalizer": normalizer}), text)["text"] == expected

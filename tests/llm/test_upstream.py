@@ -2,15 +2,35 @@
 """accel-llm beside transformers and tokenizers, both running now."""
 
 import shutil
+import unicodedata
 
 import numpy as np
 import pytest
-from llm_command import GPT2, fetch_real, generate_with_logits, tokenize
-from small_models import CONFIGS, random_prompt, write_json, write_model
-from small_tokenizers import STYLES, TEXTS, random_ids, random_text
+from llm_command import GPT2, fetch_real, generate, generate_with_logits, tokenize
+from small_models import (
+    CONFIGS,
+    random_prompt,
+    write_files,
+    write_json,
+    write_model,
+    write_safetensors,
+)
+from small_tokenizers import (
+    CONFIGURED,
+    CONFIGURED_TEXTS,
+    STYLES,
+    TEXTS,
+    gpt2,
+    random_ids,
+    random_text,
+)
 from upstream import PROMPTS, Upstream
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SCRIPTS = (
+    "Han Hiragana Katakana Hangul Bopomofo Latin Greek Cyrillic Arabic Syriac Thaana Devanagari "
+    "Bengali Tamil Thai Georgian Mongolian Common Inherited Hani"
+)
 LONG_PROMPT = " ".join(f"Line {number} says: {PROMPTS[number % 5]}" for number in range(10))
 REAL_CASES = [
     *((GPT2, prompt) for prompt in [*PROMPTS, LONG_PROMPT]),
@@ -56,6 +76,45 @@ def test_small_tokenizers_agree_on_random_text_and_ids(upstream, tmp_path, style
 def test_real_tokenizers_agree_on_random_text(upstream, name):
     texts = [random_text(seed, 10_000) for seed in range(8)]
     check_tokenizer(upstream, fetch_real(name), TEXTS + texts)
+
+
+@pytest.mark.parametrize("name", CONFIGURED)
+def test_tokenizer_settings_agree_before_and_after_transformers_saves_them(
+    upstream, tmp_path, name
+):
+    ours, theirs = write_files(tmp_path / "ours", CONFIGURED[name]()), tmp_path / "theirs"
+    texts = CONFIGURED_TEXTS + TEXTS + [random_text(seed, 200) for seed in range(5)]
+    for folder, copy in (ours, theirs), (theirs, None):
+        expected = upstream.auto_tokenize(folder, texts, copy)
+        assert [tokenize(folder, text) for text in texts] == expected
+
+
+@pytest.mark.parametrize("form", [r"\p{%s}", r"[^\p{%s}a]", r"[\P{%s}]"])
+def test_scripts_have_the_same_characters(upstream, tmp_path, form):
+    """Those of Unicode 3.2, on which every library's tables agree."""
+    known = (chr(code) for code in range(1, 0x3400))
+    text = "".join(c for c in known if unicodedata.ucd_3_2_0.category(c) != "Cn")
+    for script in SCRIPTS.split():
+        normalizer = {"type": "Replace", "pattern": {"Regex": form % script}, "content": "#"}
+        write_json(tmp_path / "tokenizer.json", {**gpt2(), "normalizer": normalizer})
+        check_tokenizer(upstream, tmp_path, [text])
+
+
+def test_a_stored_head_that_differs_from_a_tied_embedding_agrees(logit_error, tmp_path):
+    weights = write_model(tmp_path, CONFIGS["qwen2"])
+    weights["lm_head.weight"] = weights["model.embed_tokens.weight"][::-1]
+    write_safetensors(tmp_path / "model.safetensors", weights)
+    assert logit_error(tmp_path, *generate_with_logits(tmp_path, random_prompt(50))) < 2e-5
+
+
+@pytest.mark.parametrize("file", ["config.json", "generation_config.json"])
+def test_the_repetition_penalty_agrees(upstream, tmp_path, file):
+    write_model(tmp_path, CONFIGS["gpt2"])
+    prompt = random_prompt(20)
+    plain = generate(tmp_path, prompt)["ids"]
+    rest = {"eos_token_id": None, **CONFIGS["gpt2"]} if file == "config.json" else {}
+    write_json(tmp_path / file, {**rest, "repetition_penalty": 1.3})
+    assert generate(tmp_path, prompt)["ids"] == upstream.continue_ids(tmp_path, prompt, 32) != plain
 
 
 @pytest.mark.parametrize("name", CONFIGS)

@@ -27,6 +27,19 @@ def tokenize(folder, prompts):
     return [{"ids": ids, "text": tokenizer.decode(ids)} for ids in lists]
 
 
+def auto_tokenize(folder, texts, copy=None):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    if copy:
+        tokenizer.save_pretrained(copy)
+    lists = [tokenizer(text)["input_ids"] for text in texts]
+    return [{"ids": ids, "text": tokenizer.decode(ids, skip_special_tokens=True)} for ids in lists]
+
+
+def continue_ids(model, ids, count):
+    whole = load(model).generate(torch.tensor([ids]), max_new_tokens=count)
+    return whole[0, len(ids) :].tolist()
+
+
 def generate(model, prompt, count):
     # For SmolLM2, AutoTokenizer's class leaves out a pre-tokenizer that tokenizer.json has.
     loader = transformers.AutoTokenizer if "gpt2" in model else transformers.PreTrainedTokenizerFast
@@ -51,7 +64,10 @@ def main():
     answers, sys.stdout = sys.stdout, sys.stderr
     torch.set_grad_enabled(False)
     transformers.logging.disable_progress_bar()
-    functions = {f.__name__: f for f in (tokenize, generate, save_logits, save_again)}
+    functions = {
+        f.__name__: f
+        for f in (tokenize, auto_tokenize, continue_ids, generate, save_logits, save_again)
+    }
     for line in sys.stdin:
         name, *args = json.loads(line)
         try:

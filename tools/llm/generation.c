@@ -34,7 +34,8 @@ typedef struct Scheduler {
     size_t feed_count, rows, prompt_tokens;
     int32_t *best;
     float *checksums;
-    float *logits; /* one row, or NULL if nothing needs them */
+    float *logits;    /* one row, or NULL if nothing needs them */
+    float *penalised; /* the same after the repetition penalty, or NULL */
 } Scheduler;
 
 /* The last token is never fed back, so it takes no place. */
@@ -156,6 +157,29 @@ static bool is_stop(const StopIds *stop, int32_t id)
     return false;
 }
 
+static void penalise_ids(Scheduler *s, const Ids *ids)
+{
+    float penalty = s->generation->repetition_penalty;
+
+    for (size_t i = 0; i < ids->count; i++) {
+        float logit = s->logits[ids->data[i]];
+
+        s->penalised[ids->data[i]] =
+            logit < 0 ? logit * penalty : logit / penalty;
+    }
+}
+
+/* Fills `s->penalised`, and returns its likeliest token. */
+static int32_t penalise(Scheduler *s, const Request *request)
+{
+    size_t vocab = (size_t)s->generation->network->config.vocab;
+
+    memcpy(s->penalised, s->logits, vocab * sizeof(float));
+    penalise_ids(s, &request->prompt);
+    penalise_ids(s, &request->ids);
+    return sampler_likeliest(s->penalised, vocab);
+}
+
 static bool take_token(Scheduler *s, Sequence *sequence, size_t row, Error *err)
 {
     const Generation *g = s->generation;
@@ -175,8 +199,12 @@ static bool take_token(Scheduler *s, Sequence *sequence, size_t row, Error *err)
         !session_read(s->session, ROLE_LOGITS, row, 1, s->logits, err)) {
         return false;
     }
+    if (s->penalised) {
+        id = penalise(s, request);
+    }
     if (sequence->sampler) {
-        id = sampler_draw(sequence->sampler, s->logits, id);
+        id = sampler_draw(sequence->sampler,
+                          s->penalised ? s->penalised : s->logits, id);
     }
     ids_push(&request->ids, id);
     request->stopped = is_stop(g->stop, id);
@@ -252,6 +280,7 @@ bool generation_run(const Generation *generation, Session *session,
                     GenerationStats *stats, Error *err)
 {
     size_t batch = generation->batch;
+    size_t vocab = (size_t)generation->network->config.vocab;
     Scheduler s = {
         .generation = generation,
         .session = session,
@@ -263,9 +292,11 @@ bool generation_run(const Generation *generation, Session *session,
     };
     bool ok;
 
-    if (generation->sampling || generation->wants_logits) {
-        s.logits =
-            xcalloc((size_t)generation->network->config.vocab, sizeof(float));
+    if (generation->repetition_penalty != 1) {
+        s.penalised = xcalloc(vocab, sizeof(float));
+    }
+    if (s.penalised || generation->sampling || generation->wants_logits) {
+        s.logits = xcalloc(vocab, sizeof(float));
     }
     for (size_t page = session_pages(session); page > 0; page--) {
         ids_push(&s.free_pages, (int32_t)page - 1);
@@ -280,5 +311,6 @@ bool generation_run(const Generation *generation, Session *session,
     free(s.best);
     free(s.checksums);
     free(s.logits);
+    free(s.penalised);
     return ok;
 }

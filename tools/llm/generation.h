@@ -19,9 +19,10 @@ typedef struct Generation {
     const Network *network;
     Request *requests;
     size_t count;
-    size_t batch;        /* the most sequences in a step */
-    size_t chunk;        /* the most prompt tokens in a step */
-    const StopIds *stop; /* a stop id is kept, and is the last */
+    size_t batch;             /* the most sequences in a step */
+    size_t chunk;             /* the most prompt tokens in a step */
+    const StopIds *stop;      /* a stop id is kept, and is the last */
+    float repetition_penalty; /* as in transformers; 1 for none */
     /* Each sequence draws on its own from these; NULL takes the likeliest. */
     const SamplerOptions *sampling;
 

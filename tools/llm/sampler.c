@@ -77,6 +77,18 @@ static int32_t order_of(const float *logit)
     return bits < 0 ? -(bits & INT32_MAX) : bits;
 }
 
+int32_t sampler_likeliest(const float *logits, size_t vocab)
+{
+    size_t best = 0;
+
+    for (size_t id = 1; id < vocab; id++) {
+        if (order_of(&logits[id]) > order_of(&logits[best])) {
+            best = id;
+        }
+    }
+    return (int32_t)best;
+}
+
 /* Lists the tokens that have any weight, and returns how many there are. */
 static size_t weigh(Sampler *sampler, const float *logits, int32_t best)
 {

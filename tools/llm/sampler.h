@@ -19,6 +19,9 @@ typedef struct Sampler Sampler;
 Sampler *sampler_create(const SamplerOptions *options, size_t vocab);
 void sampler_free(Sampler *sampler);
 
+/* The index of the largest logit; the first, if several are. */
+int32_t sampler_likeliest(const float *logits, size_t vocab);
+
 /* `logits` are finite, and `best` is the index of the largest. */
 int32_t sampler_draw(Sampler *sampler, const float *logits, int32_t best);
 

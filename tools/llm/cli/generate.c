@@ -22,8 +22,8 @@ typedef struct Run {
     Model model;
     Request *requests;
     size_t count, capacity;
-    Ids lines; /* of the requests in their file */
-    SamplerOptions sampling;
+    Ids lines;         /* of the requests in their file */
+    Decoding decoding; /* the model's, and then with the options */
     int logits_fd;
     GenerationStats stats;
 
@@ -99,24 +99,40 @@ static bool read_requests(Run *run, Error *err)
     autoids Ids prompt = { 0 };
 
     if (options->prompts) {
-        return prompt_read_lines(options->prompts, tokenizer, add_request, run,
-                                 err);
+        return prompt_read_lines(options, tokenizer, add_request, run, err);
     }
     return prompt_read(options, tokenizer, &prompt, err) &&
            add_request(run, &prompt, 1, err);
 }
 
-static bool choose_seed(Run *run, Error *err)
+/* An option overrides the model's own setting. */
+static bool choose_sampling(Run *run, Error *err)
 {
+    const Options *options = run->options;
+    const SamplerOptions *given = &options->sampler;
+    SamplerOptions *sampler = &run->decoding.sampler;
     uint32_t seed;
 
-    run->sampling = run->options->sampler;
-    if (run->options->sample && !run->options->has_seed) {
+    if (options->has_temperature) {
+        sampler->temperature = given->temperature;
+    }
+    if (options->has_top_k) {
+        sampler->top_k = given->top_k;
+    }
+    if (options->has_top_p) {
+        sampler->top_p = given->top_p;
+    }
+    sampler->seed = given->seed;
+    run->decoding.sample =
+        sampler->temperature > 0 &&
+        (run->decoding.sample || options->has_temperature ||
+         options->has_top_k || options->has_top_p || options->has_seed);
+    if (run->decoding.sample && !options->has_seed) {
         if (getrandom(&seed, sizeof(seed), GRND_INSECURE) < 0) {
             return fail(err, "cannot draw a seed: %s; give --seed",
                         strerror(errno));
         }
-        run->sampling.seed = seed;
+        sampler->seed = seed;
     }
     return true;
 }
@@ -220,8 +236,9 @@ static bool generate(Run *run, Error *err)
         .count = run->count,
         .batch = options->batch,
         .chunk = options->prefill_chunk,
-        .stop = options->ignore_eos ? &never : &run->model.config.stop,
-        .sampling = options->sample ? &run->sampling : NULL,
+        .stop = options->ignore_eos ? &never : &run->decoding.stop,
+        .repetition_penalty = (float)run->decoding.repetition_penalty,
+        .sampling = run->decoding.sample ? &run->decoding.sampler : NULL,
         .on_token = on_token,
         .opaque = run,
         .wants_logits = options->logits != NULL,
@@ -258,10 +275,11 @@ static bool print_json(Run *run, Error *err)
                               ? json_pack("{sO}", "results", run->results)
                               : json_incref(json_array_get(run->results, 0));
 
-    json_object_set_new(object, "seed",
-                        run->options->sample
-                            ? json_integer((json_int_t)run->sampling.seed)
-                            : json_null());
+    json_object_set_new(
+        object, "seed",
+        run->decoding.sample
+            ? json_integer((json_int_t)run->decoding.sampler.seed)
+            : json_null());
     json_object_set_new(object, "prefill_tok_s",
                         rate(stats->prefill_tokens, stats->prefill_s));
     json_object_set_new(object, "decode_tok_s",
@@ -290,8 +308,8 @@ static void run_free(Run *run)
 bool command_generate(const Options *options, Error *err)
 {
     Run run = { .options = options, .logits_fd = -1, .results = json_array() };
-    bool ok = model_read(&run.model, options, err) &&
-              read_requests(&run, err) && choose_seed(&run, err) &&
+    bool ok = model_read(&run.model, options, &run.decoding, err) &&
+              read_requests(&run, err) && choose_sampling(&run, err) &&
               model_start(
                   &run.model, options, TASK_PREDICT,
                   generation_capacity(run.requests, run.count, options->batch),

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "model/keys.h"
 
 enum {
     EXIT_MISUSE = 2
@@ -105,9 +106,12 @@ static int run_command(const Command *command, int argc, char **argv)
         print_help(command);
     } else if (options.version) {
         print_version();
-    } else if (!command->run(&options, &err)) {
-        report("%s", err.text);
-        status = EXIT_FAILURE;
+    } else {
+        keys_ignore(options.ignore_settings);
+        if (!command->run(&options, &err)) {
+            report("%s", err.text);
+            status = EXIT_FAILURE;
+        }
     }
     options_free(&options);
     return status;

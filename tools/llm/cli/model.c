@@ -10,7 +10,8 @@
 #include "model/weights.h"
 #include "util/progress.h"
 
-bool model_read(Model *model, const Options *options, Error *err)
+bool model_read(Model *model, const Options *options, Decoding *decoding,
+                Error *err)
 {
     autofree char *folder =
         hub_locate(options->model, options->revision, HUB_IF_MISSING, err);
@@ -20,7 +21,9 @@ bool model_read(Model *model, const Options *options, Error *err)
         return false;
     }
     if (config_read_folder(folder, &model->config, err) &&
+        (!decoding || decoding_read(folder, &model->config, decoding, err)) &&
         (model->checkpoint = checkpoint_open(folder, err)) &&
+        weights_settle_tie(model->checkpoint, &model->config, err) &&
         (model->tokenizer = tokenizer_read(folder, err))) {
         return true;
     }

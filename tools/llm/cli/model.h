@@ -4,6 +4,7 @@
 #define LLM_CLI_MODEL_H
 
 #include "cli/options.h"
+#include "model/decoding.h"
 #include "model/session.h"
 #include "tokenizer/tokenizer.h"
 
@@ -17,8 +18,12 @@ typedef struct Model {
     double began_at, load_s;
 } Model;
 
-/* Fetches the files if need be. Free `model` whether this succeeds or not. */
-bool model_read(Model *model, const Options *options, Error *err);
+/*
+ * Fetches the files if need be. `decoding` is NULL unless tokens will be
+ * chosen. Free `model` whether this succeeds or not.
+ */
+bool model_read(Model *model, const Options *options, Decoding *decoding,
+                Error *err);
 
 /* All that can be wrong with the files shows before the device is touched. */
 bool model_start(Model *model, const Options *options, Task task,

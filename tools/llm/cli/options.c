@@ -29,10 +29,12 @@ typedef enum {
     OPT_MODEL,
     OPT_REVISION,
     OPT_IF_MISSING,
+    OPT_IGNORE_SETTINGS,
     OPT_PROMPT,
     OPT_PROMPT_FILE,
     OPT_PROMPT_IDS,
     OPT_PROMPTS,
+    OPT_PROMPTS_FORMAT,
     OPT_BATCH,
     OPT_FILE,
     OPT_TOKENS,
@@ -80,13 +82,17 @@ static const struct {
                        "a branch, tag or commit on the hub (main)" },
     [OPT_IF_MISSING] = { "if-missing", NULL, COMMAND_FETCH,
                          "do nothing if the model is in the cache" },
+    [OPT_IGNORE_SETTINGS] = { "ignore-settings", "LIST", ANY_COMMAND,
+                              "drop these keys from the model's JSON files" },
     [OPT_PROMPT] = { "prompt", "TEXT", WITH_PROMPT, "the prompt" },
     [OPT_PROMPT_FILE] = { "prompt-file", "FILE", WITH_PROMPT,
                           "the prompt, from a file; - is standard input" },
     [OPT_PROMPT_IDS] = { "prompt-ids", "ID,...", WITH_PROMPT,
                          "the prompt, as token ids" },
     [OPT_PROMPTS] = { "prompts", "FILE", COMMAND_GENERATE,
-                      "a prompt on each line; JSON lines if named .jsonl" },
+                      "a prompt on each line, as text or JSON Lines" },
+    [OPT_PROMPTS_FORMAT] = { "prompts-format", "NAME", COMMAND_GENERATE,
+                             "text or jsonl (by the file's name and content)" },
     [OPT_BATCH] = { "batch", "N", COMMAND_GENERATE,
                     "continue at most N prompts at once (32)" },
     [OPT_FILE] = { "file", "FILE", COMMAND_PERPLEXITY,
@@ -127,11 +133,11 @@ static const struct {
     [OPT_REPLICAS] = { "replicas", "N", COMMAND_ESTIMATE,
                        "copies of the model, on the mesh's first axes" },
     [OPT_TEMPERATURE] = { "temperature", "T", COMMAND_GENERATE,
-                          "sample, with logits divided by T (1); 0 is greedy" },
+                          "sample, with logits divided by T; 0 is greedy" },
     [OPT_TOP_K] = { "top-k", "K", COMMAND_GENERATE,
-                    "sample from the K likeliest tokens (0: all)" },
+                    "sample from the K likeliest tokens; 0 for all" },
     [OPT_TOP_P] = { "top-p", "P", COMMAND_GENERATE,
-                    "sample from the likeliest that add up to P (1)" },
+                    "sample from the likeliest that add up to P" },
     [OPT_SEED] = { "seed", "N", COMMAND_GENERATE,
                    "sample, with this seed (a random one)" },
     [OPT_IGNORE_EOS] = { "ignore-eos", NULL, COMMAND_GENERATE,
@@ -239,6 +245,10 @@ static bool parse_value(Options *o, OptionId id, const char *text, Error *err)
     switch (id) {
     case OPT_PROMPT_IDS:
         return parse_ids(text, &o->prompt_ids, err);
+    case OPT_PROMPTS_FORMAT:
+        o->prompts_format = streq(text, "text") ? PROMPTS_TEXT : PROMPTS_JSON;
+        return streq(text, "text") || streq(text, "jsonl") ||
+               fail(err, "text or jsonl");
     case OPT_TOKENS:
         return parse_number(text, 1, MAX_CONTEXT, &o->tokens, err);
     case OPT_DTYPE:
@@ -345,6 +355,9 @@ static bool check_combination(const Options *o, Error *err)
          is_stdin(o->prompt_file))) {
         return fail(err, "only one option can read standard input");
     }
+    if (o->prompts_format && !o->prompts) {
+        return fail(err, "--prompts-format needs --prompts");
+    }
     return !o->logits || !o->prompts ||
            fail(err, "--logits takes one prompt, not --prompts");
 }
@@ -374,6 +387,8 @@ bool options_parse(Options *options, CommandId command, int argc, char **argv,
         .model = given[OPT_MODEL],
         .revision = given[OPT_REVISION] ? given[OPT_REVISION] : "main",
         .if_missing = given[OPT_IF_MISSING],
+        .ignore_settings =
+            given[OPT_IGNORE_SETTINGS] ? given[OPT_IGNORE_SETTINGS] : "",
         .prompt = given[OPT_PROMPT],
         .prompt_file = given[OPT_PROMPT_FILE],
         .prompts = given[OPT_PROMPTS],
@@ -387,8 +402,10 @@ bool options_parse(Options *options, CommandId command, int argc, char **argv,
         .echo = given[OPT_ECHO],
         .ignore_eos = given[OPT_IGNORE_EOS],
         .logits = given[OPT_LOGITS],
+        .has_temperature = given[OPT_TEMPERATURE],
+        .has_top_k = given[OPT_TOP_K],
+        .has_top_p = given[OPT_TOP_P],
         .has_seed = given[OPT_SEED],
-        .sampler = { .temperature = 1, .top_p = 1 },
         .config = given[OPT_CONFIG],
         .profile = given[OPT_PROFILE],
         .sweep = given[OPT_SWEEP] || given[OPT_PLOT],
@@ -410,9 +427,6 @@ bool options_parse(Options *options, CommandId command, int argc, char **argv,
                         table[id].name, given[id], expected.text);
         }
     }
-    options->sample = options->sampler.temperature > 0 &&
-                      (given[OPT_TEMPERATURE] || given[OPT_TOP_K] ||
-                       given[OPT_TOP_P] || given[OPT_SEED]);
     if (command == COMMAND_ESTIMATE) {
         return check_estimate(options, err);
     }

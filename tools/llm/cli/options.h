@@ -17,15 +17,24 @@ typedef enum {
     COMMAND_ESTIMATE = 1 << 4,
 } CommandId;
 
+typedef enum {
+    PROMPTS_DETECT,
+    PROMPTS_TEXT,
+    PROMPTS_JSON,
+} PromptsFormat;
+
 typedef struct Options {
     bool help, version, json;
 
     const char *model, *revision;
     bool if_missing;
+    const char *ignore_settings; /* with commas between */
 
     /* Exactly one of these is given. */
     const char *prompt, *prompt_file, *prompts;
     Ids prompt_ids;
+
+    PromptsFormat prompts_format;
 
     const char *file; /* to score */
 
@@ -42,7 +51,8 @@ typedef struct Options {
     bool echo, ignore_eos;
     const char *logits;
 
-    bool sample, has_seed;
+    /* Which members of `sampler` are given. */
+    bool has_temperature, has_top_k, has_top_p, has_seed;
     SamplerOptions sampler;
 
     /* For an estimate, where `batch` is 0 if not given. */

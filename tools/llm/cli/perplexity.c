@@ -37,7 +37,7 @@ bool command_perplexity(const Options *options, Error *err)
     Score score = { 0 };
     Capacity capacity;
     Model model;
-    bool ok = model_read(&model, options, err) &&
+    bool ok = model_read(&model, options, NULL, err) &&
               corpus_open(&corpus, options->file, model.tokenizer,
                           model.config.vocab, err) &&
               windows_capacity(&corpus, &model.config, &capacity, err) &&

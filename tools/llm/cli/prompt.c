@@ -2,6 +2,7 @@
 /* The prompts, from whichever option gives them. */
 #include "cli/prompt.h"
 
+#include <ctype.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -52,7 +53,7 @@ void prompt_blame(const char *path, size_t line, Error *err)
     error_prepend(err, "%s: line %zu", name_of(path), line);
 }
 
-static bool is_json_lines(const char *path)
+static bool has_json_suffix(const char *path)
 {
     const char *suffix = strrchr(path, '.');
 
@@ -60,13 +61,18 @@ static bool is_json_lines(const char *path)
                       strcasecmp(suffix, ".ndjson") == 0);
 }
 
+static json_t *parse_json(Span text, json_error_t *cause)
+{
+    return json_loadb(
+        text.data, text.size,
+        JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, cause);
+}
+
 static bool encode_json(const Tokenizer *tokenizer, Span line, Ids *ids,
                         Error *err)
 {
     json_error_t cause;
-    json_auto_t *root = json_loadb(
-        line.data, line.size,
-        JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &cause);
+    json_auto_t *root = parse_json(line, &cause);
     const json_t *prompt = root;
 
     if (!root) {
@@ -105,15 +111,64 @@ static bool take_line(Span text, size_t *at, Span *line)
     return filled;
 }
 
-bool prompt_read_lines(const char *path, const Tokenizer *tokenizer,
+/* Whether `text` begins with these characters, blanks aside. */
+static bool begins_like(Span text, const char *characters)
+{
+    for (size_t at = 0; *characters && at < text.size; at++) {
+        if (text.data[at] == *characters) {
+            characters++;
+        } else if (!isspace((unsigned char)text.data[at])) {
+            break;
+        }
+    }
+    return !*characters;
+}
+
+/*
+ * Whether the text is meant as JSON, even if it is not valid JSON Lines. Prose
+ * can have a line in quotes, so strings count only if every line begins as one.
+ */
+static bool looks_like_json(Span text)
+{
+    bool all_quoted = true, any_string = false;
+
+    if (begins_like(text, "{\"") || begins_like(text, "[{\"") ||
+        begins_like(text, "[\"")) {
+        return true;
+    }
+    for (size_t at = 0; at < text.size;) {
+        Span line;
+
+        if (!take_line(text, &at, &line)) {
+            continue;
+        }
+        if (begins_like(line, "{\"")) {
+            return true;
+        }
+        all_quoted = all_quoted && begins_like(line, "\"");
+        if (all_quoted && !any_string) {
+            json_auto_t *string = parse_json(line, NULL);
+
+            any_string = string != NULL;
+        }
+    }
+    return all_quoted && any_string;
+}
+
+bool prompt_read_lines(const Options *options, const Tokenizer *tokenizer,
                        PromptVisitor *visit, void *opaque, Error *err)
 {
-    bool json = is_json_lines(path), any = false;
+    const char *path = options->prompts;
+    PromptsFormat format = options->prompts_format;
+    bool json = format ? format == PROMPTS_JSON : has_json_suffix(path);
+    bool guessed, any = false;
     autobuf Buffer text = { 0 };
 
     if (!read_text(path, MAX_PROMPTS_SIZE, &text, err)) {
         return false;
     }
+    guessed = !format && !json && looks_like_json(buffer_span(&text));
+    json |= guessed;
     for (size_t at = 0, number = 1; at < text.size; number++) {
         autoids Ids ids = { 0 };
         Span line;
@@ -123,6 +178,11 @@ bool prompt_read_lines(const char *path, const Tokenizer *tokenizer,
         }
         if (!(json ? encode_json : encode_plain)(tokenizer, line, &ids, err) ||
             !visit(opaque, &ids, number, err)) {
+            if (guessed) {
+                error_append(err, "it was read as JSON Lines, with one value "
+                                  "on each line; if it is plain text, give "
+                                  "--prompts-format text");
+            }
             prompt_blame(path, number, err);
             return false;
         }

@@ -14,7 +14,7 @@ bool prompt_read(const Options *options, const Tokenizer *tokenizer, Ids *ids,
 typedef bool PromptVisitor(void *opaque, Ids *ids, size_t line, Error *err);
 
 /* Visits each prompt of a --prompts file. A message names the line. */
-bool prompt_read_lines(const char *path, const Tokenizer *tokenizer,
+bool prompt_read_lines(const Options *options, const Tokenizer *tokenizer,
                        PromptVisitor *visit, void *opaque, Error *err);
 
 /* Puts the file's name and the line before the message. */

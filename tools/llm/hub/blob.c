@@ -14,14 +14,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "hub/retry.h"
 #include "util/file.h"
 #include "util/progress.h"
 
 enum {
-    HASH_STEP = 1 << 20,
-    /* Attempts in a row that get no further than the best one before. */
-    MAX_FRUITLESS_ATTEMPTS = 3,
-    RETRY_PAUSE_US = 250000,
+    HASH_STEP = 1 << 20
 };
 
 typedef struct Transfer {
@@ -32,6 +30,7 @@ typedef struct Transfer {
     uint64_t size; /* of the incomplete file */
     bool answered; /* this attempt has had its first bytes */
     bool hopeless; /* another attempt would not help; `cause` says why */
+    bool range_refused;
     Error cause;
     Progress progress;
 } Transfer;
@@ -107,41 +106,53 @@ static bool store(void *opaque, Span bytes)
     return true;
 }
 
-/* One request for the rest of the file. `err` says why it is not whole. */
-static void attempt(Transfer *transfer, Error *err)
+/*
+ * One request for the rest of the file. `err` says why it is not whole. Returns
+ * true the first time that the server refuses the range: the file starts over.
+ */
+static bool attempt(Transfer *transfer, Error *err)
 {
-    transfer->answered = false;
-    if (http_get(transfer->http, transfer->blob->url, transfer->size, store,
-                 transfer, err)) {
-        long status = http_status(transfer->http);
+    long status;
 
-        if (status == HTTP_RANGE_NOT_SATISFIABLE) {
-            start_over(transfer);
-        }
-        if (status == HTTP_OK || status == HTTP_PARTIAL_CONTENT) {
-            error_set(err, "the server ended the file early");
-        } else {
-            error_set(err, "the server answered with HTTP status %ld", status);
-        }
+    transfer->answered = false;
+    if (!http_get(transfer->http, transfer->blob->url, transfer->size, store,
+                  transfer, err)) {
+        return false;
     }
+    status = http_status(transfer->http);
+    if (status == HTTP_OK || status == HTTP_PARTIAL_CONTENT) {
+        error_set(err, "the server ended the file early");
+    } else {
+        error_set(err, "the server answered with HTTP status %ld", status);
+    }
+    if (status != HTTP_RANGE_NOT_SATISFIABLE || transfer->range_refused) {
+        return false;
+    }
+    transfer->range_refused = true;
+    return start_over(transfer);
 }
 
 static bool receive_rest(Transfer *transfer, Error *err)
 {
     const Blob *blob = transfer->blob;
     uint64_t furthest = transfer->size;
-    unsigned fruitless = 0;
+    unsigned retries = 0;
 
-    while (transfer->size < blob->size && fruitless < MAX_FRUITLESS_ATTEMPTS) {
-        usleep(fruitless * RETRY_PAUSE_US);
-        attempt(transfer, err);
+    while (transfer->size < blob->size) {
+        bool restarted = attempt(transfer, err);
+
         progress_end(&transfer->progress);
         if (transfer->hopeless) {
             *err = transfer->cause;
             return false;
         }
-        fruitless = transfer->size > furthest ? 0 : fruitless + 1;
-        furthest = MAX(furthest, transfer->size);
+        if (transfer->size > furthest) {
+            furthest = transfer->size;
+            retries = 0;
+        } else if (!restarted &&
+                   !retry_after_pause(transfer->http, &retries, err)) {
+            break;
+        }
     }
     if (transfer->size < blob->size) {
         error_prepend(err, "stopped at byte %" PRIu64 " of %" PRIu64,

@@ -18,6 +18,8 @@ struct Http {
     char *origin; /* of the endpoint */
     HttpSink *sink;
     void *opaque;
+    CURLcode outcome; /* of the latest request */
+    bool ever_answered;
     char detail[CURL_ERROR_SIZE];
 };
 
@@ -134,16 +136,16 @@ static bool request(Http *http, const char *first_url, bool head, long timeout,
     curl.easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, timeout);
     for (int hop = 0; hop <= MAX_REDIRECTS; hop++) {
         char *next = NULL;
-        CURLcode code;
 
         curl.easy_setopt(handle, CURLOPT_URL, url);
         curl.easy_setopt(handle, CURLOPT_XOAUTH2_BEARER,
                          is_endpoint(http, url) ? http->settings->token : NULL);
-        code = curl.easy_perform(handle);
-        if (code != CURLE_OK) {
+        http->outcome = curl.easy_perform(handle);
+        http->ever_answered |= http_status(http) != 0;
+        if (http->outcome != CURLE_OK) {
             return fail(err, "%s",
                         *http->detail ? http->detail
-                                      : curl.easy_strerror(code));
+                                      : curl.easy_strerror(http->outcome));
         }
         curl.easy_getinfo(handle, CURLINFO_REDIRECT_URL, &next);
         if (!next || (head && !is_endpoint(http, next) &&
@@ -189,4 +191,43 @@ const char *http_header(Http *http, const char *name)
         return NULL;
     }
     return header->value;
+}
+
+bool http_may_recover(Http *http)
+{
+    long status = http_status(http);
+
+    switch (http->outcome) {
+    case CURLE_OK:
+        return status == HTTP_REQUEST_TIMEOUT ||
+               status == HTTP_TOO_MANY_REQUESTS || status >= HTTP_SERVER_ERROR;
+    case CURLE_COULDNT_RESOLVE_PROXY:
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_CONNECT:
+        /* Otherwise there is no network, as in a guest, and no use in waiting.
+         */
+        return http->ever_answered;
+    case CURLE_OPERATION_TIMEDOUT:
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_SEND_ERROR:
+    case CURLE_RECV_ERROR:
+    case CURLE_GOT_NOTHING:
+    case CURLE_WEIRD_SERVER_REPLY:
+    case CURLE_PARTIAL_FILE:
+    case CURLE_HTTP2:
+    case CURLE_HTTP2_STREAM:
+        return true;
+    default:
+        return false;
+    }
+}
+
+long http_retry_after(Http *http)
+{
+    const char *text = http_header(http, "Retry-After");
+    curl_off_t seconds = 0;
+
+    /* libcurl reads a date too, but gives 0 for what it cannot read. */
+    curl.easy_getinfo(http->handle, CURLINFO_RETRY_AFTER, &seconds);
+    return seconds > 0 || (text && streq(text, "0")) ? (long)seconds : -1;
 }

@@ -13,6 +13,7 @@ enum {
     HTTP_UNAUTHORIZED = 401,
     HTTP_FORBIDDEN = 403,
     HTTP_NOT_FOUND = 404,
+    HTTP_REQUEST_TIMEOUT = 408,
     HTTP_RANGE_NOT_SATISFIABLE = 416,
     HTTP_TOO_MANY_REQUESTS = 429,
     HTTP_SERVER_ERROR = 500,
@@ -39,5 +40,10 @@ bool http_get(Http *http, const char *url, uint64_t offset, HttpSink *sink,
 /* Of the latest answer. A header is valid until the next call, or is NULL. */
 long http_status(Http *http);
 const char *http_header(Http *http, const char *name);
+
+/* Whether the latest request failed in a way that may pass. */
+bool http_may_recover(Http *http);
+/* The seconds that the latest answer asks us to wait, or -1. */
+long http_retry_after(Http *http);
 
 #endif

@@ -8,6 +8,7 @@
  *     snapshots/COMMIT/FILE    a link to a blob
  *     .no_exist/COMMIT/FILE    a file that the commit is known to lack
  *     refs/REVISION            a commit
+ *     trees/COMMIT.json        all files of the commit; we only read this
  *
  * Each is written only after what it points to, so an interrupted update leaves
  * the earlier revision in use.
@@ -19,6 +20,7 @@
 #include <sys/stat.h>
 
 #include "hub/blob.h"
+#include "hub/retry.h"
 #include "model/checkpoint.h"
 #include "model/config.h"
 #include "model/files.h"
@@ -26,6 +28,12 @@
 
 enum {
     MAX_NAME_SIZE = 200
+};
+
+/* A model may lack these, but if it has them they change its output. */
+static const char *const optional_files[] = {
+    ADAPTER_FILE,        GENERATION_FILE,   TOKENIZER_CONFIG_FILE,
+    SPECIAL_TOKENS_FILE, ADDED_TOKENS_FILE,
 };
 
 typedef struct Repo {
@@ -38,6 +46,8 @@ typedef struct Repo {
     char *snapshot; /* set with `commit` */
     Http *http;
     bool unreachable; /* the last request got no answer */
+    /* Set if the cached snapshot lacks only optional files. It is the first. */
+    const char *unknown_file;
 } Repo;
 
 static bool is_hex(const char *text, size_t digits)
@@ -109,8 +119,26 @@ static bool has_weights(const char *folder)
     return shards != NULL;
 }
 
+static bool is_known_absent(const Repo *repo, const char *commit,
+                            const char *file)
+{
+    autofree char *markers = xprintf("%s/.no_exist/%s", repo->folder, commit);
+    autofree char *path = xprintf("%s/trees/%s.json", repo->folder, commit);
+    json_auto_t *tree = NULL;
+    const json_t *files;
+    Error ignored;
+
+    if (file_exists(markers, file)) {
+        return true;
+    }
+    tree = json_read_object(path, 0, &ignored);
+    files = field(tree, "files");
+    return json_integer_value(field(tree, "format_version")) == 1 &&
+           field(files, CONFIG_FILE) && !field(files, file);
+}
+
 /* The revision's snapshot, if the cache has every file that a model needs. */
-static char *cached_snapshot(const Repo *repo)
+static char *cached_snapshot(Repo *repo)
 {
     autofree char *ref = xprintf("%s/refs/%s", repo->folder, repo->revision);
     autofree char *folder = NULL;
@@ -127,11 +155,19 @@ static char *cached_snapshot(const Repo *repo)
         return NULL;
     }
     folder = snapshot_folder(repo, commit.data);
-    if (file_exists(folder, CONFIG_FILE) &&
-        file_exists(folder, TOKENIZER_FILE) && has_weights(folder)) {
-        return xstrdup(folder);
+    if (!file_exists(folder, CONFIG_FILE) ||
+        !file_exists(folder, TOKENIZER_FILE) || !has_weights(folder)) {
+        return NULL;
     }
-    return NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(optional_files); i++) {
+        if (!file_exists(folder, optional_files[i]) &&
+            !is_known_absent(repo, commit.data, optional_files[i])) {
+            repo->unknown_file = optional_files[i];
+            return NULL;
+        }
+    }
+    repo->unknown_file = NULL;
+    return xstrdup(folder);
 }
 
 static bool explain_refusal(Repo *repo, const char *file, Error *err)
@@ -162,8 +198,6 @@ static bool explain_refusal(Repo *repo, const char *file, Error *err)
                     "(HTTP status %ld); if it is private, %s",
                     repo->settings.endpoint, status, access);
     }
-    repo->unreachable =
-        status == HTTP_TOO_MANY_REQUESTS || status >= HTTP_SERVER_ERROR;
     return fail(err, "%s answered with HTTP status %ld for %s",
                 repo->settings.endpoint, status, file);
 }
@@ -259,13 +293,29 @@ static bool write_entry(const Repo *repo, const char *kind, const char *name,
            file_replace(path, span_of(contents), err);
 }
 
-static bool fetch_file(Repo *repo, const char *file, bool required, Error *err)
+/* Asks for the file's description, until the answer is one that will last. */
+static bool describe_file(Repo *repo, const char *file, Error *err)
 {
     autofree char *url = file_url(repo, file);
+    unsigned retries = 0;
 
-    if (!http_head(repo->http, url, err)) {
-        repo->unreachable = true;
-        return fail_in(err, "cannot reach %s", repo->settings.endpoint);
+    do {
+        if (!http_head(repo->http, url, err)) {
+            error_prepend(err, "cannot reach %s", repo->settings.endpoint);
+        } else if (http_may_recover(repo->http)) {
+            explain_refusal(repo, file, err);
+        } else {
+            return true;
+        }
+    } while (retry_after_pause(repo->http, &retries, err));
+    repo->unreachable = true;
+    return false;
+}
+
+static bool fetch_file(Repo *repo, const char *file, bool required, Error *err)
+{
+    if (!describe_file(repo, file, err)) {
+        return false;
     }
     if (!required && http_status(repo->http) == HTTP_NOT_FOUND) {
         autofree char *name = xprintf("%s/%s", repo->commit, file);
@@ -309,10 +359,19 @@ static bool fetch_weights(Repo *repo, Error *err)
 /* Nobody wants gigabytes of weights for a model that will then be refused. */
 static bool is_supported(const Repo *repo, Error *err)
 {
-    autofree char *path = xprintf("%s/%s", repo->snapshot, CONFIG_FILE);
     ModelConfig config;
 
-    return config_read(path, &config, err);
+    return config_read_folder(repo->snapshot, &config, err);
+}
+
+static bool fetch_optional_files(Repo *repo, Error *err)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(optional_files); i++) {
+        if (!fetch_file(repo, optional_files[i], false, err)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static bool fetch_model(Repo *repo, Error *err)
@@ -320,12 +379,21 @@ static bool fetch_model(Repo *repo, Error *err)
     return hub_settings_load_network(&repo->settings, err) &&
            (repo->http = http_open(&repo->settings, err)) &&
            fetch_file(repo, CONFIG_FILE, true, err) &&
-           is_supported(repo, err) &&
-           fetch_file(repo, GENERATION_FILE, false, err) &&
+           fetch_optional_files(repo, err) && is_supported(repo, err) &&
            fetch_file(repo, TOKENIZER_FILE, true, err) &&
            fetch_weights(repo, err) &&
            (streq(repo->revision, repo->commit) ||
             write_entry(repo, "refs", repo->revision, repo->commit, err));
+}
+
+static void explain_unknown_file(const Repo *repo, Error *err)
+{
+    if (repo->unknown_file) {
+        error_append(err,
+                     "the cache has its weights, but does not say whether it "
+                     "has %s",
+                     repo->unknown_file);
+    }
 }
 
 static char *locate_repo(Repo *repo, HubPolicy policy, Error *err)
@@ -341,6 +409,7 @@ static char *locate_repo(Repo *repo, HubPolicy policy, Error *err)
                   "%s is not in the cache (%s), and HF_HUB_OFFLINE "
                   "forbids downloading it",
                   repo->name, repo->settings.cache);
+        explain_unknown_file(repo, err);
         return NULL;
     }
     if (fetch_model(repo, err)) {
@@ -353,6 +422,7 @@ static char *locate_repo(Repo *repo, HubPolicy policy, Error *err)
     }
     error_prepend(err, "cannot fetch %s", repo->name);
     if (repo->unreachable) {
+        explain_unknown_file(repo, err);
         error_append(err,
                      "if this is a guest with no network, run `accel-llm "
                      "fetch %s` on the host first",

@@ -39,7 +39,7 @@ static json_t *list_shards(const json_t *index, Error *err)
 json_t *checkpoint_list_shards(const char *folder, Error *err)
 {
     autofree char *path = xprintf("%s/%s", folder, INDEX_FILE);
-    json_auto_t *index = json_read_object(path, err);
+    json_auto_t *index = json_read_object(path, 0, err);
     json_t *shards = index ? list_shards(index, err) : NULL;
 
     if (index && !shards) {

@@ -9,6 +9,7 @@
 #include <strings.h>
 
 #include "model/files.h"
+#include "model/known_keys.h"
 #include "model/rope.h"
 #include "util/file.h"
 
@@ -223,13 +224,14 @@ typedef struct Family {
     const char *model_type;
     const char *classes[2]; /* with the head, and without */
     bool (*parse)(const json_t *json, ModelConfig *config, Error *err);
+    const KnownKeys *keys;
 } Family;
 
 static const Family families[] = {
-    { "gpt2", { "GPT2LMHeadModel", "GPT2Model" }, parse_gpt2 },
-    { "gptj", { "GPTJForCausalLM", "GPTJModel" }, parse_gptj },
-    { "llama", { "LlamaForCausalLM", "LlamaModel" }, parse_llama },
-    { "qwen2", { "Qwen2ForCausalLM", "Qwen2Model" }, parse_qwen2 },
+    { "gpt2", { "GPT2LMHeadModel", "GPT2Model" }, parse_gpt2, gpt2_keys },
+    { "gptj", { "GPTJForCausalLM", "GPTJModel" }, parse_gptj, gptj_keys },
+    { "llama", { "LlamaForCausalLM", "LlamaModel" }, parse_llama, llama_keys },
+    { "qwen2", { "Qwen2ForCausalLM", "Qwen2Model" }, parse_qwen2, qwen2_keys },
 };
 
 static const Family *find_family(const json_t *json, Error *err)
@@ -283,8 +285,39 @@ static bool check_heads(const ModelConfig *c, Error *err)
     return true;
 }
 
-/* One id, a list or null. With no such key, `stop` stays as it is. */
-static bool parse_stop_ids(const json_t *json, StopIds *stop, Error *err)
+/* transformers heeds these in every family. */
+static bool check_attention(const json_t *json, const ModelConfig *c,
+                            Error *err)
+{
+    const json_t *causal = json_object_get(json, "is_causal");
+    const json_t *types = field(json, "layer_types");
+    int64_t window = c->context;
+
+    if (causal && !json_is_true(causal)) {
+        return fail_value(err, "is_causal", causal, "true");
+    }
+    for (size_t i = 0; types && i < MAX(json_array_size(types), 1); i++) {
+        const json_t *type = json_array_get(types, i);
+
+        if (!json_is_string(type) ||
+            !streq(json_string_value(type), "full_attention")) {
+            return fail_value(err, "layer_types", type ? type : types,
+                              "\"full_attention\" for every layer");
+        }
+    }
+    /* Qwen2's window is off, or else use_sliding_window has been refused. */
+    if (streq(json_string_value(field(json, "model_type")), "qwen2")) {
+        return true;
+    }
+    return field_int(json, "sliding_window", 1, INT64_MAX, &window, err) &&
+           (window >= c->context ||
+            fail(err,
+                 "a sliding_window (%" PRId64 ") shorter than the context "
+                 "(%" PRId64 ") is not supported",
+                 window, c->context));
+}
+
+bool stop_ids_parse(const json_t *json, StopIds *stop, Error *err)
 {
     const json_t *value = json_object_get(json, "eos_token_id");
     bool list = json_is_array(value);
@@ -324,14 +357,16 @@ bool config_parse(const json_t *json, ModelConfig *config, Error *err)
         return fail(err, "quantization_config is not supported; use a model "
                          "with f32, bf16 or f16 weights");
     }
-    return family->parse(json, config, err) && check_heads(config, err) &&
+    return keys_check_file(json, family->keys, err) &&
+           family->parse(json, config, err) && check_heads(config, err) &&
+           check_attention(json, config, err) &&
            field_bool(json, "tie_word_embeddings", &config->tied, err) &&
-           parse_stop_ids(json, &config->stop, err);
+           stop_ids_parse(json, &config->stop, err);
 }
 
 bool config_read(const char *path, ModelConfig *config, Error *err)
 {
-    json_auto_t *json = json_read_object(path, err);
+    json_auto_t *json = keys_read(path, 0, err);
 
     return json &&
            (config_parse(json, config, err) || fail_in(err, "%s", path));
@@ -339,21 +374,13 @@ bool config_read(const char *path, ModelConfig *config, Error *err)
 
 bool config_read_folder(const char *folder, ModelConfig *config, Error *err)
 {
-    autofree char *config_path = xprintf("%s/%s", folder, CONFIG_FILE);
-    autofree char *path = xprintf("%s/%s", folder, GENERATION_FILE);
-    json_auto_t *json = NULL;
+    autofree char *path = xprintf("%s/%s", folder, CONFIG_FILE);
 
-    if (!config_read(config_path, config, err)) {
-        return false;
+    if (file_exists(folder, ADAPTER_FILE)) {
+        return fail(err,
+                    "%s/" ADAPTER_FILE ": adapters are not supported; merge "
+                    "it into the weights, and save those without this file",
+                    folder);
     }
-    if (!file_exists(folder, GENERATION_FILE)) {
-        return true;
-    }
-    /*
-     * As in transformers, this file replaces config.json's ids, even by none.
-     */
-    config->stop.count = 0;
-    json = json_read_object(path, err);
-    return json && (parse_stop_ids(json, &config->stop, err) ||
-                    fail_in(err, "%s", path));
+    return config_read(path, config, err);
 }

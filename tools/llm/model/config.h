@@ -68,7 +68,10 @@ typedef struct ModelConfig {
 bool config_parse(const json_t *json, ModelConfig *config, Error *err);
 bool config_read(const char *path, ModelConfig *config, Error *err);
 
-/* config.json, with the stop ids of generation_config.json if there is one. */
+/* The folder's config.json, unless an adapter changes what it describes. */
 bool config_read_folder(const char *folder, ModelConfig *config, Error *err);
+
+/* "eos_token_id": one id, a list or null. Without it, `stop` stays as it is. */
+bool stop_ids_parse(const json_t *json, StopIds *stop, Error *err);
 
 #endif

@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "model/known_keys.h"
+
 static bool parse_factor(const json_t *json, const char *key, double *value,
                          Error *err)
 {
@@ -67,9 +69,11 @@ static bool parse_base(const json_t *json, Rope *rope, Error *err)
 
 bool rope_parse(const json_t *json, int64_t context, Rope *rope, Error *err)
 {
-    /* The second is the spelling of transformers 5. */
-    const char *key =
-        field(json, "rope_scaling") ? "rope_scaling" : "rope_parameters";
+    /* transformers 5 saves rope_parameters, but prefers the older name. */
+    const json_t *scaling = field(json, "rope_scaling");
+    bool unset =
+        !scaling || (json_is_object(scaling) && !json_object_size(scaling));
+    const char *key = unset ? "rope_parameters" : "rope_scaling";
     const json_t *parameters = field(json, key);
 
     if (parameters && !json_is_object(parameters)) {
@@ -84,7 +88,8 @@ bool rope_parse(const json_t *json, int64_t context, Rope *rope, Error *err)
         return false;
     }
     return (parse_base(parameters, rope, err) &&
-            parse_scaling(parameters, context, rope, err)) ||
+            parse_scaling(parameters, context, rope, err) &&
+            keys_check(parameters, rope_keys, err)) ||
            fail_in(err, "%s", key);
 }
 

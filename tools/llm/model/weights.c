@@ -4,6 +4,11 @@
 
 #include "model/files.h"
 #include "model/quantizer.h"
+#include "util/file.h"
+
+enum {
+    COMPARE_STEP = 1 << 20
+};
 
 /* A checkpoint may leave out the prefix, and may keep either of a tied pair. */
 static const StoredTensor *find(const Checkpoint *checkpoint,
@@ -22,15 +27,56 @@ static const StoredTensor *find(const Checkpoint *checkpoint,
     return found;
 }
 
-enum accel_dtype weights_stored_dtype(const Checkpoint *checkpoint,
-                                      const ModelConfig *config)
+static const StoredTensor *find_embedding(const Checkpoint *checkpoint,
+                                          const ModelConfig *config,
+                                          const Shard **shard)
 {
     const Layout *layout = config->layout;
     autofree char *name =
         xprintf("%s%s.weight", layout->prefix, layout->embedding);
+
+    return find(checkpoint, layout, name, config->tied, shard);
+}
+
+static bool read_step(const UploadSource *source, uint64_t at, char *data,
+                      size_t size, Error *err)
+{
+    return file_read_at(source->shard->fd, source->shard->path,
+                        source->tensor->offset + at, data, size, err);
+}
+
+bool weights_settle_tie(const Checkpoint *checkpoint, ModelConfig *config,
+                        Error *err)
+{
+    autofree char *data = xcalloc(2, COMPARE_STEP);
+    UploadSource embedding, head;
+
+    embedding.tensor = find_embedding(checkpoint, config, &embedding.shard);
+    head.tensor =
+        checkpoint_find(checkpoint, HEAD_MODULE ".weight", &head.shard);
+    if (!config->tied || !head.tensor || head.tensor == embedding.tensor) {
+        return true;
+    }
+    config->tied = head.tensor->dtype == embedding.tensor->dtype &&
+                   head.tensor->size == embedding.tensor->size;
+    for (uint64_t at = 0; config->tied && at < head.tensor->size;
+         at += COMPARE_STEP) {
+        size_t size = MIN(head.tensor->size - at, COMPARE_STEP);
+
+        if (!read_step(&embedding, at, data, size, err) ||
+            !read_step(&head, at, data + size, size, err)) {
+            return false;
+        }
+        config->tied = memcmp(data, data + size, size) == 0;
+    }
+    return true;
+}
+
+enum accel_dtype weights_stored_dtype(const Checkpoint *checkpoint,
+                                      const ModelConfig *config)
+{
     const Shard *shard;
-    const StoredTensor *stored =
-        find(checkpoint, layout, name, config->tied, &shard);
+    const StoredTensor *stored = find_embedding(checkpoint, config, &shard);
 
     return stored && stored->dtype ? stored->dtype : ACCEL_F32;
 }

@@ -23,4 +23,8 @@ bool weights_load(const Checkpoint *checkpoint, const Network *network,
                   const struct accel_binding *bindings, Span peaks,
                   Device *device, Error *err);
 
+/* As in transformers, a stored head that differs from the embedding is used. */
+bool weights_settle_tie(const Checkpoint *checkpoint, ModelConfig *config,
+                        Error *err);
+
 #endif

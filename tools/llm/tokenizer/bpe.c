@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "model/keys.h"
 #include "util/utf8.h"
 
 enum {
@@ -139,6 +140,11 @@ static bool check_supported(const json_t *model, Error *err)
         "continuing_subword_prefix",
         "end_of_word_suffix",
     };
+    static const KnownKeys keys[] = {
+        { "type vocab merges unk_token fuse_unk byte_fallback ignore_merges "
+          "dropout continuing_subword_prefix end_of_word_suffix" },
+        { 0 },
+    };
     const char *type = "BPE";
 
     if (!field_string(model, "type", &type, err)) {
@@ -154,7 +160,7 @@ static bool check_supported(const json_t *model, Error *err)
             return fail(err, "\"%s\" is not supported", extras[i]);
         }
     }
-    return true;
+    return keys_check(model, keys, err);
 }
 
 static bool parse(Bpe *bpe, const json_t *model, Error *err)

@@ -2,6 +2,15 @@
 /* The parts of tokenizer.json that have a "type" and may be a Sequence. */
 #include "tokenizer/component.h"
 
+#include "model/keys.h"
+
+static bool check_keys(const json_t *component, const char *keys, Error *err)
+{
+    const KnownKeys known[] = { { "type" }, { keys }, { 0 } };
+
+    return keys_check(component, known, err);
+}
+
 /* jansson limits the nesting of JSON, and so the depth of this. */
 static bool parse(const json_t *component, const char *list_key,
                   const ComponentType *types, void *target, Error *err)
@@ -20,11 +29,12 @@ static bool parse(const json_t *component, const char *list_key,
                 return false;
             }
         }
-        return list != NULL;
+        return list && check_keys(component, list_key, err);
     }
     for (; types->name; types++) {
         if (streq(name, types->name)) {
-            return types->parse(target, component, err) ||
+            return (check_keys(component, types->keys, err) &&
+                    types->parse(target, component, err)) ||
                    fail_in(err, "%s", name);
         }
     }

@@ -8,7 +8,14 @@
 typedef struct ComponentType {
     const char *name;
     bool (*parse)(void *target, const json_t *component, Error *err);
+    const char *keys; /* all that it may have beside "type"; see KnownKeys */
 } ComponentType;
+
+/* These types occur in several parts of the file. */
+#define BYTE_LEVEL_KEYS "add_prefix_space trim_offsets use_regex"
+#define METASPACE_KEYS \
+    "replacement str_rep prepend_scheme add_prefix_space split"
+#define REPLACE_KEYS "pattern content"
 
 /*
  * Parses the member `key` of `root`, if it is set. A Sequence has its parts in

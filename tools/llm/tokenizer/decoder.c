@@ -102,11 +102,11 @@ bool decoder_parse(Decoder *decoder, const json_t *root, Error *err)
 {
     static const ComponentType types[] = {
         { "ByteFallback", parse_byte_fallback },
-        { "ByteLevel", parse_byte_level },
+        { "ByteLevel", parse_byte_level, BYTE_LEVEL_KEYS },
         { "Fuse", parse_fuse },
-        { "Metaspace", parse_metaspace },
-        { "Replace", parse_replace },
-        { "Strip", parse_strip },
+        { "Metaspace", parse_metaspace, METASPACE_KEYS },
+        { "Replace", parse_replace, REPLACE_KEYS },
+        { "Strip", parse_strip, "content start stop" },
         { NULL, NULL },
     };
 

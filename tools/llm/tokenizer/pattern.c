@@ -7,7 +7,7 @@
 #include <pcre2.h>
 
 /* The letters that mean the same after a backslash in both syntaxes. */
-#define COMMON_ESCAPES "dDfnpPrtx"
+#define COMMON_ESCAPES "dDfnrtx"
 
 struct Pattern {
     pcre2_code *code;
@@ -43,50 +43,153 @@ static Pattern *compile(Span source, uint32_t options, Error *err)
     return pattern;
 }
 
-/* The length of what starts `rest`, if the syntaxes disagree on it, or 0. */
-static int ambiguous_size(const char *rest, bool in_class)
+/* A pattern on its way from Oniguruma's syntax to PCRE2's. */
+typedef struct Translation {
+    Buffer source;
+    bool in_class;
+    unsigned depth;    /* of groups, from 1 */
+    unsigned caseless; /* the depth from which case is ignored, or 0 */
+} Translation;
+
+static bool begins(const char *text, const char *prefix)
 {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_common_group(const char *rest)
+{
+    static const char *const groups[] = {
+        "(?:", "(?=", "(?!", "(?<=", "(?<!", "(?>", "(?i:",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
+        if (begins(rest, groups[i])) {
+            return true;
+        }
+    }
+    return rest[1] != '?' && rest[1] != '*';
+}
+
+/* The length of what starts `rest`, if the syntaxes disagree on it, or 0. */
+static size_t ambiguous_size(const Translation *t, const char *rest)
+{
+    size_t digits = strspn(rest + 1, "0123456789");
+
+    /* Oniguruma takes \x80 and above as bytes, not as characters. */
+    if (begins(rest, "\\x") && isxdigit((unsigned char)rest[2]) &&
+        rest[2] > '7') {
+        return 4;
+    }
     if (rest[0] == '\\') {
         bool alnum = isalnum((unsigned char)rest[1]);
 
         return alnum && !strchr(COMMON_ESCAPES, rest[1]) ? 2 : 0;
     }
-    if (in_class) {
-        return rest[0] == '[' ? 1 : strncmp(rest, "&&", 2) == 0 ? 2 : 0;
+    if (t->in_class) {
+        return rest[0] == '[' ? 1 : begins(rest, "&&") ? 2 : 0;
     }
-    if (isdigit((unsigned char)rest[0]) && strncmp(rest + 1, "}+", 2) == 0) {
+    /* After a pattern's start, (?i) takes in later alternatives differently. */
+    if (rest[0] == '(' && !is_common_group(rest)) {
+        return !t->source.size && begins(rest, "(?i)") ? 0 : 3;
+    }
+    if (isdigit((unsigned char)rest[0]) && begins(rest + 1, "}+")) {
         return 3;
     }
-    return strncmp(rest, "{,", 2) == 0 ? 2 : 0;
+    if (rest[0] == '{' && digits && begins(rest + 1 + digits, "}?")) {
+        return digits + 3;
+    }
+    return begins(rest, "{,") ? 2 : 0;
+}
+
+static bool is_script(Span name)
+{
+    autofree char *probe = xprintf("\\p{sc:%.*s}", (int)name.size, name.data);
+    Error ignored;
+    Pattern *pattern = compile(span_of(probe), 0, &ignored);
+    bool known = pattern != NULL;
+
+    pattern_free(pattern);
+    return known;
+}
+
+/*
+ * To PCRE2, a script's bare name also takes the characters that the script
+ * shares with others, such as CJK punctuation. Returns the size used, or 0.
+ */
+static size_t translate_property(Translation *t, const char *rest, Error *err)
+{
+    size_t start = strlen("\\p{") + (rest[3] == '^');
+    Span name = { rest + start, strcspn(rest + start, "}:=&") };
+
+    if (name.data[name.size] != '}' || t->caseless) {
+        error_set(err, "\"%.*s\" in a pattern is not supported%s",
+                  (int)(start + name.size + 1), rest,
+                  t->caseless ? " where case is ignored" : "");
+        return 0;
+    }
+    buffer_append(&t->source, (Span){ rest, start });
+    buffer_append(&t->source, span_of(is_script(name) ? "sc:" : ""));
+    buffer_append(&t->source, (Span){ name.data, name.size + 1 });
+    return start + name.size + 1;
+}
+
+static void follow_nesting(Translation *t, const char *rest)
+{
+    if (t->in_class || rest[0] == '[') {
+        t->in_class = rest[0] != ']';
+    } else if (rest[0] == '(') {
+        t->depth++;
+        if (!t->caseless && begins(rest, "(?i")) {
+            t->caseless = t->depth - (rest[3] == ')');
+        }
+    } else if (rest[0] == ')' && t->depth-- == t->caseless) {
+        t->caseless = 0;
+    }
+}
+
+/* Translates what starts `rest`. Returns its size, or 0. */
+static size_t translate_next(Translation *t, const char *rest, Error *err)
+{
+    size_t size = rest[0] == '\\' && rest[1] ? 2 : 1, ambiguous;
+
+    if (begins(rest, "\\p{") || begins(rest, "\\P{")) {
+        return translate_property(t, rest, err);
+    }
+    /* PCRE2's \s also takes U+180E, which stopped being a space. */
+    if (begins(rest, "\\s") || begins(rest, "\\S")) {
+        buffer_append(&t->source, span_of(rest[1] == 's' ? "\\p{White_Space}"
+                                                         : "\\P{White_Space}"));
+        return size;
+    }
+    ambiguous = rest[0] ? ambiguous_size(t, rest) : 0;
+    if (ambiguous) {
+        error_set(err, "\"%.*s\" in a pattern is not supported", (int)ambiguous,
+                  rest);
+        return 0;
+    }
+    follow_nesting(t, rest);
+    buffer_append(&t->source, (Span){ rest, size });
+    return size;
 }
 
 Pattern *pattern_from_regex(Span regex, Error *err)
 {
-    autobuf Buffer original = { 0 }, source = { 0 };
-    bool in_class = false;
+    autobuf Buffer original = { 0 };
+    Translation t = { .depth = 1 };
+    Pattern *pattern = NULL;
+    size_t size = 1;
 
     buffer_append(&original, regex);
     buffer_string(&original);
-    for (size_t at = 0, size; at < regex.size; at += size) {
-        const char *rest = original.data + at;
-        int ambiguous = ambiguous_size(rest, in_class);
-
-        size = rest[0] == '\\' && rest[1] ? 2 : 1;
-        /* PCRE2's \s also takes U+180E, which stopped being a space. */
-        if (strncmp(rest, "\\s", 2) == 0) {
-            buffer_append(&source, span_of("\\p{White_Space}"));
-        } else if (strncmp(rest, "\\S", 2) == 0) {
-            buffer_append(&source, span_of("\\P{White_Space}"));
-        } else if (ambiguous) {
-            error_set(err, "\"%.*s\" in a pattern is not supported", ambiguous,
-                      rest);
-            return NULL;
-        } else {
-            in_class = rest[0] == '[' || (in_class && rest[0] != ']');
-            buffer_append(&source, (Span){ rest, size });
-        }
+    for (size_t at = 0; size && at < regex.size; at += size) {
+        size = translate_next(&t, original.data + at, err);
     }
-    return compile(buffer_span(&source), PCRE2_UCP | PCRE2_MULTILINE, err);
+    if (size) {
+        pattern =
+            compile(buffer_span(&t.source), PCRE2_UCP | PCRE2_MULTILINE, err);
+    }
+    buffer_free(&t.source);
+    return pattern;
 }
 
 Pattern *pattern_from_literal(Span literal, Error *err)

@@ -191,8 +191,8 @@ bool pipeline_parse_normalizer(Pipeline *pipeline, const json_t *root,
         { "NFD", parse_form },
         { "NFKC", parse_form },
         { "NFKD", parse_form },
-        { "Prepend", parse_prepend },
-        { "Replace", parse_replace },
+        { "Prepend", parse_prepend, "prepend" },
+        { "Replace", parse_replace, REPLACE_KEYS },
         { NULL, NULL },
     };
 
@@ -204,10 +204,10 @@ bool pipeline_parse_pre_tokenizer(Pipeline *pipeline, const json_t *root,
                                   Error *err)
 {
     static const ComponentType types[] = {
-        { "ByteLevel", parse_byte_level },
-        { "Digits", parse_digits },
-        { "Metaspace", parse_metaspace },
-        { "Split", parse_split },
+        { "ByteLevel", parse_byte_level, BYTE_LEVEL_KEYS },
+        { "Digits", parse_digits, "individual_digits" },
+        { "Metaspace", parse_metaspace, METASPACE_KEYS },
+        { "Split", parse_split, "pattern behavior invert" },
         { NULL, NULL },
     };
 

@@ -8,6 +8,7 @@
 #include "tokenizer/tokenizer.h"
 
 #include "model/files.h"
+#include "model/keys.h"
 #include "tokenizer/added.h"
 #include "tokenizer/bpe.h"
 #include "tokenizer/component.h"
@@ -82,8 +83,7 @@ static bool parse_added_token(Tokenizer *tokenizer, const json_t *json,
     Span spelling;
     int64_t id = 0;
 
-    if (!content || !field_required(json, "id", JSON_INTEGER, err) ||
-        !field_int(json, "id", 0, MAX_TOKEN_ID, &id, err) ||
+    if (!content || !field_int(json, "id", 0, MAX_TOKEN_ID, &id, err) ||
         !field_bool(json, "special", &special, err) ||
         !field_bool(json, "normalized", &normalized, err) ||
         !field_bool(json, "single_word", &token.single_word, err) ||
@@ -121,9 +121,6 @@ static bool parse_added_tokens(Tokenizer *tokenizer, Error *err)
 {
     const json_t *list = field(tokenizer->root, "added_tokens");
 
-    if (list && !json_is_array(list)) {
-        return fail_value(err, "added_tokens", list, "a list");
-    }
     tokenizer->spellings = json_array();
     for (size_t i = 0; i < json_array_size(list); i++) {
         if (!parse_added_token(tokenizer, json_array_get(list, i), err)) {
@@ -190,23 +187,40 @@ static bool skip_byte_level(void *target, const json_t *json, Error *err)
     return true;
 }
 
-Tokenizer *tokenizer_parse(json_t *root, Error *err)
+static bool parse_parts(Tokenizer *tokenizer, Error *err)
 {
     static const ComponentType post_processors[] = {
-        { "ByteLevel", skip_byte_level },
-        { "TemplateProcessing", parse_template },
-        { NULL, NULL },
+        { "ByteLevel", skip_byte_level, BYTE_LEVEL_KEYS },
+        { "TemplateProcessing", parse_template, "single pair special_tokens" },
+        { 0 },
+    };
+    const json_t *root = tokenizer->root;
+
+    return pipeline_parse_normalizer(&tokenizer->normalizer, root, err) &&
+           pipeline_parse_pre_tokenizer(&tokenizer->pre_tokenizer, root, err) &&
+           parse_added_tokens(tokenizer, err) &&
+           component_parse(root, "post_processor", "processors",
+                           post_processors, tokenizer, err) &&
+           decoder_parse(&tokenizer->decoder, root, err);
+}
+
+Tokenizer *tokenizer_parse(json_t *root, const Overrides *overrides, Error *err)
+{
+    static const KnownKeys keys[] = {
+        { "model added_tokens normalizer pre_tokenizer post_processor "
+          "decoder" },
+        /* transformers turns these off, unless a call asks for them. */
+        { "padding truncation" },
+        { "version", "\"1.0\"" },
+        { 0 },
     };
     Tokenizer *tokenizer = xcalloc(1, sizeof(*tokenizer));
 
     tokenizer->root = json_incref(root);
-    if (parse_model(tokenizer, err) &&
-        pipeline_parse_normalizer(&tokenizer->normalizer, root, err) &&
-        pipeline_parse_pre_tokenizer(&tokenizer->pre_tokenizer, root, err) &&
-        parse_added_tokens(tokenizer, err) &&
-        component_parse(root, "post_processor", "processors", post_processors,
-                        tokenizer, err) &&
-        decoder_parse(&tokenizer->decoder, root, err)) {
+    if (((keys_check_file(root, keys, err) && parse_model(tokenizer, err)) ||
+         fail_in(err, TOKENIZER_FILE)) &&
+        overrides_apply(overrides, root, err) &&
+        (parse_parts(tokenizer, err) || fail_in(err, TOKENIZER_FILE))) {
         return tokenizer;
     }
     tokenizer_free(tokenizer);
@@ -216,12 +230,17 @@ Tokenizer *tokenizer_parse(json_t *root, Error *err)
 Tokenizer *tokenizer_read(const char *folder, Error *err)
 {
     autofree char *path = xprintf("%s/%s", folder, TOKENIZER_FILE);
-    json_auto_t *root = json_read_object(path, err);
-    Tokenizer *tokenizer = root ? tokenizer_parse(root, err) : NULL;
+    json_auto_t *root = keys_read(path, 0, err);
+    Tokenizer *tokenizer = NULL;
+    Overrides overrides = { 0 };
 
-    if (root && !tokenizer) {
-        error_prepend(err, "%s", path);
+    if (root && overrides_read(&overrides, folder, err)) {
+        tokenizer = tokenizer_parse(root, &overrides, err);
+        if (!tokenizer) {
+            error_prepend(err, "%s", folder);
+        }
     }
+    overrides_free(&overrides);
     return tokenizer;
 }
 

@@ -4,12 +4,14 @@
 #define LLM_TOKENIZER_TOKENIZER_H
 
 #include "tokenizer/decoder.h"
+#include "tokenizer/overrides.h"
 
 typedef struct Tokenizer Tokenizer;
 
 Tokenizer *tokenizer_read(const char *folder, Error *err);
-/* Keeps a reference to `root`. */
-Tokenizer *tokenizer_parse(json_t *root, Error *err);
+/* Changes `root`, which is all of tokenizer.json, and keeps a reference. */
+Tokenizer *tokenizer_parse(json_t *root, const Overrides *overrides,
+                           Error *err);
 void tokenizer_free(Tokenizer *tokenizer);
 
 /* Appends the ids of `text`, with those that the model wants around them. */

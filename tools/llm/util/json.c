@@ -12,7 +12,7 @@ enum {
     MAX_FILE_SIZE = 256 << 20
 };
 
-json_t *json_parse_object(Span text, Error *err)
+static json_t *parse_object(Span text, size_t flags, Error *err)
 {
     json_error_t cause;
     json_t *root;
@@ -21,7 +21,7 @@ json_t *json_parse_object(Span text, Error *err)
         error_set(err, LFS_POINTER_MESSAGE);
         return NULL;
     }
-    root = json_loadb(text.data, text.size, JSON_ALLOW_NUL, &cause);
+    root = json_loadb(text.data, text.size, flags | JSON_ALLOW_NUL, &cause);
     if (!root) {
         error_set(err, "invalid JSON at line %d, column %d: %s", cause.line,
                   cause.column, cause.text);
@@ -33,7 +33,12 @@ json_t *json_parse_object(Span text, Error *err)
     return root;
 }
 
-json_t *json_read_object(const char *path, Error *err)
+json_t *json_parse_object(Span text, Error *err)
+{
+    return parse_object(text, 0, err);
+}
+
+json_t *json_read_object(const char *path, size_t flags, Error *err)
 {
     autobuf Buffer text = { 0 };
     json_t *root;
@@ -42,7 +47,7 @@ json_t *json_read_object(const char *path, Error *err)
         return NULL;
     }
     text_remove_bom(&text);
-    root = json_parse_object(buffer_span(&text), err);
+    root = parse_object(buffer_span(&text), flags, err);
     if (!root) {
         error_prepend(err, "%s", path);
     }

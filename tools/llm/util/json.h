@@ -7,9 +7,9 @@
 
 #include "util/memory.h"
 
-/* Both return an object, or NULL. */
+/* Both return an object, or NULL. `flags` are those of json_loadb(). */
 json_t *json_parse_object(Span text, Error *err);
-json_t *json_read_object(const char *path, Error *err);
+json_t *json_read_object(const char *path, size_t flags, Error *err);
 
 /* The member, or NULL if it is absent or null: Python's None means unset. */
 json_t *field(const json_t *object, const char *key);

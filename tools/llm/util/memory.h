@@ -49,6 +49,13 @@ static inline bool span_starts_with(Span span, Span prefix)
            memcmp(span.data, prefix.data, prefix.size) == 0;
 }
 
+static inline bool span_ends_with(Span span, Span suffix)
+{
+    return span.size >= suffix.size &&
+           span_starts_with(
+               span_slice(span, span.size - suffix.size, span.size), suffix);
+}
+
 static inline bool streq(const char *a, const char *b)
 {
     return strcmp(a, b) == 0;

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The rule for a model's JSON files: a setting is obeyed, or known to leave the
+ * output as it is, or refused by name.
+ */
+#ifndef LLM_MODEL_KEYS_H
+#define LLM_MODEL_KEYS_H
+
+#include "util/json.h"
+
+/* A table of these ends with all zeros. */
+typedef struct KnownKeys {
+    /* With spaces between. One may begin or end with "*", for any text. */
+    const char *names;
+    /* The one value that is harmless, as JSON; NULL accepts any. */
+    const char *only;
+    /* In place of the other two: a table to include. */
+    const struct KnownKeys *table;
+} KnownKeys;
+
+/* Refuses the first member that is set, and that `known` does not accept. */
+bool keys_check(const json_t *object, const KnownKeys *known, Error *err);
+
+/* The same for the top level of a file, whose keys the user can have ignored.
+ */
+bool keys_check_file(const json_t *root, const KnownKeys *known, Error *err);
+
+/* Adds to the message how to run the model without `key`, and is false. */
+bool keys_offer_to_ignore(const char *key, Error *err);
+
+/* Has keys_read() drop these, which have commas between. It keeps `names`. */
+void keys_ignore(const char *names);
+
+/* Reads a file of settings. `flags` are those of json_loadb(). */
+json_t *keys_read(const char *path, size_t flags, Error *err);
+
+#endif
