@@ -266,7 +266,7 @@ def test_an_adapter_is_refused_before_the_weights(hub, env):
     assert hub.weight_offsets() == []
 
 
-@pytest.mark.parametrize("file", OPTIONAL[:-1])
+@pytest.mark.parametrize("file", OPTIONAL[:2])
 def test_a_snapshot_that_may_lack_an_optional_file_is_completed(hub, env, file):
     hub.files[file] = b"{}"
     (fetch(env) / file).unlink()
@@ -274,6 +274,14 @@ def test_a_snapshot_that_may_lack_an_optional_file_is_completed(hub, env, file):
     assert f"does not say whether it has {file}" in message
     assert files_in(fetch(env, "--if-missing")) == hub.files
     assert hub.weight_offsets() == [0]
+
+
+def test_a_whole_repository_needs_no_record_of_the_files_that_it_lacks(hub, env, repo):
+    hub.files |= dict.fromkeys(OPTIONAL[:2], b"{}")
+    snapshot = fetch(env)
+    for marker in repo.glob(".no_exist/*/*"):
+        marker.unlink()
+    assert fetch({**env, "HF_HUB_OFFLINE": 1}) == snapshot
 
 
 def test_a_cached_listing_of_the_commit_says_which_files_it_lacks(hub, env, repo):

@@ -148,7 +148,7 @@ def test_the_repetition_penalty_lowers_each_earlier_token_once(tmp_path, options
     assert result["ids"] == logits.argmax(-1).tolist()
 
 
-def test_a_model_that_asks_for_sampling_gets_it_unless_an_option_differs(model):
+def test_sampling_takes_the_models_parameters_unless_an_option_differs(model):
     def ids(*options):
         return generate(model, PROMPT, *options)["ids"]
 
@@ -157,10 +157,9 @@ def test_a_model_that_asks_for_sampling_gets_it_unless_an_option_differs(model):
     narrow = ids("--seed=1", "--temperature=2", "--top-k=3", "--top-p=0.9")
     settings = {"do_sample": True, "temperature": 2, "top_p": 0.9, "max_length": 4096}
     write_json(model / "generation_config.json", settings)
-    assert generate(model, PROMPT)["seed"] is not None
     assert ids("--seed=1") == sampled != greedy
     assert ids("--seed=1", "--top-k=3") == narrow != sampled
-    assert ids("--temperature=0") == greedy
+    assert ids() == ids("--temperature=0") == greedy
 
 
 @pytest.mark.parametrize("name", CONFIGURED)

@@ -123,10 +123,9 @@ static bool choose_sampling(Run *run, Error *err)
         sampler->top_p = given->top_p;
     }
     sampler->seed = given->seed;
-    run->decoding.sample =
-        sampler->temperature > 0 &&
-        (run->decoding.sample || options->has_temperature ||
-         options->has_top_k || options->has_top_p || options->has_seed);
+    run->decoding.sample = sampler->temperature > 0 &&
+                           (options->has_temperature || options->has_top_k ||
+                            options->has_top_p || options->has_seed);
     if (run->decoding.sample && !options->has_seed) {
         if (getrandom(&seed, sizeof(seed), GRND_INSECURE) < 0) {
             return fail(err, "cannot draw a seed: %s; give --seed",

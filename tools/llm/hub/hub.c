@@ -36,6 +36,14 @@ static const char *const optional_files[] = {
     SPECIAL_TOKENS_FILE, ADDED_TOKENS_FILE,
 };
 
+/*
+ * A cached snapshot is complete only if it has these or is known to lack them.
+ * Few models have the other optional files, and a download of a whole
+ * repository leaves no record that they are absent.
+ */
+static const char *const usual_files[] = { GENERATION_FILE,
+                                           TOKENIZER_CONFIG_FILE };
+
 typedef struct Repo {
     const char *name;
     const char *revision;
@@ -159,10 +167,10 @@ static char *cached_snapshot(Repo *repo)
         !file_exists(folder, TOKENIZER_FILE) || !has_weights(folder)) {
         return NULL;
     }
-    for (size_t i = 0; i < ARRAY_SIZE(optional_files); i++) {
-        if (!file_exists(folder, optional_files[i]) &&
-            !is_known_absent(repo, commit.data, optional_files[i])) {
-            repo->unknown_file = optional_files[i];
+    for (size_t i = 0; i < ARRAY_SIZE(usual_files); i++) {
+        if (!file_exists(folder, usual_files[i]) &&
+            !is_known_absent(repo, commit.data, usual_files[i])) {
+            repo->unknown_file = usual_files[i];
             return NULL;
         }
     }
