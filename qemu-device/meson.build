@@ -34,5 +34,7 @@ system_ss.add(when: 'CONFIG_QNPU', if_true: [
     'pci/properties.c',
   ),
 ])
+system_ss.add(when: ['CONFIG_QNPU', 'CONFIG_VHOST_USER_FS'],
+              if_true: files('virtfs/sparse-ram.c'))
 system_ss.add(when: ['CONFIG_QNPU', 'CONFIG_VIRTIO_9P'],
               if_true: files('virtfs/session.c'))

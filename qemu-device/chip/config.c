@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "fitted.h"
+#include "qnpu/profiles.h"
 
 #define DEFAULT_STREAMS 512
 #define GIGA UINT64_C(1000000000)
@@ -14,8 +15,9 @@
 /* docs/device.md gives the sources. */
 #define ASSUMED(value) (value)
 
-static const char *const profiles[] = { "gaudi2", "gaudi3", "tpu-v4",
-                                        "tpu-v5e" };
+#define PROFILE_NAME(name, hbm_gib) name,
+#define PROFILE_HBM(name, hbm_gib) (hbm_gib) * QNPU_GIB,
+static const char *const profiles[] = { QNPU_PROFILES(PROFILE_NAME) };
 
 static const struct figure {
     uint64_t least, most;
@@ -26,8 +28,7 @@ static const struct figure {
     [QNPU_FIGURE_##name] = { least, most, { __VA_ARGS__ } }
 #define FITTED(name, least, most) \
     [QNPU_FIGURE_##name] = { least, most, FITTED_##name }
-    FIGURE(HBM_SIZE, QNPU_MIB, 1024 * QNPU_GIB,
-           96 * QNPU_GIB, 128 * QNPU_GIB, 32 * QNPU_GIB, 16 * QNPU_GIB),
+    FIGURE(HBM_SIZE, QNPU_MIB, 1024 * QNPU_GIB, QNPU_PROFILES(PROFILE_HBM)),
     FIGURE(HBM_RATE, 1, UINT64_C(1) << 50,
            2460 * GIGA, 3700 * GIGA, 1200 * GIGA, 820 * GIGA),
     FIGURE(SRAM_SIZE, QNPU_PAGE_SIZE, QNPU_VA_END - QNPU_SRAM_BASE,

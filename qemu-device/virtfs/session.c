@@ -34,6 +34,7 @@ struct Qnpu9pSession {
     DeviceState parent_obj;
 
     char *fsdev;
+    bool allow_changed;
     VMChangeStateEntry *vm_state;
 };
 
@@ -180,11 +181,11 @@ static bool get_path(QEMUFile *f, V9fsPath *path)
 
 /*
  * A program, a library or a model is read page by page, so the guest would get
- * a mixture of two versions. A file that it writes is expected to have moved
- * on.
+ * a mixture of two versions. A writer would overwrite what has been written
+ * since.
  */
 static bool reopen(QEMUFile *f, V9fsState *server, V9fsFidState *fid,
-                   Error **errp)
+                   bool allow_changed, Error **errp)
 {
     g_autofree char *path = host_path(server, fid);
     uint64_t size, modified;
@@ -212,16 +213,20 @@ static bool reopen(QEMUFile *f, V9fsState *server, V9fsFidState *fid,
         server->ops->close(&server->ctx, &fid->fs);
         fid->fs.fd = -1;
     }
-    if (!writes &&
+    if (!(writes && allow_changed) &&
         (status.st_size != size || modified_ns(&status) != modified)) {
-        error_setg(errp, "%s has changed, and the guest has it open", path);
+        error_setg(errp, "%s has changed, and the guest has it open%s", path,
+                   writes ? " for writing; with allow-changed it writes on at "
+                            "its old offset"
+                          : "");
         return false;
     }
     return true;
 }
 
 /* The server opens a folder again by itself, at its next use. */
-static bool get_fid(QEMUFile *f, V9fsState *server, Error **errp)
+static bool get_fid(QEMUFile *f, V9fsState *server, bool allow_changed,
+                    Error **errp)
 {
     int32_t number = qemu_get_be32(f);
     int type = qemu_get_byte(f);
@@ -244,7 +249,7 @@ static bool get_fid(QEMUFile *f, V9fsState *server, Error **errp)
     if (!get_path(f, &fid->path) || qemu_file_get_error(f)) {
         return damaged(errp);
     }
-    return type != P9_FID_FILE || reopen(f, server, fid, errp);
+    return type != P9_FID_FILE || reopen(f, server, fid, allow_changed, errp);
 }
 
 /*
@@ -391,7 +396,8 @@ static int put_session(QEMUFile *f, void *opaque, size_t size,
 }
 
 /* The reset that comes before a load has left the server with no fids. */
-static bool load(QEMUFile *f, V9fsState *server, Error **errp)
+static bool load(QEMUFile *f, V9fsState *server, bool allow_changed,
+                 Error **errp)
 {
     V9fsPath root = { .size = sizeof("."), .data = (char *)"." };
 
@@ -410,7 +416,7 @@ static bool load(QEMUFile *f, V9fsState *server, Error **errp)
         return false;
     }
     for (uint32_t left = qemu_get_be32(f); left; left--) {
-        if (!get_fid(f, server, errp)) {
+        if (!get_fid(f, server, allow_changed, errp)) {
             return false;
         }
     }
@@ -421,9 +427,10 @@ static int get_session(QEMUFile *f, void *opaque, size_t size,
                        const VMStateField *field)
 {
     Error *err = NULL;
-    V9fsState *server = find_server(opaque, &err);
+    Qnpu9pSession *session = opaque;
+    V9fsState *server = find_server(session, &err);
 
-    if (!server || !load(f, server, &err)) {
+    if (!server || !load(f, server, session->allow_changed, &err)) {
         error_report_err(err);
         return -EINVAL;
     }
@@ -500,6 +507,11 @@ static void set_fsdev(Object *obj, const char *id, Error **errp)
     QNPU_9P_SESSION(obj)->fsdev = g_strdup(id);
 }
 
+static void set_allow_changed(Object *obj, bool value, Error **errp)
+{
+    QNPU_9P_SESSION(obj)->allow_changed = value;
+}
+
 /* A migration that fails tells its reason only to QEMU's stderr. */
 static bool get_can_save(Object *obj, Error **errp)
 {
@@ -530,6 +542,11 @@ static void session_class_init(ObjectClass *klass, QnpuClassData *data)
     object_class_property_add_str(klass, "fsdev", NULL, set_fsdev);
     object_class_property_set_description(klass, "fsdev",
                                           "the export, by its id");
+    object_class_property_add_bool(klass, "allow-changed", NULL,
+                                   set_allow_changed);
+    object_class_property_set_description(
+        klass, "allow-changed",
+        "load even if a file that is open for writing has changed");
     object_class_property_add_bool(klass, "can-save", get_can_save, NULL);
     object_class_property_set_description(
         klass, "can-save", "true, or an error that says what is in the way");

@@ -10,7 +10,7 @@ FRESH_TARGETS ?= run test
 
 # The commands that are scripts need the checkout, and are not among PROGRAMS.
 INSTALLED_COMMANDS := $(sort $(filter $(BUILD)/bin/%,$(PROGRAMS)))
-INSTALLED := $(LIBACCEL) $(INSTALLED_COMMANDS) $(TPC_SDK) $(VM_DIR)/init \
+INSTALLED := $(LIBACCEL) $(INSTALLED_COMMANDS) $(TPC_SDK) $(VM_DIR)/init $(VIRTIOFSD) \
 	$(call qemu,10.0) $(call guest,6.12)
 
 packaging = BUILD=$(abspath $(BUILD)) VERSION=$(VERSION) \

@@ -24,6 +24,11 @@ $(call qemu,%): $(call files_under,qemu-device include/qnpu) scripts/setup/qemu 
 	$(Q)scripts/setup/qemu $* $(@D)
 	@touch $@
 
+VIRTIOFSD := $(VM_DIR)/virtiofsd/virtiofsd
+$(VIRTIOFSD): scripts/setup/virtiofsd | $(call packages,guest)
+	$(Q)scripts/setup/virtiofsd $(@D)
+	@touch $@
+
 # $(call kdir,KERNEL): its headers. $(call guest,KERNEL): a prerequisite that
 # makes it ready to boot, with its module.
 kdir = $(QNPU_CACHE)/kernel-$(1)/build
@@ -35,7 +40,7 @@ kernel_stamps := $(foreach name,$(KERNELS),$(call kernel_stamp,$(name)))
 $(filter-out $(wildcard $(kernel_stamps)),$(kernel_stamps)): FORCE
 $(call kernel_stamp,debug): tools/vm/guest.config scripts/setup/debug.config \
 	| $(call packages,kernel)
-$(call kernel_stamp,%): | $(call packages,guest)
+$(call kernel_stamp,%): scripts/setup/modules.txt | $(call packages,guest)
 	$(Q)scripts/setup/kernel $*
 	@touch $@
 
@@ -54,7 +59,7 @@ $(call guest,%): $(call kernel_stamp,%) scripts/setup/guest $(VM_DIR)/kernel-%/q
 
 # VM is all that accel-vm needs to boot, and VM_FLAGS are its options for the
 # KERNEL, KDIR, MODULE and QEMU_SERIES that make was given.
-VM := $(ACCEL_VM) $(VM_DIR)/init $(QEMU)
+VM := $(ACCEL_VM) $(VM_DIR)/init $(VIRTIOFSD) $(QEMU)
 VM_FLAGS := --qemu $(QEMU_SERIES)
 
 ifdef KDIR

@@ -43,11 +43,14 @@ test-driver:
 	$(call run_driver_tests,$(if $(findstring iommu,$(TIERS)),$(small_if_debug))) \
 		--tiers $(TIERS) '$(FILTER)'
 
+# What a stress run does to files is of no use to the host.
+scratch := --scratch /tmp --scratch /var/tmp --scratch "$$HOME"
+
 soak:
-	$(run_driver_tests) --tiers stress --seconds $(or $(SECONDS),600) ^soak/
+	$(call run_driver_tests,$(scratch)) --tiers stress --seconds $(or $(SECONDS),600) ^soak/
 
 test-removal:
 	$(run_driver_tests) --tiers stress --rounds $(or $(ROUNDS),100) ^rounds/
 
 fuzz-ioctls:
-	$(run_driver_tests) --tiers stress --seconds $(or $(SECONDS),600) ^fuzz/
+	$(call run_driver_tests,$(scratch)) --tiers stress --seconds $(or $(SECONDS),600) ^fuzz/

@@ -3,6 +3,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 from support import BUILD
 
@@ -19,4 +20,6 @@ def assert_tap_passes(command, env=None):
 def assert_suite_passes(machine, arguments, program="driver"):
     """A report from the kernel fails the run, as a failed test does."""
     vm = [BUILD / "bin/accel-vm", "--devices", "2", "--mem", "1G", "--fail-on-report"]
+    if "stress" in arguments:
+        vm += [f"--scratch={folder}" for folder in ("/tmp", "/var/tmp", Path.home())]
     assert_tap_passes([*vm, *machine.split(), "--", BUILD / "tests" / program, *arguments.split()])

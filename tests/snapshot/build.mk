@@ -12,6 +12,7 @@ HOST_TESTS += $(BUILD)/tests/snapshot-chip
 
 PYTESTS += tests/snapshot/test_save.py tests/snapshot/test_export_state.py
 ALL_PYTESTS += tests/snapshot/test_workloads.py
+RELEASE_PYTESTS += tests/snapshot/test_first_release.py
 TEST_DEPS += $(VM) $(call qemu,10.0)
 ALL_TEST_DEPS += $(call qemu,11)
 

@@ -12,16 +12,16 @@ from types import SimpleNamespace
 
 import pytest
 from snapshot_support import SMALL, fault, refusal, restored, started
-from vm_support import FAILED, listed, output, run, unique_name
+from vm_support import BARE, FAILED, Vm, listed, output, run, unique_name
 
 # It ends on a line that is a number, and runs any other as a command.
 SCRIPT = """
 exec 3<data 4>log
-read first <&3; echo $first >&4; echo kept >/tmp/scratch; echo $$ >/run/pid; echo $first
+read first <&3; echo $first >&4; echo kept >/var/tmp/scratch; echo $$ >/run/pid; echo $first
 while read line; do
     case $line in [0-9]*) break;; *) eval "$line"; echo done;; esac
 done
-cat - /tmp/scratch <&3; echo last >&4; ls /dev/accel >&2; exit $line
+cat - /var/tmp/scratch <&3; echo last >&4; ls /dev/accel >&2; exit $line
 """
 
 
@@ -32,7 +32,8 @@ def vm(tmp_path_factory):
     file = tmp_path_factory.mktemp("saved") / "vm"
     name = unique_name()
     (folder / "data").write_text("one\ntwo\n")
-    with started(*SMALL, "--migratable", "--name", name, "sh", "-c", SCRIPT, cwd=folder) as owner:
+    options = [*SMALL, "--migratable", "--name", name, "--scratch", "/var/tmp"]
+    with started(*options, "sh", "-c", SCRIPT, cwd=folder) as owner:
 
         def do(line):
             owner.stdin.write(f"{line}\n".encode())
@@ -46,7 +47,7 @@ def vm(tmp_path_factory):
 
 
 def restore(file, *options):
-    return ["restore", "--name", unique_name(), *options, file]
+    return ["restore", "--name", unique_name(), "--allow-changed", *options, file]
 
 
 @pytest.mark.parametrize("status", [0, 7])
@@ -57,9 +58,31 @@ def test_the_command_goes_on_with_its_files_each_time(vm, status):
     assert (vm.folder / "log").read_text() == "one\nlast\n"
 
 
+def test_a_guest_does_not_write_into_a_file_that_has_changed(vm):
+    (vm.folder / "log").write_text("someone else's lines\n")
+    try:
+        message = refusal(FAILED, "restore", "--name", unique_name(), vm.file)
+        assert f"{vm.folder}/log has changed" in message
+        assert (vm.folder / "log").read_text() == "someone else's lines\n"
+    finally:
+        (vm.folder / "log").write_text("one\n")
+
+
+def test_memory_that_the_guest_never_touched_costs_nothing_to_save_or_restore(tmp_path):
+    def resident_mib():
+        status = Path(f"/proc/{listed(vm.name)['qemu_pid']}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) >> 10
+
+    with Vm(*BARE, "--migratable", "--mem", "4G", detach=True) as vm:
+        output(vm.do("save", tmp_path / "vm"))
+        assert resident_mib() < 1024
+    with restored(tmp_path / "vm", vm.name):
+        assert resident_mib() < 1024
+
+
 def test_the_saved_vm_goes_on_and_keeps_its_name(vm):
     vm.do("true")
-    assert f"already a VM named '{vm.name}'" in refusal(FAILED, "restore", vm.file)
+    assert f"already a VM named '{vm.name}'" in refusal(FAILED, "restore", "--allow-changed", vm.file)
 
 
 def test_only_its_owner_can_read_the_file(vm):
@@ -68,7 +91,7 @@ def test_only_its_owner_can_read_the_file(vm):
 
 def test_a_detached_vm_keeps_its_faults_and_its_command_through_two_saves(vm, tmp_path):
     name = unique_name()
-    with restored(vm.file, name):
+    with restored(vm.file, name, "--allow-changed"):
         output(run("save", "--vm", name, "--stop", tmp_path / "again"))
         assert listed(name) is None
     with restored(tmp_path / "again", name):
@@ -76,13 +99,13 @@ def test_a_detached_vm_keeps_its_faults_and_its_command_through_two_saves(vm, tm
         assert "number: 1 (sh)" in refusal(1, "attach", "--vm", name, 2)
         assert run("attach", "--vm", name, input=b"3\n").returncode == 3
         assert "no restored command" in refusal(1, "attach", "--vm", name)
-        assert output(run("exec", "--vm", name, "cat", "/tmp/scratch", cwd="/")) == "kept\n"
+        assert output(run("exec", "--vm", name, "cat", "/var/tmp/scratch", cwd="/")) == "kept\n"
 
 
 def test_a_command_that_ends_while_it_waits_keeps_its_status(vm):
     name = unique_name()
     script = "read pid </run/pid; kill $pid; while [ -e /proc/$pid ]; do sleep 0.01; done"
-    with restored(vm.file, name):
+    with restored(vm.file, name, "--allow-changed"):
         output(run("exec", "--vm", name, "sh", "-c", script, cwd="/"))
         assert refusal(128 + signal.SIGTERM, "attach", "--vm", name) == ""
 
@@ -122,12 +145,11 @@ def with_checksum(content):
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
-        (b"\0\0\0\7./data\0", b"\0\0\0\7./../a\0", "9p export is damaged"),
-        (b"\0\0\0\7./data\0", b"\0\0\0\7//data\0", "9p export is damaged"),
-        (b"\0\0\0\7./data\0", b"\7\0\0\7./data\0", "9p export is damaged"),
+        (b"\0transport\0virtiofs\0", b"\0transport\0virtiofz\0", "description is damaged"),
+        (b"\0slot-window\000128\0", b"\0slot-window\0-28\0", "description is damaged"),
         (b"\0own-session\0", b"\0new-feature\0", "from a later release"),
     ],
-    ids=["climbs", "absolute", "long", "later"],
+    ids=["transport", "window", "later"],
 )
 def test_a_right_checksum_does_not_make_nonsense_acceptable(vm, tmp_path, old, new, reason):
     content = vm.file.read_bytes()

@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import free_port, wait_until
+from support import environment_with, free_port, wait_until
 from vm_support import ACCEL_VM, FAILED, Vm, listed, output, run
 
 GUEST_PORT = 4000
@@ -33,9 +33,10 @@ for (1 .. 3) {{ my $client = $server->accept; print $client scalar reverse <$cli
 @pytest.fixture(scope="module")
 def vm(tmp_path_factory):
     port = free_port()
-    folder = tmp_path_factory.mktemp("work")
-    with Vm("--devices", "2", "--forward", f"{port}:{GUEST_PORT}", cwd=folder) as machine:
-        machine.port = port
+    folder, home = tmp_path_factory.mktemp("work"), tmp_path_factory.mktemp("home")
+    options = ["--devices", "2", "--forward", f"{port}:{GUEST_PORT}"]
+    with Vm(*options, cwd=folder, env=environment_with({"HOME": home})) as machine:
+        machine.port, machine.home = port, home
         yield machine
 
 
@@ -188,22 +189,12 @@ def test_no_command_gives_a_shell(vm):
     assert output(result) == "/bin/bash 42\n"
 
 
-def test_only_the_working_directory_keeps_changes(vm, tmp_path):
-    (tmp_path / "seen").write_text("host\n")
-    script = f"cat {tmp_path}/seen; echo guest >{tmp_path}/seen; echo guest >kept"
-    assert output(vm.sh(script)) == "host\n"
-    assert (tmp_path / "seen").read_text() == "host\n"
-    assert (vm.cwd / "kept").read_text() == "guest\n"
-
-
-def test_the_root_is_read_only(vm):
-    assert b"Read-only file system" in vm.run("touch", "/etc/accel-vm-test").stderr
-
-
-def test_each_command_sees_the_hosts_files_as_they_are(vm, tmp_path):
+def test_each_command_sees_the_hosts_read_only_files_as_they_are(vm):
     for text in ("one", "and then two"):
-        (tmp_path / "file").write_text(text)
-        assert output(vm.run("cat", tmp_path / "file")) == text
+        (vm.home / "file").write_text(text)
+        (vm.home / text).touch()
+        names = sorted(path.name for path in vm.home.glob("[!.]*"))
+        assert output(vm.sh("ls; cat file", cwd=vm.home)).splitlines() == [*names, text]
 
 
 def test_the_guest_has_what_driver_tests_need_and_no_network(vm):

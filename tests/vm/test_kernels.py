@@ -42,6 +42,15 @@ def test_a_module_for_another_kernel_is_refused(buggy):
     assert b"cannot load the module buggy" in result.stderr
 
 
+def test_a_module_that_hangs_in_its_init_is_named_with_its_stack(buggy):
+    options = ["--module", buggy["6.12"], "--append", "buggy.bug=hang", "--boot-timeout", "90"]
+    result = run(*options, "echo", "ran")
+    assert (result.returncode, result.stdout) == (FAILED, b"")
+    assert result.stderr.startswith(b"accel-vm: the init of the module buggy has run for 6 s")
+    assert b"buggy_init" in result.stderr
+    assert result.stderr.endswith(b"the module buggy hangs: its init has not returned in 30 s\n")
+
+
 @pytest.mark.parametrize(("options", "status"), [([], 0), (["--fail-on-report"], REPORT)])
 def test_a_warning_is_shown_and_fails_the_run_on_request(buggy, options, status):
     result = run("--module", buggy["6.12"], "--append", "buggy.bug=warn", *options, "echo", "ran")

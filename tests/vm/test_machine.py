@@ -28,6 +28,21 @@ def test_the_largest_machine_has_all_its_devices():
     assert len(devices) == 16
 
 
+@pytest.mark.parametrize(
+    ("cpu", "options"),
+    [
+        ("phys-bits=39,vendor=GenuineIntel", []),
+        ("phys-bits=39,vendor=AuthenticAMD", ["--profile", "gaudi3"]),
+        ("phys-bits=39,vendor=GenuineIntel", ["--profile", "tpu-v5e", "--slots", "16"]),
+        ("phys-bits=42,vendor=AuthenticAMD", ["--set", "hbm-size=300G"]),
+    ],
+)
+def test_the_slots_fit_in_few_address_bits(cpu, options):
+    script = f"{ACCEL_VM} plug && ls /dev/accel"
+    result = run(*options, "--qemu-arg=-cpu", f"--qemu-arg=max,la57=off,{cpu}", "sh", "-c", script)
+    assert output(result) == "accel0\naccel1\n"
+
+
 def test_the_iommu_translates_for_the_device():
     assert output(run("--iommu", "cat", "/sys/class/accel/accel0/device/iommu_group/type")) in (
         "DMA\n",
@@ -51,7 +66,8 @@ def test_the_most_folders_can_be_shared(tmp_path):
     for folder in folders:
         folder.mkdir()
     shares = [f"--share={folder}" for folder in folders]
-    output(run(*BARE, *shares, "touch", *(folder / "made" for folder in folders)))
+    made = [folder / "made" for folder in folders]
+    output(run(*BARE, *shares, "/bin/touch", *made, env={"HOME": tmp_path}))
     assert len(list(tmp_path.glob("*/made"))) == 32
 
 

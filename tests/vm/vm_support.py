@@ -23,7 +23,8 @@ def run(*args, **options):
         options.setdefault("stdin", subprocess.DEVNULL)
     options.setdefault("stdout", subprocess.PIPE)
     options.setdefault("stderr", subprocess.PIPE)
-    return subprocess.run([ACCEL_VM, *map(str, args)], timeout=TIMEOUT, check=False, **options)
+    options.setdefault("timeout", TIMEOUT)
+    return subprocess.run([ACCEL_VM, *map(str, args)], check=False, **options)
 
 
 def output(result):
@@ -54,17 +55,18 @@ def listed(name):
 class Vm:
     """A named VM for a with block. Unless detached, it also ends if the tests are killed."""
 
-    def __init__(self, *options, cwd=None, detach=False):
+    def __init__(self, *options, cwd=None, env=None, detach=False):
         self.name = unique_name()
         self.cwd = cwd
         self.owner = None
         options = ["--name", self.name, *map(str, options)]
         if detach:
-            output(run("--detach", *options, cwd=cwd))
+            output(run("--detach", *options, cwd=cwd, env=env))
             return
         self.owner = subprocess.Popen(
             [ACCEL_VM, *options, "sh", "-c", "echo up; read line"],
             cwd=cwd,
+            env=env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )

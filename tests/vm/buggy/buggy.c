@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A module with bugs on request, to show that accel-vm catches each kind. */
+#include <linux/delay.h>
 #include <linux/dma-mapping.h>
 #include <linux/module.h>
 #include <linux/mutex.h>
@@ -8,7 +9,7 @@
 
 static char *bug = "";
 module_param(bug, charp, 0444);
-MODULE_PARM_DESC(bug, "warn, use-after-free, shift, lock-order, dma or leak");
+MODULE_PARM_DESC(bug, "warn, use-after-free, shift, lock-order, dma, leak or hang");
 
 static DEFINE_MUTEX(first);
 static DEFINE_MUTEX(second);
@@ -78,6 +79,8 @@ static int __init buggy_init(void)
 		unmap_twice();
 	if (!strcmp(bug, "leak"))
 		leak();
+	while (!strcmp(bug, "hang"))
+		msleep(1000);
 	return 0;
 }
 module_init(buggy_init);

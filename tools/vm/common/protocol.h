@@ -59,6 +59,8 @@ typedef enum MessageType {
      */
     MSG_FREEZE,
     MSG_RESTORED, /* the sessions that are to wait for a MSG_ATTACH */
+
+    MSG_LOADING, /* from the agent: the module whose init it is about to run */
 } MessageType;
 
 typedef enum RunWord {
@@ -99,7 +101,9 @@ enum {
 #define BOOT_MODULES "modules" /* the host's folder for /lib/modules */
 #define BOOT_SCRATCH "scratch" /* a folder whose changes are thrown away */
 #define BOOT_SHARE "share"     /* a writable folder; the Nth has tag shareN */
-#define BOOT_CACHE "cache"     /* likewise, but the guest may cache it */
+#define BOOT_SERVED "served"   /* the next share is in this folder, or is it */
+#define BOOT_READ_ONLY "read-only" /* a folder inside a writable one */
+#define BOOT_CAPACITY "capacity"   /* how many files a file server can hold */
 #define BOOT_HOSTNAME "hostname"
 #define BOOT_STRICT "strict" /* check the driver's unloading at shutdown */
 

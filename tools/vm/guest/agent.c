@@ -72,18 +72,13 @@ static void close_session(Session *session)
     free(session);
 }
 
-static void forget_host_files(void)
-{
-    write_file("/proc/sys/vm/drop_caches", "2");
-}
-
 static void start_command(Agent *agent, const Message *run)
 {
     Session *session = open_session(agent, run->session);
 
     /* The host's files may have changed since the last command cached them. */
     if (agent->has_run) {
-        forget_host_files();
+        file_cache_forget();
     }
     agent->has_run = true;
     command_start(&session->command, &session->streams, run);
@@ -162,7 +157,7 @@ static void resume_restored(Agent *agent, const Message *restored)
             close_session(session);
         }
     }
-    forget_host_files();
+    file_cache_forget();
     link_say(agent->host, MSG_READY, 0, NULL);
 }
 
@@ -198,6 +193,8 @@ static void handle_host(Agent *agent, const Message *message)
 
     agent->frozen = message->type == MSG_FREEZE;
     if (agent->frozen) {
+        /* The file servers would have to save each cached name. */
+        file_cache_forget();
         link_say_status(agent->host, MSG_REPLY, message->session, 0, "");
     } else if (message->type == MSG_RESTORED) {
         resume_restored(agent, message);
@@ -322,7 +319,7 @@ void agent_run(Link *host, const Boot *boot)
             }
             link_watch(&session->local, &poller);
         }
-        poller_wait(&poller, NO_DEADLINE);
+        poller_wait(&poller, file_cache_trim(boot->capacity));
 
         link_read(host, &poller);
         while (agent.frozen ? link_wait(host, &message, NO_DEADLINE)

@@ -15,12 +15,24 @@
 typedef struct Boot {
     char *driver; /* the name of the module under test, or NULL */
     bool strict;
+    long capacity; /* see BOOT_CAPACITY */
 } Boot;
 
 /* mounts.c */
 void mount_early(void);
 /* Puts together the guest's view of the host's files, and moves into it. */
 void mount_root(const Words *config);
+
+/* file_cache.c */
+/* Makes the guest ask the host again for what it has cached. */
+void file_cache_forget(void);
+/*
+ * Keeps the cache within what the host's file servers can hold. Returns the
+ * time by which it must be called again.
+ */
+int64_t file_cache_trim(long capacity);
+/* Writes out what is still only in the guest's memory. */
+void file_cache_flush(void);
 
 /* agent.c */
 _Noreturn void agent_run(Link *host, const Boot *boot);

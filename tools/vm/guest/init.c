@@ -12,11 +12,13 @@
 #include <sys/reboot.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "guest.h"
 
 #define PORT_TIMEOUT_MS 30000
+#define STACK_DELAY_MS 4000
 
 static Link host = { .fd = -1 };
 
@@ -101,6 +103,37 @@ static void load_module(int initramfs, const char *file)
     free(name);
 }
 
+/* The host shows the console's last lines if it gives up on the module. */
+static _Noreturn void log_stack_of_init(void)
+{
+    Buffer stack = { 0 };
+
+    sleep_ms(STACK_DELAY_MS);
+    buffer_printf(&stack, "The module's init is waiting in:\n");
+    buffer_read_file(&stack, "/proc/1/stack");
+    write_file("/dev/console", buffer_data(&stack));
+    _exit(0);
+}
+
+/* Returns its name. The module under test may well hang. */
+static char *load_driver(int initramfs, const char *file)
+{
+    char *name = module_name(file);
+    pid_t watcher = fork();
+
+    if (watcher == 0) {
+        log_stack_of_init();
+    }
+    link_say(&host, MSG_LOADING, 0, name, NULL);
+    link_flush(&host, NO_DEADLINE);
+    load_module(initramfs, file);
+    if (watcher > 0) {
+        kill(watcher, SIGKILL);
+        waitpid(watcher, NULL, 0);
+    }
+    return name;
+}
+
 static void start_loopback(void)
 {
     struct ifreq request = { .ifr_name = "lo", .ifr_flags = IFF_UP };
@@ -148,6 +181,8 @@ int main(void)
             driver = value;
         } else if (strcmp(key, BOOT_STRICT) == 0) {
             boot.strict = true;
+        } else if (strcmp(key, BOOT_CAPACITY) == 0) {
+            boot.capacity = strtol(value, NULL, 10);
         } else if (strcmp(key, BOOT_HOSTNAME) == 0 &&
                    sethostname(value, strlen(value)) < 0) {
             die("cannot set the host name: %m");
@@ -157,8 +192,7 @@ int main(void)
     mount_root(&config);
     start_loopback();
     if (driver) {
-        load_module(initramfs, driver);
-        boot.driver = module_name(driver);
+        boot.driver = load_driver(initramfs, driver);
     }
     close(initramfs);
     agent_run(&host, &boot);

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -14,9 +15,7 @@
 /* The new root, and a view of the host's files with nothing mounted over it. */
 #define ROOT "/new"
 #define HOST "/host"
-
-/* msize is the most that the virtio transport takes. */
-#define NINEP "trans=virtio,version=9p2000.L,msize=512000,noxattr,"
+#define READ_AHEAD_KIB "512"
 
 static void make_directories(const char *path)
 {
@@ -69,7 +68,7 @@ static void mount_kernel_files(void)
 {
     must_mount("/dev", ROOT "/dev", NULL, MS_MOVE, NULL);
     must_mount("/proc", ROOT "/proc", NULL, MS_MOVE, NULL);
-    must_mount("/sys", ROOT "/sys", NULL, MS_MOVE, NULL);
+    must_mount("/sys", ROOT "/sys", NULL, MS_BIND, NULL);
     must_mount("pts", ROOT "/dev/pts", "devpts", 0, "gid=5,mode=620");
     must_mount("shm", ROOT "/dev/shm", "tmpfs", 0, NULL);
     must_mount("run", ROOT "/run", "tmpfs", 0, "mode=755");
@@ -109,18 +108,47 @@ static void mount_scratch(const char *path)
     free(target);
 }
 
-/*
- * "mmap" asks the host again at each open, so both sides can work in the
- * folder at once. "loose" asks only once, which is much faster.
- */
-static void mount_share(const char *path, bool cached)
+/* The default of 128 KiB takes a model in too many requests. */
+static void mount_export(const char *tag, const char *target,
+                         unsigned long flags)
+{
+    struct stat status;
+    char *path;
+
+    must_mount(tag, target, "virtiofs", flags, NULL);
+    if (stat(target, &status) < 0) {
+        die("cannot reach the host's files at %s: %m", target);
+    }
+    path = format("/sys/class/bdi/0:%u/read_ahead_kb", minor(status.st_dev));
+    write_file(path, READ_AHEAD_KIB);
+    free(path);
+}
+
+static void mount_share(const char *path, const char *served)
 {
     static int count;
     char *tag = format("share%d", count++), *target = format(ROOT "%s", path);
+    char *stage = format("/%s", tag);
+    char *part = format("%s%s", stage, path + strlen(served));
 
-    must_mount(tag, target, "9p", 0,
-               cached ? NINEP "cache=loose" : NINEP "cache=mmap");
+    if (strcmp(path, served) == 0) {
+        mount_export(tag, target, 0);
+    } else {
+        mount_export(tag, stage, 0);
+        must_mount(part, target, NULL, MS_BIND, NULL);
+    }
     free(tag);
+    free(target);
+    free(stage);
+    free(part);
+}
+
+static void mount_read_only(const char *path)
+{
+    char *source = format(HOST "%s", path), *target = format(ROOT "%s", path);
+
+    must_mount(source, target, NULL, MS_BIND, NULL);
+    free(source);
     free(target);
 }
 
@@ -162,7 +190,9 @@ static void expose_driver(const char *file)
 
 void mount_root(const Words *config)
 {
-    must_mount("root", HOST, "9p", MS_RDONLY, NINEP "cache=loose");
+    const char *served = "";
+
+    mount_export("root", HOST, MS_RDONLY);
     must_mount(HOST, ROOT, NULL, MS_BIND, NULL);
     mount_kernel_files();
 
@@ -176,9 +206,11 @@ void mount_root(const Words *config)
         } else if (strcmp(key, BOOT_SCRATCH) == 0) {
             mount_scratch(value);
         } else if (strcmp(key, BOOT_SHARE) == 0) {
-            mount_share(value, false);
-        } else if (strcmp(key, BOOT_CACHE) == 0) {
-            mount_share(value, true);
+            mount_share(value, served);
+        } else if (strcmp(key, BOOT_SERVED) == 0) {
+            served = value;
+        } else if (strcmp(key, BOOT_READ_ONLY) == 0) {
+            mount_read_only(value);
         }
     }
     if (chdir(ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 ||

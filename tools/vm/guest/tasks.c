@@ -131,7 +131,7 @@ static int shut_down(const Boot *boot, Buffer *text)
     bool clean = true;
 
     kill(-1, SIGKILL);
-    sync();
+    file_cache_flush();
     if (boot->strict) {
         clean = !boot->driver || unload(boot->driver, text);
         clean &= check_leaks(text);

@@ -285,6 +285,12 @@ static int follow(Client *client)
     if (client->status < 0) {
         die("the VM was stopped");
     }
+    if (client->status && stdio_saw_read_only()) {
+        fputs("accel-vm: most of the host's files are read-only in the guest; "
+              "start it with --share DIR to write a folder, or with --scratch "
+              "DIR to throw its changes away\n",
+              stderr);
+    }
     return complete ? client->status : STATUS_FAILED;
 }
 

@@ -11,6 +11,7 @@
 
 #include "options.h"
 
+#define DEFAULT_WINDOW_GIB 128
 #define MACHINE_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789.-"
 
 static void add_text(Buffer *bytes, const char *key, const char *value)
@@ -32,9 +33,17 @@ void description_encode(const Snapshot *snapshot, Buffer *bytes)
     for (size_t i = 0; i < snapshot->options.count; i++) {
         add_text(bytes, "option", snapshot->options.items[i]);
     }
-    for (size_t i = 0; i < snapshot->shares.count; i++) {
-        add_text(bytes, "share", snapshot->shares.items[i]);
+    for (size_t i = 0; i < snapshot->exports.folders.count; i++) {
+        add_text(bytes, "share", snapshot->exports.folders.items[i]);
     }
+    add_text(bytes, "transport",
+             snapshot->exports.virtiofs ? "virtiofs" : "9p");
+    add_number(bytes, "cached-shares", snapshot->exports.cached);
+    for (size_t i = 0; i < snapshot->open_files.count; i++) {
+        add_text(bytes, "open-file", snapshot->open_files.items[i]);
+    }
+    add_number(bytes, "slot-window", snapshot->window_gib);
+    add_number(bytes, "pci-hole", snapshot->hole_gib);
     add_text(bytes, "machine", snapshot->machine);
     add_number(bytes, "plugged", snapshot->plugged);
     add_number(bytes, "last-session", snapshot->last_session);
@@ -82,8 +91,25 @@ static bool decode_pair(Snapshot *snapshot, const char *key, char *value)
         return starts_with(value, "--") && value[2];
     }
     if (strcmp(key, "share") == 0) {
-        words_add(&snapshot->shares, "%s", value);
-        return *value == '/';
+        words_add(&snapshot->exports.folders, "%s", value);
+        return *value == '/' && snapshot->exports.folders.count <= MAX_EXPORTS;
+    }
+    if (strcmp(key, "transport") == 0) {
+        snapshot->exports.virtiofs = strcmp(value, "virtiofs") == 0;
+        return snapshot->exports.virtiofs || strcmp(value, "9p") == 0;
+    }
+    if (strcmp(key, "cached-shares") == 0) {
+        return parse_number(value, 0, LONG_MAX, &snapshot->exports.cached);
+    }
+    if (strcmp(key, "open-file") == 0) {
+        words_add(&snapshot->open_files, "%s", value);
+        return strchr(value, '/');
+    }
+    if (strcmp(key, "slot-window") == 0) {
+        return parse_number(value, 1, INT_MAX, &snapshot->window_gib);
+    }
+    if (strcmp(key, "pci-hole") == 0) {
+        return parse_number(value, 0, INT_MAX, &snapshot->hole_gib);
     }
     if (strcmp(key, "machine") == 0) {
         return *value && !value[strspn(value, MACHINE_CHARACTERS)] &&
@@ -116,6 +142,7 @@ bool description_decode(Snapshot *snapshot, const char *bytes, size_t size,
     size_t at = 0;
     bool whole;
 
+    snapshot->window_gib = DEFAULT_WINDOW_GIB;
     words_split(&words, bytes, size);
     while (at + 1 < words.count &&
            decode_pair(snapshot, words.items[at], words.items[at + 1])) {

@@ -5,11 +5,11 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "../common/protocol.h"
 #include "initramfs.h"
+#include "open_files.h"
 #include "snapshot.h"
 
 /* Our files are in lib/qnpu, beside the bin that this program is in. */
@@ -66,109 +66,6 @@ static char *require(char *path, const char *home, const Part *part,
     die("%s: %s; %s", path, cause, part->installed);
 }
 
-/* Returns NULL unless the path names a folder. */
-static char *real_folder(const char *path)
-{
-    char *real = path ? realpath(path, NULL) : NULL;
-    struct stat status;
-
-    if (real && (stat(real, &status) < 0 || !S_ISDIR(status.st_mode))) {
-        free(real);
-        return NULL;
-    }
-    return real;
-}
-
-static bool is_within(const char *path, const char *folder)
-{
-    return starts_with(path, folder) &&
-           (path[strlen(folder)] == '/' || !path[strlen(folder)]);
-}
-
-/* A mount on one of these would hide what the guest needs of its own. */
-static bool can_mount_on(const char *path)
-{
-    return strcmp(path, "/") != 0 && strcmp(path, "/run") != 0 &&
-           !is_within(path, "/proc") && !is_within(path, "/sys") &&
-           (!is_within(path, "/dev") || is_within(path, "/dev/shm"));
-}
-
-static void add_folder(Words *folders, const char *path)
-{
-    char *real = real_folder(path);
-
-    if (real && can_mount_on(real) && !words_contain(folders, real)) {
-        words_add(folders, "%s", real);
-    }
-    free(real);
-}
-
-static char *find_cache(void)
-{
-    const char *cache = getenv("QNPU_CACHE"), *xdg = getenv("XDG_CACHE_HOME");
-    const char *home = getenv("HOME");
-    char *path, *real;
-
-    if (cache && *cache) {
-        return real_folder(cache);
-    }
-    path = xdg && *xdg ? format("%s/qnpu", xdg)
-                       : format("%s/.cache/qnpu", home ? home : "");
-    real = real_folder(path);
-    free(path);
-    return real;
-}
-
-/* Sorting puts a folder before those inside it, as mounting needs. */
-static void plan_scratch(Initramfs *initramfs)
-{
-    Words folders = { 0 };
-
-    add_folder(&folders, "/tmp");
-    add_folder(&folders, "/var/tmp");
-    add_folder(&folders, getenv("TMPDIR"));
-    add_folder(&folders, getenv("HOME"));
-    words_sort(&folders);
-    for (size_t i = 0; i < folders.count; i++) {
-        initramfs_set(initramfs, BOOT_SCRATCH, folders.items[i]);
-    }
-    words_free(&folders);
-}
-
-static void plan_shares(Initramfs *initramfs, Words *shares, const Words *extra)
-{
-    char *cache = find_cache(), *here = realpath(".", NULL);
-
-    if (!here) {
-        die("cannot find the working directory: %m");
-    }
-    add_folder(shares, here);
-    for (size_t i = 0; i < extra->count; i++) {
-        char *real = real_folder(extra->items[i]);
-
-        if (!real || !can_mount_on(real)) {
-            misuse("--share %s: %s", extra->items[i],
-                   real ? "the guest has its own" : "no such folder");
-        }
-        add_folder(shares, real);
-        free(real);
-    }
-    if (cache && words_contain(shares, cache)) {
-        free(cache);
-        cache = NULL;
-    }
-    add_folder(shares, cache);
-    words_sort(shares);
-    for (size_t i = 0; i < shares->count; i++) {
-        bool cached = cache && strcmp(shares->items[i], cache) == 0;
-
-        initramfs_set(initramfs, cached ? BOOT_CACHE : BOOT_SHARE,
-                      shares->items[i]);
-    }
-    free(cache);
-    free(here);
-}
-
 /* Returns the folder that has the kernel's modules.order. */
 static char *find_kernel(Image *image, const Options *options, const char *home)
 {
@@ -179,12 +76,12 @@ static char *find_kernel(Image *image, const Options *options, const char *home)
         require(image->vmlinux, home, &kernel_part, options->kernel);
         tree = format("%s/kernel-%s/modules", home, options->kernel);
         char *real =
-            real_folder(require(tree, home, &kernel_part, options->kernel));
+            folders_resolve(require(tree, home, &kernel_part, options->kernel));
 
         free(tree);
         return real;
     }
-    tree = real_folder(options->kdir);
+    tree = folders_resolve(options->kdir);
     if (!tree) {
         misuse("--kdir %s: no such folder", options->kdir);
     }
@@ -214,10 +111,9 @@ static char *find_driver(const Options *options, const char *home,
 
 static void prepare_boot(Image *image, const Options *options, const char *home)
 {
-    static const char *const boot_modules[] = {
-        "virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay",
-    };
-    char *init, *tree, *driver;
+    static const char *const boot_modules[] = { "virtio_pci", "virtio_console",
+                                                "virtiofs" };
+    char *init, *tree, *driver, *capacity;
     char hostname[65] = "";
     Initramfs initramfs;
 
@@ -230,6 +126,10 @@ static void prepare_boot(Image *image, const Options *options, const char *home)
         initramfs_add_module(&initramfs, boot_modules[i]);
     }
     if (options->kernel) {
+        /* The guest then needs an overlay on /lib, to have a mount point. */
+        if (access("/lib/modules", F_OK) < 0) {
+            initramfs_add_module(&initramfs, "overlay");
+        }
         initramfs_set(&initramfs, BOOT_MODULES, tree);
     }
     if (driver) {
@@ -240,26 +140,37 @@ static void prepare_boot(Image *image, const Options *options, const char *home)
     }
     gethostname(hostname, sizeof(hostname) - 1);
     initramfs_set(&initramfs, BOOT_HOSTNAME, hostname);
-    plan_scratch(&initramfs);
-    plan_shares(&initramfs, &image->shares, &options->shares);
+    capacity = format("%ld", file_server_capacity());
+    initramfs_set(&initramfs, BOOT_CAPACITY, capacity);
+    folders_plan(options, &initramfs, &image->exports);
     image->input = initramfs_end(&initramfs);
 
+    free(capacity);
     free(driver);
     free(tree);
     free(init);
 }
 
 /* The kernel and its modules are in the guest's memory already. */
-static void prepare_restore(Image *image, const Snapshot *snapshot)
+static void prepare_restore(Image *image, const Options *options)
 {
-    image->input = snapshot->fd;
-    for (size_t i = 0; i < snapshot->shares.count; i++) {
-        const char *share = snapshot->shares.items[i];
+    const Snapshot *snapshot = options->snapshot;
+    Buffer error = { 0 };
 
-        if (access(share, F_OK) < 0) {
-            die("the saved VM shares the folder %s: %m", share);
+    image->input = snapshot->fd;
+    image->exports = snapshot->exports;
+    image->exports.folders = (Words){ 0 };
+    for (size_t i = 0; i < snapshot->exports.folders.count; i++) {
+        const char *folder = snapshot->exports.folders.items[i];
+
+        if (access(folder, F_OK) < 0) {
+            die("the saved VM shares the folder %s: %m", folder);
         }
-        words_add(&image->shares, "%s", share);
+        words_add(&image->exports.folders, "%s", folder);
+    }
+    if (!open_files_check(&snapshot->open_files, options->allow_changed,
+                          &error)) {
+        die("%s", buffer_data(&error));
     }
 }
 
@@ -272,9 +183,13 @@ void image_prepare(Image *image, const Options *options)
     image->qemu = require(format("%s/qemu-system-x86_64", image->firmware),
                           home, &qemu_part, options->qemu);
     if (options->snapshot) {
-        prepare_restore(image, options->snapshot);
+        prepare_restore(image, options);
     } else {
         prepare_boot(image, options, home);
+    }
+    if (image->exports.virtiofs) {
+        image->file_server = format("%s/virtiofsd", home);
+        require(image->file_server, home, &init_part, "");
     }
     free(home);
 }
@@ -282,7 +197,8 @@ void image_prepare(Image *image, const Options *options)
 void image_free(Image *image)
 {
     close_fd(&image->input);
-    words_free(&image->shares);
+    words_free(&image->exports.folders);
+    free(image->file_server);
     free(image->vmlinux);
     free(image->firmware);
     free(image->qemu);

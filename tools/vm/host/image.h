@@ -3,14 +3,15 @@
 #ifndef VM_IMAGE_H
 #define VM_IMAGE_H
 
-#include "options.h"
+#include "folders.h"
 
 typedef struct Image {
     char *qemu;
     char *firmware; /* a folder */
     char *vmlinux;  /* NULL for a snapshot */
     int input;      /* the initramfs, which is in memory, or the snapshot */
-    Words shares;   /* the writable folders, in the order of their tags */
+    Exports exports;
+    char *file_server; /* the folder that has virtiofsd */
 } Image;
 
 /* Finds every file, or dies saying how to get the one that is missing. */

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "open_files.h"
 #include "qemu.h"
 
 #define FREEZE_TIMEOUT_S 60
@@ -65,12 +66,16 @@ static bool await_freeze(Link *supervisor, Buffer *error)
     return false;
 }
 
-/* The root's export, and one for each share. */
-static bool exports_can_be_saved(const Qmp *qmp, size_t count, Buffer *error)
+/* With 9p it is QEMU that has the files open, in the root and in each share. */
+static bool learn_open_files(const Qmp *qmp, const FileServers *servers,
+                             Snapshot *snapshot, Buffer *error)
 {
     bool can = true;
 
-    for (size_t i = 0; can && i < count; i++) {
+    if (snapshot->exports.virtiofs) {
+        return open_files_list(servers, &snapshot->open_files, error);
+    }
+    for (size_t i = 0; can && i <= snapshot->exports.folders.count; i++) {
         json_t *answer = qmp_get(qmp, json_sprintf(QEMU_SESSION_PATH "%zu", i),
                                  "can-save", error);
 
@@ -172,7 +177,8 @@ static bool migrate(const Qmp *qmp, SnapshotWriter *writer, Buffer *error)
 }
 
 void migration_save(const Message *save, Snapshot *snapshot, int slots,
-                    Link *supervisor, const Qmp *qmp)
+                    Link *supervisor, const Qmp *qmp,
+                    const FileServers *servers)
 {
     bool stop = message_number(save, SAVE_STOP), stopped, saved;
     Buffer error = { 0 };
@@ -182,8 +188,7 @@ void migration_save(const Message *save, Snapshot *snapshot, int slots,
     signal(SIGXFSZ, SIG_IGN);
     stopped = writer && await_freeze(supervisor, &error) &&
               order(qmp, "stop", json_object(), &error);
-    saved = stopped &&
-            exports_can_be_saved(qmp, 1 + snapshot->shares.count, &error) &&
+    saved = stopped && learn_open_files(qmp, servers, snapshot, &error) &&
             learn_machine(qmp, snapshot, slots, &error) &&
             snapshot_describe(writer, snapshot, &error) &&
             migrate(qmp, writer, &error);

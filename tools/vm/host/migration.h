@@ -6,6 +6,7 @@
 #ifndef VM_MIGRATION_H
 #define VM_MIGRATION_H
 
+#include "file_server.h"
 #include "qmp.h"
 #include "snapshot.h"
 
@@ -14,7 +15,8 @@
  * for the agent's reply to MSG_FREEZE, and adds to @snapshot what QEMU knows.
  */
 void migration_save(const Message *save, Snapshot *snapshot, int slots,
-                    Link *supervisor, const Qmp *qmp);
+                    Link *supervisor, const Qmp *qmp,
+                    const FileServers *servers);
 /* Returns once the guest runs. */
 void migration_resume(const Qmp *qmp);
 

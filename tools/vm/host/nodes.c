@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "qemu.h"
+#include "process.h"
 
 /*
  * A meeting is a pipe, which ends when all have closed their end for writing.

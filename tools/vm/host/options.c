@@ -16,8 +16,10 @@
 #define MAX_MEMORY_MIB (512 << 10)
 #define MAX_NAME 48
 #define MAX_APPEND 1500
+/* Generous, since a busy host can slow a debug kernel down a great deal. */
+#define BOOT_TIMEOUT_S 300
 /* The codes of the options that "restore" takes. */
-#define RESTORE_CODES "nDfpsCQ"
+#define RESTORE_CODES "nDfpsCQWT"
 #define NAME_CHARACTERS \
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
@@ -32,11 +34,13 @@ static const char help[] =
 "       accel-vm inject [--vm NAME] [--device N] --clear [FAULT] | --list [--json]\n"
 "       accel-vm plug|unplug [--vm NAME] [--device N]\n"
 "       accel-vm save [--vm NAME] [--stop] FILE\n"
-"       accel-vm restore [--name NAME] [--detach] [--forward PORT]... FILE\n"
+"       accel-vm restore [--name NAME] [--detach] [--forward PORT]...\n"
+"                        [--allow-changed] FILE\n"
 "       accel-vm attach [--vm NAME] [NUMBER]\n"
 "\n"
 "Run COMMAND, or a shell, in a guest that has qnpu devices and sees the host's\n"
-"files. Only changes to the working directory and to $QNPU_CACHE last.\n"
+"files. It can write the working directory, the temporary folders and your cache\n"
+"folder; all else is read-only.\n"
 "\n"
 "  --devices N         number of devices (1)\n"
 "  --profile NAME      gaudi2 (the default), gaudi3, tpu-v4 or tpu-v5e\n"
@@ -46,7 +50,8 @@ static const char help[] =
 "  --mem SIZE          guest memory, such as 512M (4G; 2G if debug)\n"
 "  --forward PORT      let the host's 127.0.0.1:PORT reach the guest's;\n"
 "                      HOST:GUEST gives two different ports\n"
-"  --share DIR         let changes to this folder last too\n"
+"  --share DIR         let the guest write this folder too\n"
+"  --scratch DIR       let it write this folder, and throw the changes away\n"
 "  --name NAME         let the other subcommands find this VM\n"
 "  --detach            leave the VM running, until 'accel-vm stop'\n"
 "  --migratable        let 'accel-vm save' write this VM to a file\n"
@@ -64,6 +69,7 @@ static const char help[] =
 "  --fail-on-report    fail if the kernel reports a bug, as --kernel debug does\n"
 "  --console           copy the kernel's console to stderr\n"
 "  --gdb[=PORT]        wait for gdb on 127.0.0.1:PORT (1234) before booting\n"
+"  --boot-timeout S    seconds to boot (300); a module's init gets a third\n"
 "  --qemu SERIES       10.0 (the default) or 11\n"
 "  --accel tcg|kvm     how to run the guest's CPU (kvm where it works)\n"
 "  --qemu-arg ARG      pass one more argument to QEMU\n"
@@ -72,6 +78,8 @@ static const char help[] =
 "inject, plug and unplug work inside a guest too.\n"
 "\n"
 "save lets the VM go on, unless --stop is given. restore carries on with COMMAND.\n"
+"It refuses if a file that the guest has open has changed; --allow-changed lets\n"
+"the guest write on into such a file.\n"
 "attach carries on with a command of exec, or of a VM restored with --detach.\n"
 "\n"
 "The exit status is COMMAND's, or 128+N if signal N ended it, except:\n"
@@ -227,6 +235,9 @@ static const struct option long_options[] = {
     { "mem", required_argument, NULL, 'm' },
     { "forward", required_argument, NULL, 'f' },
     { "share", required_argument, NULL, 'w' },
+    { "scratch", required_argument, NULL, 't' },
+    { "allow-changed", no_argument, NULL, 'W' },
+    { "boot-timeout", required_argument, NULL, 'T' },
     { "name", required_argument, NULL, 'n' },
     { "detach", no_argument, NULL, 'D' },
     { "migratable", no_argument, NULL, 'G' },
@@ -275,6 +286,16 @@ static void set_option(Options *options, int code, char **argv)
         break;
     case 'w':
         words_add(&options->shares, "%s", optarg);
+        break;
+    case 't':
+        words_add(&options->scratch, "%s", optarg);
+        break;
+    case 'W':
+        options->allow_changed = true;
+        break;
+    case 'T':
+        options->boot_timeout_s =
+            options_number("--boot-timeout", optarg, 15, 86400);
         break;
     case 'n':
         options_check_name(optarg);
@@ -347,6 +368,7 @@ static void set_defaults(Options *options)
                           .cpus = 1,
                           .nodes = 1,
                           .node = -1,
+                          .boot_timeout_s = BOOT_TIMEOUT_S,
                           .qemu = DEFAULT_QEMU };
 }
 
@@ -390,6 +412,12 @@ static void complete(Options *options)
     }
     if (options->shares.count > MAX_SHARES) {
         misuse("at most %d folders can be shared", MAX_SHARES);
+    }
+    if (options->scratch.count > MAX_SHARES) {
+        misuse("at most %d folders can be scratch", MAX_SHARES);
+    }
+    if (options->allow_changed && !options->snapshot) {
+        misuse("--allow-changed is an option of restore");
     }
     if (options->append.size > MAX_APPEND) {
         misuse("--append takes up to %d bytes in all", MAX_APPEND);

@@ -27,6 +27,7 @@ typedef struct Options {
     Forward forwards[MAX_FORWARDS];
     int forward_count;
     Words shares;
+    Words scratch;
 
     bool ranked; /* --nodes was given */
     int nodes;
@@ -41,6 +42,7 @@ typedef struct Options {
     const char *qemu;
     const char *accel; /* NULL to choose */
     Words qemu_args;
+    int boot_timeout_s;
     int gdb_port; /* 0 for none */
     bool iommu;
     bool console;
@@ -49,6 +51,7 @@ typedef struct Options {
     const char *name;
     bool detach;
     bool migratable;
+    bool allow_changed;
     const struct Snapshot *snapshot; /* what to restore, or NULL to boot */
     char **command;
 } Options;

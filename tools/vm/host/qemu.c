@@ -2,23 +2,19 @@
 /* QEMU's command line, and starting it. */
 #include "qemu.h"
 
-#include <cpuid.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 #include <x86intrin.h>
 
+#include "address_space.h"
+#include "process.h"
 #include "snapshot.h"
 
-/* The largest HBM of any profile fits a BAR of this size. */
-#define SLOT_WINDOW_GIB 128
 #define FIRST_PORT_ADDRESS 0x08
 #define FIRST_VIRTIO_ADDRESS (FIRST_PORT_ADDRESS + MAX_SLOTS)
 #define PCI_FUNCTIONS 8
@@ -70,26 +66,6 @@ char *qemu_device(const Options *options, int slot)
         append_escaped(&option, options->properties.items[i]);
     }
     return option.memory;
-}
-
-/* Twice what the slots need leaves room for alignment and for small BARs. */
-static long pci_hole_gib(const Options *options)
-{
-    return (options->slots + 1L) * 2 * SLOT_WINDOW_GIB;
-}
-
-/* A /dev/kvm may exist on a CPU that cannot virtualise, or has too few bits. */
-static bool kvm_works(const Options *options)
-{
-    unsigned int a, b, c, d;
-    bool vmx = __get_cpuid(1, &a, &b, &c, &d) && c & 1U << 5;
-    bool svm = __get_cpuid(0x80000001, &a, &b, &c, &d) && c & 1U << 2;
-
-    /* On AMD, QEMU moves a large guest's memory above the first TiB. */
-    return (vmx || svm) && access("/dev/kvm", R_OK | W_OK) == 0 &&
-           __get_cpuid(0x80000008, &a, &b, &c, &d) &&
-           1L << ((a & 0xff) - 30) >
-               pci_hole_gib(options) + options->memory_mib / 1024 + 1024;
 }
 
 typedef struct ClockPair {
@@ -175,17 +151,24 @@ static void add_kernel(Words *args, const Options *options, const Image *image,
         "oops=panic panic=-1 reboot=t "
         /* A busy host looks like a stuck CPU or a bad clock. */
         "nowatchdog no_timer_check tsc=reliable tsc_early_khz=%ld "
+        /*
+         * TCG does not see virtiofsd's writes. Unless the guest clears a page
+         * first, it would run the code that was there before.
+         */
+        "init_on_alloc=%d "
         /* The rest saves time. */
-        "mitigations=off init_on_alloc=0 cryptomgr.notests noreplace-smp "
-        "swiotlb=noforce initcall_blacklist=jent_mod_init "
+        "mitigations=off cryptomgr.notests noreplace-smp "
+        "swiotlb=noforce initcall_blacklist=jent_mod_init%s "
         "%s%s",
-        options->console ? 7 : 5, kvm ? 0 : tsc_khz(),
+        options->console ? 7 : 5, kvm ? 0 : tsc_khz(), !kvm,
+        /* Our kernels' modules have no signatures to check. */
+        options->kernel ? ",load_system_certificate_list" : "",
         options->iommu ? "intel_iommu=on" : "", buffer_data(&options->append));
 }
 
 /*
- * Linux resets a virtio device when it resumes from suspend, which 9p does not
- * survive, unless the device has No_Soft_Reset. That takes a root port.
+ * Linux resets a virtio device when it resumes from suspend, which a mount does
+ * not survive, unless the device has No_Soft_Reset. That takes a root port.
  */
 static void add_virtio(Words *args, int index, char *device)
 {
@@ -214,9 +197,8 @@ static void add_channels(Words *args, const int fds[FD_COUNT])
     ADD(args, "-device", "virtserialport,chardev=agent,nr=1");
 }
 
-/* The first is the root, and the only one that is read-only. */
-static void add_export(Words *args, const Options *options, int index,
-                       const char *tag, const char *path)
+static void add_9p_export(Words *args, const Options *options, int index,
+                          const char *tag, const char *path)
 {
     Buffer option = { 0 };
 
@@ -228,9 +210,42 @@ static void add_export(Words *args, const Options *options, int index,
     add_option(args, "-fsdev", option.memory);
     add_virtio(args, 1 + index,
                format("virtio-9p-pci,fsdev=%s,mount_tag=%s", tag, tag));
+    ADD(args, "-device",
+        "qnpu-9p-session,id=session%d,fsdev=%s,allow-changed=%s", index, tag,
+        options->allow_changed ? "on" : "off");
+}
+
+/* The first is the root, and the only one that is read-only. */
+static void add_exports(Words *args, const Options *options,
+                        const Exports *exports, const FileServers *servers)
+{
+    for (int i = 0; i <= (int)exports->folders.count; i++) {
+        char *tag = i ? format("share%d", i - 1) : format("root");
+
+        if (exports->virtiofs) {
+            ADD(args, "-chardev", "socket,id=%s,fd=%d", tag,
+                servers->each[i].socket);
+            /* A request has a descriptor for each page of up to 1 MiB. */
+            add_virtio(args, 1 + i,
+                       format("vhost-user-fs-pci,chardev=%s,tag=%s,"
+                              "queue-size=512",
+                              tag, tag));
+        } else {
+            add_9p_export(args, options, i, tag,
+                          i ? exports->folders.items[i - 1] : "/");
+        }
+        free(tag);
+    }
+}
+
+/* virtiofsd reads and writes the guest's memory itself. */
+static void share_memory(Words *args, const Options *options)
+{
+    ADD(args, "-object", "memory-backend-memfd,id=ram,share=on,size=%ldM",
+        options->memory_mib);
+    ADD(args, "-machine", "memory-backend=ram");
     if (options->migratable) {
-        ADD(args, "-device", "qnpu-9p-session,id=session%d,fsdev=%s", index,
-            tag);
+        ADD(args, "-device", "qnpu-sparse-ram,memdev=ram");
     }
 }
 
@@ -238,14 +253,15 @@ static void add_export(Words *args, const Options *options, int index,
 static void add_devices(Words *args, const Options *options)
 {
     ADD(args, "-global", "q35-pcihost.pci-hole64-size=%ldG",
-        pci_hole_gib(options));
+        address_space_hole(options));
     ADD(args, "-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off");
     for (int slot = 0; slot < options->slots; slot++) {
         /* Linux names a slot by its number here, where 0 means none. */
         ADD(args, "-device",
             "pcie-root-port,id=slot%d,slot=%d,addr=%x,io-reserve=0,"
-            "pref64-reserve=%dG",
-            slot, slot + 1, FIRST_PORT_ADDRESS + slot, SLOT_WINDOW_GIB);
+            "pref64-reserve=%ldG",
+            slot, slot + 1, FIRST_PORT_ADDRESS + slot,
+            address_space_window(options));
         if (options->snapshot ? options->snapshot->plugged >> slot & 1
                               : slot < options->devices) {
             add_option(args, "-device", qemu_device(options, slot));
@@ -254,8 +270,11 @@ static void add_devices(Words *args, const Options *options)
 }
 
 static _Noreturn void execute(const Options *options, const Image *image,
+                              const FileServers *servers,
                               const int fds[FD_COUNT], bool kvm)
 {
+    int keep[FD_COUNT + ARRAY_SIZE(servers->each)];
+    size_t kept = FD_COUNT;
     Words args = { 0 };
 
     words_add(&args, "%s", image->qemu);
@@ -269,12 +288,9 @@ static _Noreturn void execute(const Options *options, const Image *image,
     }
     add_channels(&args, fds);
     add_devices(&args, options);
-    add_export(&args, options, 0, "root", "/");
-    for (size_t i = 0; i < image->shares.count; i++) {
-        char tag[32];
-
-        snprintf(tag, sizeof(tag), "share%zu", i);
-        add_export(&args, options, 1 + (int)i, tag, image->shares.items[i]);
+    add_exports(&args, options, &image->exports, servers);
+    if (image->exports.virtiofs) {
+        share_memory(&args, options);
     }
     for (size_t i = 0; i < options->qemu_args.count; i++) {
         words_add(&args, "%s", options->qemu_args.items[i]);
@@ -282,27 +298,16 @@ static _Noreturn void execute(const Options *options, const Image *image,
 
     dup2(fds[FD_OUTPUT], STDOUT_FILENO);
     dup2(fds[FD_OUTPUT], STDERR_FILENO);
-    close_others(fds, FD_COUNT);
-    for (int i = 0; i < FD_COUNT; i++) {
-        fcntl(fds[i], F_SETFD, 0);
+    memcpy(keep, fds, FD_COUNT * sizeof(*fds));
+    for (size_t i = 0; i < servers->count; i++) {
+        keep[kept++] = servers->each[i].socket;
+    }
+    close_others(keep, kept);
+    for (size_t i = 0; i < kept; i++) {
+        fcntl(keep[i], F_SETFD, 0);
     }
     execv(image->qemu, args.items);
     die("cannot run %s: %m", image->qemu);
-}
-
-pid_t fork_dependent(void)
-{
-    pid_t parent = getpid(), pid = fork();
-
-    if (pid < 0) {
-        die("cannot start a process: %m");
-    }
-    if (pid == 0) {
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent) {
-            _exit(STATUS_FAILED);
-        }
-    }
-    return pid;
 }
 
 void qemu_start(Qemu *qemu, const Options *options, const Image *image)
@@ -321,13 +326,15 @@ void qemu_start(Qemu *qemu, const Options *options, const Image *image)
         *ours[i] = ends[0];
         theirs[i] = ends[1];
     }
-    qemu->kvm = options->accel ? strcmp(options->accel, "kvm") == 0
-                               : kvm_works(options);
+    file_servers_start(&qemu->servers, image);
     qemu->pid = fork_dependent();
     if (qemu->pid == 0) {
-        execute(options, image, theirs, qemu->kvm);
+        execute(options, image, &qemu->servers, theirs, qemu->kvm);
     }
     for (int i = 0; i < FD_COUNT; i++) {
         close(theirs[i]);
+    }
+    for (size_t i = 0; i < qemu->servers.count; i++) {
+        close_fd(&qemu->servers.each[i].socket);
     }
 }

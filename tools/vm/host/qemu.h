@@ -5,27 +5,25 @@
 
 #include <sys/types.h>
 
-#include "image.h"
+#include "file_server.h"
 
-/* With --migratable, this and N name the device that saves the Nth export. */
+/* This and N name the device that saves the Nth export of a guest with 9p. */
 #define QEMU_SESSION_PATH "/machine/peripheral/session"
 
 typedef struct Qemu {
     pid_t pid;
-    bool kvm;
+    bool kvm; /* set before it is started */
+    FileServers servers;
     int agent;   /* the guest's virtio-serial port */
     int console; /* its serial port */
     int monitor; /* QMP */
     int output;  /* QEMU's own stdout and stderr */
 } Qemu;
 
-/* QEMU is killed if the calling process ends. */
+/* QEMU and its file servers are killed if the calling process ends. */
 void qemu_start(Qemu *qemu, const Options *options, const Image *image);
 
 /* The argument of -device, or of device_add, for the device in a slot. */
 char *qemu_device(const Options *options, int slot);
-
-/* fork(), with a child that is killed when the caller ends. */
-pid_t fork_dependent(void);
 
 #endif

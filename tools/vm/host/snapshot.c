@@ -130,7 +130,8 @@ bool snapshot_read(Snapshot *snapshot, int fd, Buffer *error)
 void snapshot_free(Snapshot *snapshot)
 {
     words_free(&snapshot->options);
-    words_free(&snapshot->shares);
+    words_free(&snapshot->exports.folders);
+    words_free(&snapshot->open_files);
     free(snapshot->machine);
     free(snapshot->commands.items);
     free(snapshot->reports);

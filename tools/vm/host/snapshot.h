@@ -7,13 +7,17 @@
 #define VM_SNAPSHOT_H
 
 #include "commands.h"
+#include "folders.h"
 
 /* What it takes to start the same QEMU again, and to reach its commands. */
 typedef struct Snapshot {
     Words options; /* accel-vm's own, a word each */
-    Words shares;  /* as in an Image */
-    char *machine; /* QEMU's versioned machine type */
-    long plugged;  /* a bit for each slot that has a device */
+    Exports exports;
+    Words open_files; /* see open_files.h */
+    long window_gib;  /* see address_space.h */
+    long hole_gib;    /* 0 for twice the windows of the slots and one more */
+    char *machine;    /* QEMU's versioned machine type */
+    long plugged;     /* a bit for each slot that has a device */
     Commands commands;
     long own_session; /* of the command that the VM ends with, or 0 */
     long last_session;

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <locale.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -18,6 +19,7 @@
 /* Ctrl-] this many times in a row ends accel-vm, even if the guest hangs. */
 #define ESCAPE_KEY 0x1d
 #define ESCAPE_COUNT 3
+#define MAX_ERROR_TEXT 256
 
 typedef struct Copier {
     pthread_t thread;
@@ -25,6 +27,9 @@ typedef struct Copier {
     int outer; /* one of 0 to 2 */
     int inner; /* the pipe */
     int error;
+    bool has_errors; /* the command's stderr is in this stream */
+    Buffer recent;
+    bool saw_read_only;
 } Copier;
 
 static Copier copiers[STREAM_COUNT];
@@ -32,6 +37,8 @@ static bool closed[3];
 static int terminal = -1; /* where the command's terminal is shown */
 static bool raw;
 static struct termios cooked;
+/* How a program reports EROFS, in English and in the user's language. */
+static const char *read_only_texts[2];
 
 void stdio_reserve(void)
 {
@@ -88,6 +95,24 @@ static void *copy_in(void *opaque)
     return NULL;
 }
 
+/* The first letter is left out, since some programs write it in lower case. */
+static void watch_for_read_only(Copier *copier, const char *output, size_t size)
+{
+    Buffer *recent = &copier->recent;
+
+    buffer_append(recent, output, size);
+    for (size_t i = 0; i < ARRAY_SIZE(read_only_texts); i++) {
+        const char *text = read_only_texts[i] + 1;
+
+        if (memmem(buffer_data(recent), recent->size, text, strlen(text))) {
+            copier->saw_read_only = true;
+        }
+    }
+    if (recent->size > MAX_ERROR_TEXT) {
+        buffer_drop(recent, recent->size - MAX_ERROR_TEXT);
+    }
+}
+
 /* After an error the command's own writes fail, with SIGPIPE. */
 static void *copy_out(void *opaque)
 {
@@ -96,6 +121,9 @@ static void *copy_out(void *opaque)
     ssize_t size;
 
     while ((size = read(copier->inner, chunk, sizeof(chunk))) > 0) {
+        if (copier->has_errors) {
+            watch_for_read_only(copier, chunk, size);
+        }
         if (!write_all(copier->outer, chunk, size)) {
             copier->error = errno;
             break;
@@ -105,7 +133,8 @@ static void *copy_out(void *opaque)
     return NULL;
 }
 
-static void start_copier(Streams *streams, int index, int outer)
+static void start_copier(Streams *streams, int index, int outer,
+                         bool has_errors)
 {
     Copier *copier = &copiers[index];
     bool input = index == STDIN_FILENO;
@@ -119,7 +148,10 @@ static void start_copier(Streams *streams, int index, int outer)
     } else {
         streams_receive_to(streams, index, ends[1]);
     }
-    *copier = (Copier){ .started = true, .outer = outer, .inner = ends[input] };
+    *copier = (Copier){ .started = true,
+                        .outer = outer,
+                        .inner = ends[input],
+                        .has_errors = has_errors };
     errno = pthread_create(&copier->thread, NULL, input ? copy_in : copy_out,
                            copier);
     if (errno) {
@@ -177,6 +209,11 @@ void stdio_modes(char modes[4])
 
 void stdio_attach(Streams *streams, const char *modes)
 {
+    locale_t language = newlocale(LC_ALL_MASK, "", (locale_t)0);
+
+    read_only_texts[0] = strerror(EROFS);
+    read_only_texts[1] =
+        language ? strerror_l(EROFS, language) : strerror(EROFS);
     /* A background job must not be stopped for input that it may never use. */
     signal(SIGTTIN, SIG_IGN);
     if (modes[STDIN_FILENO] == FILE_TERMINAL &&
@@ -185,10 +222,12 @@ void stdio_attach(Streams *streams, const char *modes)
     }
     for (int fd = 0; fd < 3; fd++) {
         if (modes[fd] == FILE_PIPE || (!fd && modes[fd] == FILE_TERMINAL)) {
-            start_copier(streams, fd, fd);
+            start_copier(streams, fd, fd,
+                         fd == STDERR_FILENO ||
+                             modes[STDERR_FILENO] == FILE_AS_STDOUT);
         } else if (modes[fd] == FILE_TERMINAL && terminal < 0) {
             terminal = fd;
-            start_copier(streams, STREAM_TERMINAL, fd);
+            start_copier(streams, STREAM_TERMINAL, fd, true);
         }
     }
 }
@@ -210,6 +249,16 @@ bool stdio_finish(void)
         }
     }
     return complete;
+}
+
+bool stdio_saw_read_only(void)
+{
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        if (copiers[i].saw_read_only) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void stdio_restore(void)

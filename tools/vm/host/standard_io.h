@@ -19,6 +19,8 @@ void stdio_attach(Streams *streams, const char *modes);
  * with a message, if some was lost.
  */
 bool stdio_finish(void);
+/* After that: whether the command complained of a read-only file system. */
+bool stdio_saw_read_only(void);
 /* Takes the terminal out of raw mode. */
 void stdio_restore(void);
 

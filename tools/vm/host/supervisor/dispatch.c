@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../address_space.h"
 #include "../migration.h"
 #include "../nodes.h"
 #include "../request.h"
@@ -76,7 +77,9 @@ static void start_save(Supervisor *vm, const Message *message)
     vm->migrator = peer_fork(vm, &link, -1);
     if (!vm->migrator) {
         Snapshot snapshot = {
-            .shares = vm->image->shares,
+            .exports = vm->image->exports,
+            .window_gib = address_space_window(vm->options),
+            .hole_gib = address_space_hole(vm->options),
             .commands = vm->commands,
             .own_session = vm->detached ? 0 : vm->owner->session,
             .last_session = vm->sessions,
@@ -84,7 +87,8 @@ static void start_save(Supervisor *vm, const Message *message)
         };
 
         options_save(vm->options, vm->qemu.kvm, &snapshot.options);
-        migration_save(message, &snapshot, vm->options->slots, &link, &vm->qmp);
+        migration_save(message, &snapshot, vm->options->slots, &link, &vm->qmp,
+                       &vm->qemu.servers);
         _exit(0);
     }
     vm->migrator->asker = message->session;
@@ -218,6 +222,8 @@ void dispatch_from_agent(Supervisor *vm, const Message *message)
 
     if (type == MSG_READY && vm->state == BOOTING) {
         life_finish_boot(vm);
+    } else if (type == MSG_LOADING && vm->state == BOOTING) {
+        life_await_module(vm, message_word(message, 0));
     } else if (type == MSG_FAILED) {
         life_end(vm, STATUS_FAILED, message_word(message, 0));
     } else if (type == MSG_REQUEST && message->session >= FIRST_GUEST_SESSION) {

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -10,8 +11,10 @@
 
 #include "state.h"
 
-/* Generous, since a busy host can slow a debug kernel down a great deal. */
-#define GUEST_TIMEOUT_S 300
+/* A module's init gets these parts of --boot-timeout: until a notice, and in
+ * all. */
+#define MODULE_NOTICE_DIVISOR 15
+#define MODULE_LIMIT_DIVISOR 3
 #define QUIT_TIMEOUT_MS 5000
 
 void life_enter(Supervisor *vm, State state)
@@ -19,7 +22,54 @@ void life_enter(Supervisor *vm, State state)
     bool waits = state != RUNNING && !vm->options->gdb_port;
 
     vm->state = state;
-    vm->deadline = waits ? now_ms() + GUEST_TIMEOUT_S * 1000L : NO_DEADLINE;
+    vm->deadline =
+        waits ? now_ms() + vm->options->boot_timeout_s * 1000L : NO_DEADLINE;
+}
+
+void life_await_module(Supervisor *vm, const char *name)
+{
+    if (!vm->module && !vm->options->gdb_port) {
+        vm->module = format("%.64s", name);
+        vm->deadline = now_ms() + vm->options->boot_timeout_s * 1000L /
+                                      MODULE_NOTICE_DIVISOR;
+    }
+}
+
+static void report_late_module(Supervisor *vm)
+{
+    int limit = vm->options->boot_timeout_s / MODULE_LIMIT_DIVISOR;
+    int waited = vm->options->boot_timeout_s / MODULE_NOTICE_DIVISOR;
+    char *text;
+
+    if (vm->module_is_late) {
+        text = format("the module %s hangs: its init has not returned in %d s",
+                      vm->module, limit);
+        life_end(vm, STATUS_FAILED, text);
+    } else {
+        text = format("accel-vm: the init of the module %s has run for %d s; "
+                      "waiting up to %d s\n",
+                      vm->module, waited, limit);
+        if (vm->owner) {
+            link_send(&vm->owner->link, &(Message){ .type = MSG_LOG,
+                                                    .size = strlen(text),
+                                                    .data = text });
+        }
+        vm->module_is_late = true;
+        vm->deadline = now_ms() + (limit - waited) * 1000L;
+    }
+    free(text);
+}
+
+void life_miss_deadline(Supervisor *vm)
+{
+    if (vm->state == BOOTING && vm->module) {
+        report_late_module(vm);
+    } else {
+        life_end(vm, STATUS_FAILED,
+                 vm->state == BOOTING
+                     ? "the guest took too long to boot; see --boot-timeout"
+                     : "the guest took too long to shut down");
+    }
 }
 
 void life_send_clock(Supervisor *vm)
@@ -114,6 +164,7 @@ static int stop_qemu(Supervisor *vm)
     }
     life_drain_logs(vm);
     link_close(&vm->agent);
+    file_servers_stop(&vm->qemu.servers);
     return status;
 }
 
@@ -169,6 +220,21 @@ void life_explain_lost_agent(Supervisor *vm)
                       vm->state == BOOTING ? " before it was ready" : "");
     }
     announce_end(vm, vm->console.panicked ? STATUS_PANIC : STATUS_FAILED);
+}
+
+void life_read_file_server(Supervisor *vm, FileServer *server)
+{
+    Buffer cause = { 0 };
+
+    if (file_server_read(server, &cause)) {
+        return;
+    }
+    if (cause.size) {
+        life_end(vm, STATUS_FAILED, buffer_data(&cause));
+    } else {
+        life_explain_lost_agent(vm);
+    }
+    buffer_free(&cause);
 }
 
 void life_shut_down(Supervisor *vm, Peer *peer)

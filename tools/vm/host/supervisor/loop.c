@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "../address_space.h"
 #include "../forward.h"
 #include "../registry.h"
 #include "state.h"
@@ -60,6 +61,9 @@ static void watch(Supervisor *vm, Poller *poller)
         poller_add(poller, vm->qemu.console, POLLIN);
         poller_add(poller, vm->qemu.output, POLLIN);
     }
+    for (size_t i = 0; i < vm->qemu.servers.count; i++) {
+        poller_add(poller, vm->qemu.servers.each[i].output, POLLIN);
+    }
     poller_add(poller, vm->listener, POLLIN);
     for (int i = 0; i < vm->options->forward_count; i++) {
         if (vm->state == RUNNING && vm->peer_count < MAX_PEERS) {
@@ -82,15 +86,18 @@ static void serve_guest(Supervisor *vm, const Poller *poller)
     while (link_next(&vm->agent, &message)) {
         dispatch_from_agent(vm, &message);
     }
+    for (size_t i = 0; i < vm->qemu.servers.count; i++) {
+        if (poller_ready(poller, vm->qemu.servers.each[i].output)) {
+            life_read_file_server(vm, &vm->qemu.servers.each[i]);
+        }
+    }
     if (vm->agent.out.size > MAX_BACKLOG * 16L) {
         life_end(vm, STATUS_FAILED,
                  "the guest has stopped reading its channel");
     } else if (vm->agent.fd < 0 && vm->state != ENDED) {
         life_explain_lost_agent(vm);
     } else if (now_ms() >= vm->deadline) {
-        life_end(vm, STATUS_FAILED,
-                 vm->state == BOOTING ? "the guest took too long to boot"
-                                      : "the guest took too long to shut down");
+        life_miss_deadline(vm);
     }
 }
 
@@ -174,6 +181,7 @@ pid_t supervisor_start(const Options *options, Link *link)
 
     /* What the user can get wrong is found here, where errors can be seen. */
     image_prepare(&image, options);
+    vm.qemu.kvm = address_space_choose_kvm(options);
     if (options->name) {
         vm.listener = registry_claim(options->name);
     }

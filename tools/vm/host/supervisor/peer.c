@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../process.h"
 #include "state.h"
 
 Peer *peer_find(Supervisor *vm, uint32_t session)

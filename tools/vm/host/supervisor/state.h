@@ -53,6 +53,8 @@ typedef struct Supervisor {
     bool ends_when_saved;
     State state;
     int64_t deadline;
+    char *module; /* the one whose init the booting guest is in, or NULL */
+    bool module_is_late;
     int status; /* how it ended, and why */
     Buffer cause;
 } Supervisor;
@@ -72,7 +74,9 @@ void peer_reply(Supervisor *vm, uint32_t session, int status, const char *text);
 void life_enter(Supervisor *vm, State state);
 /* The guest's own clock starts at a whole second, and stops with the VM. */
 void life_send_clock(Supervisor *vm);
+void life_await_module(Supervisor *vm, const char *name);
 void life_finish_boot(Supervisor *vm);
+void life_miss_deadline(Supervisor *vm);
 /* Returns false once the descriptor has nothing more for now. */
 bool life_read_log(Supervisor *vm, int *fd);
 void life_drain_logs(Supervisor *vm);
@@ -80,6 +84,8 @@ void life_give_verdict(Supervisor *vm, Peer *peer);
 /* Stops QEMU, and gives every peer its verdict. */
 void life_end(Supervisor *vm, int status, const char *cause);
 void life_explain_lost_agent(Supervisor *vm);
+/* Ends the VM if the server has ended, since the guest would wait for good. */
+void life_read_file_server(Supervisor *vm, FileServer *server);
 /* Asks the guest to end. The verdict for @peer covers its whole life. */
 void life_shut_down(Supervisor *vm, Peer *peer);
 
