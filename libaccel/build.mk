@@ -4,8 +4,8 @@
 
 LIBACCEL_SONAME := libaccel.so.0
 LIBACCEL_SOURCES := $(wildcard $(addprefix libaccel/, \
-	*.c backend/*.c capture/*.c collective/*.c monitor/*.c runtime/*.c \
-	compiler/*.c compiler/*/*.c))
+	backend/*.c capture/*.c collective/*.c monitor/*.c runtime/*.c util/*.c \
+	compiler/*.c compiler/*/*.c compiler/*/*/*.c))
 LIBACCEL_OBJECTS := $(call objects,$(LIBACCEL_SOURCES))
 LIBACCEL_LIBS := -ldrm -lxxhash -lm
 
@@ -13,7 +13,7 @@ include $(wildcard libaccel/kernels/build.mk)
 
 OBJECTS += $(LIBACCEL_OBJECTS)
 $(LIBACCEL_OBJECTS): EXTRA_CFLAGS += -Ilibaccel -fno-semantic-interposition
-$(BUILD)/obj/libaccel/backend/%.o $(BUILD)/obj/libaccel/capture/%.o: \
+$(BUILD)/obj/libaccel/backend/%.o $(BUILD)/obj/libaccel/runtime/%.o: \
 	EXTRA_CFLAGS += -Iqemu-device
 
 # nodelete: the sim backend's threads may still run when a plugin is unloaded.

@@ -9,10 +9,10 @@
 
 #include <sys/types.h>
 
-#include "array.h"
 #include "drm/qnpu_accel.h"
 #include "drm/qnpu_telemetry.h"
 #include "qnpu/stream.h"
+#include "util/array.h"
 
 /* The runtime never has more unfinished jobs than this on a stream. */
 #define BACKEND_MAX_JOBS 256

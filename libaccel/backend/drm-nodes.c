@@ -19,7 +19,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "error.h"
+#include "util/error.h"
 
 #define NODE_FOLDER "/dev/accel"
 #define BOUND_NODES "/sys/bus/pci/drivers/" DRIVER_NAME "/*/accel/accel*"

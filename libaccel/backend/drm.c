@@ -13,8 +13,8 @@
 #include <xf86drm.h>
 
 #include "backend/drm-nodes.h"
-#include "error.h"
 #include "qnpu/regs.h"
+#include "util/error.h"
 
 struct drm_file {
     int fd;

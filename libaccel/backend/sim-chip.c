@@ -10,8 +10,8 @@
 #include <time.h>
 
 #include "chip/inject.h"
-#include "error.h"
 #include "qnpu/mmu.h"
+#include "util/error.h"
 
 #define HUGE_PAGE_SIZE (UINT64_C(1) << QNPU_PT_SHIFT(1))
 

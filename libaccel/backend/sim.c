@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "error.h"
+#include "util/error.h"
 #include "qnpu/mmu.h"
-#include "os.h"
+#include "util/os.h"
 #include "simd/simd.h"
 
 /* Below this nothing is mapped, so that a small number is never an address. */

@@ -12,9 +12,9 @@
 
 #include "backend/backend.h"
 #include "backend/sim-config.h"
-#include "os.h"
 #include "qnpu/regs.h"
-#include "range.h"
+#include "util/os.h"
+#include "util/range.h"
 
 #define SIM_MAX_BAD_PAGES 1024
 

@@ -6,6 +6,8 @@
 #ifndef LIBACCEL_CAPTURE_FORMAT_H
 #define LIBACCEL_CAPTURE_FORMAT_H
 
+#include <stdint.h>
+
 #include "qnpu/figures.h"
 #include "qnpu/stream.h"
 

@@ -3,9 +3,9 @@
 #ifndef LIBACCEL_CAPTURE_JOURNAL_H
 #define LIBACCEL_CAPTURE_JOURNAL_H
 
-#include "array.h"
 #include "capture/format.h"
-#include "error.h"
+#include "util/array.h"
+#include "util/error.h"
 
 struct journal {
     char *path;

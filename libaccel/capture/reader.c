@@ -6,7 +6,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "error.h"
+#include "util/error.h"
 
 #define FRAME_SIZE (sizeof(struct record_header) + sizeof(uint64_t))
 

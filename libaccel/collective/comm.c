@@ -10,9 +10,9 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "os.h"
 #include "runtime/stream.h"
-#include "sized_struct.h"
+#include "util/os.h"
+#include "util/sized_struct.h"
 
 #define DEFAULT_TIMEOUT_MS 120000
 

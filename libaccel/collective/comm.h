@@ -3,10 +3,10 @@
 #ifndef LIBACCEL_COLLECTIVE_COMM_H
 #define LIBACCEL_COLLECTIVE_COMM_H
 
-#include "array.h"
-#include "collective/group.h"
-#include "collective/tag.h"
+#include "compiler/ir/group.h"
+#include "runtime/collective_tag.h"
 #include "runtime/device.h"
+#include "util/array.h"
 
 /* All that a call's recipe depends on. It has no padding. */
 struct call_kind {

@@ -6,11 +6,11 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "compiler/cache.h"
-#include "compiler/dump.h"
-#include "compiler/pipeline.h"
-#include "os.h"
-#include "sized_struct.h"
+#include "compiler/cache/cache.h"
+#include "compiler/passes/dump.h"
+#include "compiler/passes/pipeline.h"
+#include "util/os.h"
+#include "util/sized_struct.h"
 
 static atomic_uint_fast64_t compile_count;
 

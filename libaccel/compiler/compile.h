@@ -3,7 +3,7 @@
 #ifndef LIBACCEL_COMPILER_COMPILE_H
 #define LIBACCEL_COMPILER_COMPILE_H
 
-#include "compiler/program.h"
+#include "compiler/backend/program.h"
 
 /* With no cache. The caller frees the program and its graph, in any case. */
 enum accel_status compile_program(const struct accel_graph *graph,

@@ -11,8 +11,8 @@
 #include "accel/recipe.h"
 
 #include "compiler/text/scan.h"
-#include "file.h"
-#include "os.h"
+#include "util/file.h"
+#include "util/os.h"
 
 static enum accel_status read_switches(struct debug *debug)
 {

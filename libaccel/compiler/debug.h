@@ -3,7 +3,7 @@
 #ifndef LIBACCEL_COMPILER_DEBUG_H
 #define LIBACCEL_COMPILER_DEBUG_H
 
-#include "compiler/ir.h"
+#include "compiler/ir/ir.h"
 
 struct debug {
     bool graphs, passes, validate;

@@ -16,7 +16,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "error.h"
+#include "util/error.h"
 
 #define FDINFO_SIZE 4096
 

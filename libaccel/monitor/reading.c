@@ -9,7 +9,7 @@
 #include "monitor/processes.h"
 #include "qnpu/fabric.h"
 #include "runtime/device.h"
-#include "sized_struct.h"
+#include "util/sized_struct.h"
 
 struct device_texts {
     char firmware_version[sizeof("65535.65535")];

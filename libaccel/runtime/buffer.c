@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "capture/capture.h"
 #include "qnpu/mmu.h"
+#include "runtime/capture.h"
 #include "runtime/queue.h"
 
 /* Unmapped after each buffer, so that an overrun faults. */

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "array.h"
 #include "runtime/buffer.h"
 #include "runtime/failure.h"
+#include "util/array.h"
 
 #define WORD sizeof(uint64_t)
 

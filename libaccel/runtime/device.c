@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "capture/capture.h"
-#include "os.h"
+#include "runtime/capture.h"
 #include "runtime/queue.h"
-#include "sized_struct.h"
+#include "util/os.h"
+#include "util/sized_struct.h"
 
 #define FIGURE_NAME(name, value, property, meaning) [value] = (property),
 #define COUNTER_NAME(name, value, text) [value] = (text),

@@ -8,10 +8,10 @@
 
 #include "accel/runtime.h"
 #include "backend/backend.h"
-#include "error.h"
-#include "os.h"
 #include "qnpu/figures.h"
-#include "range.h"
+#include "util/error.h"
+#include "util/os.h"
+#include "util/range.h"
 
 /*
  * The order of locks: a stream's, @queues_lock, a queue's, and last

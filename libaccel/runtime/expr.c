@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "error.h"
+#include "util/error.h"
 
 const char *expr_function_name(int64_t kind)
 {

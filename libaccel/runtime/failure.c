@@ -10,7 +10,7 @@
 #include "qnpu/packets.h"
 #include "qnpu/stream.h"
 
-#include "collective/tag.h"
+#include "runtime/collective_tag.h"
 
 #define ERROR_MEANING(name, value, meaning) [value] = (meaning),
 

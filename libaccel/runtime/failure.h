@@ -5,8 +5,8 @@
 
 #include "accel/runtime.h"
 #include "drm/qnpu_accel.h"
-#include "error.h"
 #include "runtime/cmdbuf.h"
+#include "util/error.h"
 
 struct failure {
     struct accel_fault fault;

@@ -10,8 +10,8 @@
 
 #include "qnpu/tpc.h"
 
-#include "error.h"
-#include "file.h"
+#include "util/error.h"
+#include "util/file.h"
 
 bool kernel_has_magic(const void *data, size_t room)
 {

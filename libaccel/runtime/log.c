@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "error.h"
+#include "util/error.h"
 
 #define ROOM (LOG_SIZE - TPC_LOG_HEADER)
 #define NOTICE_SIZE 64

@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "accel/profile.h"
-#include "file.h"
-#include "os.h"
 #include "runtime/buffer.h"
+#include "util/file.h"
+#include "util/os.h"
 
 #define MOST_RING_BYTES (UINT64_C(32) << 20)
 #define LEAST_HBM_PER_RING_BYTE 64

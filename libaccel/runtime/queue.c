@@ -7,7 +7,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "capture/capture.h"
+#include "runtime/capture.h"
 #include "runtime/profiler.h"
 
 /* Reads of a polled ring between two questions to the driver. */

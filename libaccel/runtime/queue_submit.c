@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "capture/capture.h"
+#include "runtime/capture.h"
 
 /* Explains a negative errno that the driver gave for this queue. */
 static enum accel_status explain(struct queue *queue, int err, const char *what)

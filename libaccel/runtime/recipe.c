@@ -9,12 +9,12 @@
 #include "accel/cmdbuf.h"
 #include "qnpu/mmu.h"
 
-#include "error.h"
 #include "runtime/buffer.h"
 #include "runtime/kernel.h"
 #include "runtime/recipe_dump.h"
 #include "runtime/stream.h"
-#include "sized_struct.h"
+#include "util/error.h"
+#include "util/sized_struct.h"
 
 struct accel_recipe {
     struct recipe_image image;

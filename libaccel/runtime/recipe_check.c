@@ -11,7 +11,7 @@
 #include "qnpu/packets.h"
 #include "qnpu/stream.h"
 
-#include "error.h"
+#include "util/error.h"
 
 static bool is_string(const struct recipe_image *image, uint64_t offset)
 {

@@ -11,8 +11,8 @@
 
 #include "qnpu/mmu.h"
 
-#include "error.h"
-#include "file.h"
+#include "util/error.h"
+#include "util/file.h"
 
 #define NPY_PREFIX 10
 /* A multiple of 64, with room for the longest shape. */

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "error.h"
-#include "file.h"
+#include "util/error.h"
+#include "util/file.h"
 
 #define VERSION 1
 #define MAX_FILE_SIZE ((size_t)1 << (sizeof(size_t) > 4 ? 36 : 30))

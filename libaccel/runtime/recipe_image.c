@@ -8,7 +8,7 @@
 
 #include "qnpu/mmu.h"
 
-#include "error.h"
+#include "util/error.h"
 
 #define PATCH_WORDS (sizeof(struct qnpu_patch) / sizeof(uint64_t))
 

@@ -11,8 +11,8 @@
 #include "accel/recipe.h"
 #include "qnpu/packets.h"
 
-#include "array.h"
 #include "runtime/expr.h"
+#include "util/array.h"
 
 /* Slots and constants start at multiples of the TPC's unit of access. */
 #define RECIPE_ALIGNMENT 256

@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-#include "error.h"
-#include "sized_struct.h"
+#include "util/error.h"
+#include "util/sized_struct.h"
 
 size_t accel_recipe_tensor_count(const struct accel_recipe *recipe)
 {

@@ -9,7 +9,7 @@
 #include "accel/kernel.h"
 #include "runtime/buffer.h"
 #include "runtime/log.h"
-#include "sized_struct.h"
+#include "util/sized_struct.h"
 
 #define STREAM_FLAGS \
     (ACCEL_STREAM_USER_MODE | ACCEL_STREAM_POLL | ACCEL_STREAM_NO_SRAM)

@@ -11,7 +11,7 @@ $(foreach name,$(RUNTIME_BOTH) faults scale sharing sim steady,\
 	$(eval $(call program,$(call runtime_tests,$(name)),\
 	tests/runtime/$(name).c $(RUNTIME_SUPPORT),$(LIBACCEL),-lcmocka)))
 $(eval $(call program,$(call runtime_tests,range),\
-	tests/runtime/range.c tests/support/numbers.c libaccel/range.c,,-lcmocka))
+	tests/runtime/range.c tests/support/numbers.c libaccel/util/range.c,,-lcmocka))
 
 HOST_TESTS += $(call runtime_tests,$(RUNTIME_BOTH) faults range sim)
 GUEST_TESTS += $(call runtime_tests,$(RUNTIME_BOTH) sharing steady)
@@ -23,5 +23,5 @@ ALL_TEST_DEPS += $(call runtime_tests,faults scale)
 $(call objects,tests/runtime/fuzz_sim_config.c): \
 	EXTRA_CFLAGS += -Ilibaccel -Iqemu-device
 $(eval $(call fuzzer,sim_config,tests/runtime/fuzz_sim_config.c \
-	libaccel/backend/sim-config.c libaccel/error.c,$(CHIP),))
+	libaccel/backend/sim-config.c libaccel/util/error.c,$(CHIP),))
 FUZZ_ARGS_sim_config := -dict=tests/runtime/sim_config.dict

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "../../libaccel/range.h"
+#include "../../libaccel/util/range.h"
 #include "../support/numbers.h"
 
 #define PAGE UINT64_C(4096)

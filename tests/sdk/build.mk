@@ -20,5 +20,5 @@ PYTESTS += tests/sdk
 
 $(call objects,tests/sdk/fuzz_kernel.c): EXTRA_CFLAGS += -Ilibaccel
 $(eval $(call fuzzer,kernel-file,tests/sdk/fuzz_kernel.c libaccel/runtime/kernel.c \
-	libaccel/error.c libaccel/file.c libaccel/os.c,,-lxxhash))
+	libaccel/util/error.c libaccel/util/file.c libaccel/util/os.c,,-lxxhash))
 FUZZ_ARGS_kernel-file := -seed_inputs=tests/sdk/format-1.tpc

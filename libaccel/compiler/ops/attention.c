@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "compiler/build.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/ir/build.h"
 #include "kernels/abi.h"
-#include "sized_struct.h"
+#include "util/sized_struct.h"
 
 /* The inputs, and the dimensions of their layouts. */
 enum {

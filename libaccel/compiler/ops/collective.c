@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Collectives as ops. Their algorithms are in libaccel/collective. */
-#include "collective/plan.h"
-#include "compiler/build.h"
+#include "compiler/backend/collective/plan.h"
+#include "compiler/ir/build.h"
 
 enum {
     MESH_SHAPE,

@@ -4,9 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "compiler/build.h"
-#include "compiler/codegen/tile_program.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/backend/tile_program.h"
+#include "compiler/ir/build.h"
 #include "kernels/abi.h"
 
 static enum accel_status infer_constant(struct accel_value *node)

@@ -2,8 +2,8 @@
 /* Ops that move elements without changing them: copy and concat. */
 #include <limits.h>
 
-#include "compiler/build.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/ir/build.h"
 
 static enum accel_status infer_copy(struct accel_value *node)
 {

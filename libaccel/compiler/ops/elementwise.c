@@ -2,8 +2,8 @@
 /* Elementwise ops. Each expands into the steps of a generated kernel. */
 #include <math.h>
 
-#include "compiler/build.h"
-#include "compiler/codegen/tile_program.h"
+#include "compiler/backend/tile_program.h"
+#include "compiler/ir/build.h"
 
 enum takes {
     FLOATS = 1,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Sums, means or maxima of bags of a table's rows, with no gather between. */
-#include "compiler/build.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/ir/build.h"
 #include "kernels/abi.h"
 
 /* The inputs are the kernel's tensors, in their order. */

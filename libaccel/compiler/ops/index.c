@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Gather and scatter of whole rows, on the DMA engine. */
-#include "compiler/build.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/ir/build.h"
 
 enum {
     TABLE,

@@ -2,10 +2,10 @@
 /* A user's own kernel as an op. The node's data is the kernel's file. */
 #include "runtime/kernel.h"
 
-#include "compiler/build.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/ir/build.h"
 #include "runtime/log.h"
-#include "sized_struct.h"
+#include "util/sized_struct.h"
 
 enum {
     KERNEL_GRID,

@@ -4,8 +4,8 @@
  * nodes between loop and end_loop run once in each round, and their sizes and
  * offsets may depend on its number. A join puts the slices of a value together.
  */
-#include "compiler/build.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/ir/build.h"
 
 static enum accel_status infer_loop(struct accel_value *node)
 {

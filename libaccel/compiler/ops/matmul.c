@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Matrix multiplication, on the MME. */
-#include "compiler/build.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/ir/build.h"
 
 /* The inputs, and the dimensions of a layout. */
 enum {

@@ -2,8 +2,8 @@
 /* Ops that pick elements from each row: top-k and take. */
 #include <string.h>
 
-#include "compiler/build.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/ir/build.h"
 #include "kernels/abi.h"
 
 static enum accel_status check_rows(const struct accel_value *node,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Random numbers, as a pure function of a key and each element's index. */
-#include "compiler/build.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/ir/build.h"
 #include "kernels/abi.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "compiler/op.h"
+#include "compiler/ir/op.h"
 
 /*
  * Each is op_NAME. Unary, binary and collective ops have tables of their own.

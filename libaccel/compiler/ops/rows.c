@@ -2,9 +2,9 @@
 /* Ops that work along one axis: reductions, softmax and the norms. */
 #include <math.h>
 
-#include "compiler/build.h"
-#include "compiler/codegen/tile_program.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/backend/tile_program.h"
+#include "compiler/ir/build.h"
 #include "kernels/abi.h"
 
 static enum accel_status infer_like_input(struct accel_value *node)

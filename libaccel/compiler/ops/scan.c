@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Running sums, products and extremes along the last axis. */
-#include "compiler/build.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/ir/build.h"
 #include "kernels/abi.h"
 
 enum {

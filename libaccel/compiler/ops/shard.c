@@ -5,8 +5,8 @@
  */
 #include "accel/shard.h"
 
-#include "compiler/build.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/ir/build.h"
 
 static enum accel_status check_split(const struct accel_value *node,
                                      unsigned axis, int64_t taken)

@@ -2,8 +2,8 @@
 /* The graph's inputs and outputs, and writes to its inputs. */
 #include <string.h>
 
-#include "compiler/build.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/ir/build.h"
 
 static enum accel_status declare(struct accel_value *node)
 {

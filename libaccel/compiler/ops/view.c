@@ -5,8 +5,8 @@
  */
 #include <inttypes.h>
 
-#include "compiler/build.h"
-#include "compiler/layout.h"
+#include "compiler/ir/build.h"
+#include "compiler/ir/layout.h"
 
 static enum accel_status check_bounds(const struct accel_value *node)
 {

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Ops that slide a window over images: convolution and pooling. */
-#include "compiler/build.h"
-#include "compiler/packet.h"
+#include "compiler/backend/packet.h"
+#include "compiler/ir/build.h"
 #include "kernels/abi.h"
-#include "sized_struct.h"
+#include "util/sized_struct.h"
 
 /* The inputs, the axes of a shape, and the dimensions of a layout. */
 enum {

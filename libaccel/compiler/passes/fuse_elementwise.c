@@ -11,7 +11,7 @@
 
 #include <string.h>
 
-#include "compiler/codegen/tile_program.h"
+#include "compiler/backend/tile_program.h"
 
 struct group {
     accel_dim domain[ACCEL_MAX_RANK];

@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-#include "compiler/layout.h"
+#include "compiler/ir/layout.h"
 
 struct facts {
     /* A user depends on its being dense and row-major. */

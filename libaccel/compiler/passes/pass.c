@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "compiler/build.h"
+#include "compiler/ir/build.h"
 
 void rewrite_remove(struct rewrite *rewrite, struct accel_value *node)
 {

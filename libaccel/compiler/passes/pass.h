@@ -6,7 +6,7 @@
 #include "accel/inspect.h"
 #include "qnpu/figures.h"
 
-#include "compiler/op.h"
+#include "compiler/ir/op.h"
 
 /* What the graph is compiled for. */
 struct target {

@@ -9,7 +9,7 @@
  */
 #include <math.h>
 
-#include "compiler/layout.h"
+#include "compiler/ir/layout.h"
 #include "compiler/passes/slice_cost.h"
 
 /* More would only make each slice thinner. */

@@ -8,7 +8,7 @@
 
 #include "accel/inspect.h"
 
-#include "compiler/build.h"
+#include "compiler/ir/build.h"
 
 /* A node's line while it is read. */
 struct line {

@@ -3,7 +3,7 @@
 #ifndef LIBACCEL_COMPILER_TEXT_PARSER_H
 #define LIBACCEL_COMPILER_TEXT_PARSER_H
 
-#include "compiler/pipeline.h"
+#include "compiler/passes/pipeline.h"
 #include "compiler/text/scan.h"
 
 /* A fused_into, which names a later node. */

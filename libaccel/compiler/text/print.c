@@ -12,8 +12,8 @@
 
 #include "accel/inspect.h"
 
-#include "compiler/layout.h"
-#include "compiler/op.h"
+#include "compiler/ir/layout.h"
+#include "compiler/ir/op.h"
 
 #define ELEMENTS_PER_LINE 8
 

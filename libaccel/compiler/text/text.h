@@ -6,7 +6,7 @@
 #include <locale.h>
 #include <stdio.h>
 
-#include "compiler/ir.h"
+#include "compiler/ir/ir.h"
 
 #define TEXT_HEADER "accel-ir"
 #define TEXT_VERSION 1

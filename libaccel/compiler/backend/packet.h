@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+/* What the ops' lowerings use to write a packet whose fields are symbolic. */
+#ifndef LIBACCEL_COMPILER_BACKEND_PACKET_H
+#define LIBACCEL_COMPILER_BACKEND_PACKET_H
+
+#include "compiler/backend/program.h"
+#include "kernels/images.h"
+
+#define PACKET_MAX_WORDS                                      \
+    ((sizeof(struct qnpu_launch) +                            \
+      QNPU_LAUNCH_MAX_TENSORS * sizeof(struct qnpu_tensor)) / \
+     sizeof(uint64_t))
+
+struct packet {
+    struct program *program;
+    struct task task;
+    /* The first failure, which packet_end() returns. */
+    enum accel_status status;
+    struct fixup fixups[PACKET_MAX_WORDS];
+    /* Bytes, so that any packet's struct may be laid over them. */
+    _Alignas(uint64_t) char body[PACKET_MAX_WORDS * sizeof(uint64_t)];
+};
+
+/* Returns the zeroed body. Plain fields are assigned; the others are set. */
+void *packet_begin(struct packet *packet, struct program *program,
+                   const struct accel_value *node, enum qnpu_engine engine,
+                   enum qnpu_opcode opcode, size_t size);
+enum accel_status packet_end(struct packet *packet);
+
+void packet_set(struct packet *packet, __le64 *field, accel_dim dim);
+void packet_set_sizes(struct packet *packet, __le64 *fields,
+                      const accel_dim *dims, unsigned count);
+/* @elements of the layout's type, in bytes. */
+void packet_set_bytes(struct packet *packet, __le64 *field,
+                      const struct layout *layout, accel_dim elements);
+void packet_set_address(struct packet *packet, __le64 *field,
+                        const struct layout *layout, enum access access);
+void packet_set_log_address(struct packet *packet, __le64 *field);
+void packet_set_view(struct packet *packet, struct qnpu_view *view,
+                     const struct layout *layout, enum access access);
+
+/* A launch over one instance, until the grid is set. */
+struct qnpu_launch *packet_begin_launch(struct packet *packet,
+                                        struct program *program,
+                                        const struct accel_value *node,
+                                        const struct kernel_image *kernel);
+/*
+ * A launch with an instance for each run of the first input along @axis, and
+ * with that input and the result as its first tensors.
+ */
+struct qnpu_launch *packet_begin_rows(struct packet *packet,
+                                      struct program *program,
+                                      const struct accel_value *node,
+                                      const struct kernel_image *kernel,
+                                      unsigned axis);
+/* Gives the launch its next tensor: an empty one, or that of a layout. */
+struct qnpu_tensor *packet_next_tensor(struct packet *packet);
+void packet_add_tensor(struct packet *packet, const struct layout *layout,
+                       enum access access);
+/* Number @written of them is written, and the others are read. */
+void packet_add_tensors(struct packet *packet, const struct layout *layouts,
+                        unsigned count, unsigned written);
+
+/*
+ * Copies between layouts of the same sizes, converting if their types differ.
+ */
+enum accel_status lower_copy(struct program *program,
+                             const struct accel_value *node, struct layout dst,
+                             struct layout src);
+
+/* The lowering of an op that has a destination(). */
+enum accel_status lower_moves(struct program *program,
+                              const struct accel_value *node);
+
+/* The destination() of an op whose result is its one input. */
+bool destination_is_result(const struct accel_value *node, unsigned input,
+                           struct layout *dst);
+
+#endif

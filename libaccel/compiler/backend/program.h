@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A graph after lowering: a list of tasks, each one packet, in an order in
+ * which they could run one after another. Their sizes and addresses are still
+ * symbolic.
+ */
+#ifndef LIBACCEL_COMPILER_BACKEND_PROGRAM_H
+#define LIBACCEL_COMPILER_BACKEND_PROGRAM_H
+
+#include "qnpu/figures.h"
+#include "qnpu/packets.h"
+
+#include "compiler/ir/layout.h"
+#include "runtime/recipe_image.h"
+
+enum storage_kind {
+    STORAGE_TEMPORARY, /* index: its slot, once memory is planned */
+    STORAGE_TENSOR,    /* index: the number of an input or output */
+    STORAGE_CONSTANT,  /* index: its offset in the recipe's constants */
+    STORAGE_LOG,       /* the stream's, to which only the TPC writes */
+};
+
+/* The memory of a node. */
+struct storage {
+    enum storage_kind kind;
+    size_t index;
+    /*
+     * If not zero, the value is one round's, and its slot has two halves of
+     * this many bytes, which the rounds of its loop use in turn.
+     */
+    accel_dim half;
+};
+
+enum access {
+    ACCESS_NONE,
+    ACCESS_READ,
+    ACCESS_WRITE
+};
+
+/* Adds @dim, and the address of @storage if there is one, to a word. */
+struct fixup {
+    unsigned word;
+    enum access access;
+    const struct storage *storage;
+    accel_dim dim;
+    /* Or, if @scale is not zero, adds that many times a register. */
+    unsigned reg;
+    int64_t scale;
+};
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a designator */
+#define WORD_OF(type, field) .word = offsetof(type, field) / sizeof(uint64_t)
+
+/* The queue's register that counts the rounds of a loop. */
+#define ROUND_REGISTER 0
+
+struct task {
+    const struct accel_value *node;
+    /* The node that opens the loop around it, or NULL. */
+    const struct accel_value *loop;
+    enum qnpu_engine engine;
+    enum qnpu_opcode opcode;
+    const uint64_t *body;
+    unsigned body_words;
+    const struct fixup *fixups;
+    unsigned fixup_count;
+
+    /* Set by synchronise(): the task of each engine that must end first. */
+    struct task *waits_for[QNPU_ENGINE_COUNT];
+    /* Likewise, but its run of two rounds ago, which used the same halves. */
+    struct task *waits_for_old[QNPU_ENGINE_COUNT];
+    bool signals;
+
+    /* Set by sequence(): what its signal brings a sync object to. */
+    struct {
+        unsigned object;
+        accel_dim first;
+        int64_t per_round;
+    } signal;
+};
+
+typedef ARRAY(struct task) task_list;
+
+struct program {
+    struct accel_graph *graph;
+    uint64_t figures[QNPU_FIGURE_END];
+    struct arena arena;
+    /* By node. */
+    struct storage *storages;
+    task_list tasks;
+    /* The tasks, with the packets that order them and compute their fields. */
+    task_list packets;
+    /* While lowering: the loop that is open. */
+    const struct accel_value *loop;
+    /* Offsets in the constants, so that equal kernels are stored once. */
+    struct intern_table kernels;
+    struct recipe_image image;
+};
+
+static inline struct storage *program_storage(const struct program *program,
+                                              const struct accel_value *node)
+{
+    return &program->storages[node->id];
+}
+
+/*
+ * The end of the run of tasks from @first that are in its loop, or just itself.
+ */
+struct task *program_block_end(const struct program *program,
+                               struct task *first);
+
+enum accel_status program_add_constant(struct program *program,
+                                       const void *data, size_t size,
+                                       size_t *offset);
+/* Memory of @node's own. Only a collective may ask, and at most this often. */
+#define SCRATCH_PER_NODE 2
+enum accel_status program_add_scratch(struct program *program,
+                                      const struct accel_value *node,
+                                      enum accel_dtype dtype,
+                                      accel_dim elements,
+                                      const struct accel_value **scratch);
+void program_free(struct program *program);
+
+/* The stages of the back end, in their order. */
+enum accel_status lower(struct program *program);
+enum accel_status plan_memory(struct program *program);
+enum accel_status synchronise(struct program *program);
+enum accel_status sequence(struct program *program);
+enum accel_status compute_round_values(struct program *program);
+enum accel_status emit(struct program *program);
+
+#endif

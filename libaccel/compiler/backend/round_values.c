@@ -1,0 +1,231 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What changes from round to round of a loop cannot come from the parameters.
+ * This puts ALU packets before a packet that needs such a value. Its terms are
+ * grouped by the part that changes, each group goes to a register, and patches
+ * add the groups up. So an address takes one register, whatever its shape.
+ */
+#include "compiler/backend/program.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef ARRAY(struct fixup) fixup_list;
+
+struct computer {
+    struct program *program;
+    struct dim_table *dims;
+    task_list packets;
+    /* The packet in hand, and what is in registers for it. */
+    const struct task *task;
+    struct expr registers[QNPU_QUEUE_REGISTERS];
+    unsigned register_count;
+};
+
+static enum accel_status add_packet(struct computer *computer, struct task task,
+                                    const struct fixup *fixups, size_t count);
+
+static enum qnpu_alu_op alu_op(int64_t kind)
+{
+    switch (kind) {
+    case EXPR_PRODUCT:
+        return QNPU_ALU_MUL;
+    case EXPR_DIV:
+        /* It rounds toward zero, but no slice's numerator is negative. */
+        return QNPU_ALU_DIV;
+    case EXPR_MIN:
+        return QNPU_ALU_MIN;
+    default:
+        return QNPU_ALU_MAX;
+    }
+}
+
+static enum accel_status load(struct computer *computer, struct expr expr,
+                              unsigned *reg)
+{
+    const struct task *task = computer->task;
+
+    for (*reg = 0; *reg < computer->register_count; ++*reg) {
+        if (memcmp(&computer->registers[*reg], &expr, sizeof(expr)) == 0) {
+            return ACCEL_OK;
+        }
+    }
+    if (*reg == QNPU_QUEUE_REGISTERS) {
+        return node_error(task->node, ACCEL_ERROR_UNSUPPORTED,
+                          "its sizes in a loop need more than %d registers",
+                          QNPU_QUEUE_REGISTERS);
+    }
+    computer->registers[computer->register_count++] = expr;
+
+    const struct qnpu_alu alu = { .op = alu_op(expr.kind), .reg = *reg };
+    const struct fixup operands[] = {
+        { WORD_OF(struct qnpu_alu, a), .dim = expr.a },
+        { WORD_OF(struct qnpu_alu, b), .dim = expr.b },
+    };
+    const struct task packet = {
+        .node = task->node,
+        .loop = task->loop,
+        .engine = task->engine,
+        .opcode = QNPU_OP_ALU,
+        .body = arena_copy(&computer->program->arena, &alu, sizeof(alu)),
+        .body_words = sizeof(alu) / sizeof(uint64_t),
+    };
+
+    return packet.body ? add_packet(computer, packet, operands, 2)
+                       : ACCEL_ERROR_NO_MEMORY;
+}
+
+/*
+ * A monomial of atoms that change with the round, times a size that does not.
+ */
+struct group {
+    accel_dim varying, fixed;
+};
+
+static struct group separate(struct dim_table *dims, struct dim_term term)
+{
+    struct group group = { 1, term.factor };
+
+    for (accel_dim rest = term.monomial; rest != 1;) {
+        struct expr expr = *dim_expr(dims, rest);
+        accel_dim atom = expr.kind == EXPR_PRODUCT ? expr.a : rest;
+        accel_dim *side =
+            dim_is_per_round(dims, atom) ? &group.varying : &group.fixed;
+
+        *side = dim_mul(dims, *side, atom);
+        rest = expr.kind == EXPR_PRODUCT ? expr.b : 1;
+    }
+    return group;
+}
+
+struct groups {
+    /* The first holds what does not change. */
+    struct group items[DIM_MAX_TERMS + 1];
+    unsigned count;
+};
+
+static bool group_terms(struct dim_table *dims, accel_dim rest,
+                        struct groups *groups)
+{
+    groups->items[0] = (struct group){ 1, 0 };
+    groups->count = 1;
+    while (dim_is_per_round(dims, rest)) {
+        struct group term = separate(dims, dim_next_term(dims, &rest));
+        struct group *group = groups->items;
+
+        while (group < groups->items + groups->count &&
+               group->varying != term.varying) {
+            group++;
+        }
+        if (group == groups->items + groups->count) {
+            groups->items[groups->count++] = (struct group){ term.varying, 0 };
+        }
+        group->fixed = dim_add(dims, group->fixed, term.fixed);
+        if (group->varying == ACCEL_DIM_INVALID ||
+            group->fixed == ACCEL_DIM_INVALID) {
+            return false;
+        }
+    }
+    groups->items[0].fixed = dim_add(dims, groups->items[0].fixed, rest);
+    return groups->items[0].fixed != ACCEL_DIM_INVALID;
+}
+
+/* The minimum changes no value. It makes one atom of the two terms. */
+static accel_dim round_parity(struct dim_table *dims)
+{
+    accel_dim round = dim_round(dims);
+    accel_dim even = dim_mul(dims, dim_div(dims, round, 2), 2);
+
+    return dim_min(dims, dim_sub(dims, round, even), 1);
+}
+
+static enum accel_status split_fixup(struct computer *computer,
+                                     struct fixup fixup, fixup_list *result)
+{
+    struct dim_table *dims = computer->dims;
+    struct groups groups;
+
+    if (fixup.storage && fixup.storage->half) {
+        fixup.dim =
+            dim_add(dims, fixup.dim,
+                    dim_mul(dims, round_parity(dims), fixup.storage->half));
+    }
+    if (!group_terms(dims, fixup.dim, &groups)) {
+        return ACCEL_ERROR_UNSUPPORTED;
+    }
+    if (groups.count > 1 && !computer->task->loop) {
+        return node_invalid(computer->task->node,
+                            "it uses a slice outside of its loop");
+    }
+    for (unsigned i = 1; i < groups.count; i++) {
+        struct group group = groups.items[i];
+        struct expr expr = { EXPR_PRODUCT, 0, group.varying, group.fixed };
+        struct fixup part = { fixup.word, .scale = 1 };
+
+        if (dim_is_number(group.fixed)) {
+            expr = *dim_expr(dims, group.varying);
+            part.scale = group.fixed;
+        }
+        TRY(load(computer, expr, &part.reg));
+        TRY(array_push(result, &part));
+    }
+    fixup.dim = groups.items[0].fixed;
+    return array_push(result, &fixup);
+}
+
+static enum accel_status add_packet(struct computer *computer, struct task task,
+                                    const struct fixup *fixups, size_t count)
+{
+    fixup_list split = { 0 };
+    enum accel_status status = ACCEL_OK;
+
+    for (size_t i = 0; i < count && status == ACCEL_OK; i++) {
+        status = split_fixup(computer, fixups[i], &split);
+    }
+    task.fixup_count = split.count;
+    task.fixups = arena_copy(&computer->program->arena, split.items,
+                             split.count * sizeof(*split.items));
+    free(split.items);
+    TRY(status);
+    return task.fixups ? array_push(&computer->packets, &task)
+                       : ACCEL_ERROR_NO_MEMORY;
+}
+
+static bool varies(const struct computer *computer, const struct task *task)
+{
+    for (unsigned i = 0; i < task->fixup_count; i++) {
+        const struct fixup *fixup = &task->fixups[i];
+
+        if (dim_is_per_round(computer->dims, fixup->dim) ||
+            (fixup->storage && fixup->storage->half)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+enum accel_status compute_round_values(struct program *program)
+{
+    struct computer computer = { .program = program,
+                                 .dims = &program->graph->dims };
+    enum accel_status status = ACCEL_OK;
+
+    _Static_assert(ROUND_REGISTER == 0, "the others are taken in order");
+    for (size_t i = 0; i < program->packets.count && status == ACCEL_OK; i++) {
+        const struct task *task = &program->packets.items[i];
+
+        if (varies(&computer, task)) {
+            computer.task = task;
+            computer.registers[ROUND_REGISTER] =
+                (struct expr){ .kind = EXPR_ROUND };
+            computer.register_count = 1;
+            status =
+                add_packet(&computer, *task, task->fixups, task->fixup_count);
+        } else {
+            status = array_push(&computer.packets, task);
+        }
+    }
+    free(program->packets.items);
+    program->packets = computer.packets;
+    return status;
+}

@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Adds the packets that order the queues: WAIT, SIGNAL, LOOP and END_LOOP.
+ *
+ * Sync objects come in banks of one for each engine, in which that engine
+ * counts its signals. Bank 0 serves outside of loops. Loops take the others in
+ * turn, so that the value to wait for is a short polynomial however many came
+ * before.
+ */
+#include "compiler/backend/program.h"
+
+#include "compiler/ir/op.h"
+
+#define BANKS (QNPU_SYNC_OBJECTS / QNPU_ENGINE_COUNT)
+
+struct sequencer {
+    struct program *program;
+    struct dim_table *dims;
+    task_list tasks;
+    accel_dim counts[QNPU_SYNC_OBJECTS];
+    size_t loops;
+};
+
+/* A packet on the queue of @by, with one word that may vary. */
+static enum accel_status add(struct sequencer *sequencer, const struct task *by,
+                             enum qnpu_opcode opcode, const void *body,
+                             size_t size, struct fixup fixup)
+{
+    struct arena *arena = &sequencer->program->arena;
+    struct task task = {
+        .node = by->node,
+        .loop = opcode == QNPU_OP_LOOP ? NULL : by->loop,
+        .engine = by->engine,
+        .opcode = opcode,
+        .body = arena_copy(arena, body, size),
+        .body_words = size / sizeof(uint64_t),
+        .fixups = arena_copy(arena, &fixup, sizeof(fixup)),
+        .fixup_count = size > 0,
+    };
+
+    if (fixup.dim == ACCEL_DIM_INVALID) {
+        return ACCEL_ERROR_UNSUPPORTED;
+    }
+    if (!task.body || !task.fixups) {
+        return ACCEL_ERROR_NO_MEMORY;
+    }
+    return array_push(&sequencer->tasks, &task);
+}
+
+static enum accel_status add_sync(struct sequencer *sequencer,
+                                  const struct task *by,
+                                  enum qnpu_opcode opcode, unsigned object,
+                                  accel_dim value)
+{
+    const struct qnpu_sync sync = { .object = object };
+
+    return add(
+        sequencer, by, opcode, &sync, sizeof(sync),
+        (struct fixup){ WORD_OF(struct qnpu_sync, value), .dim = value });
+}
+
+/* The value of @task's sync object once it has signalled in a round. */
+static accel_dim signal_value(struct sequencer *sequencer,
+                              const struct task *task, accel_dim round)
+{
+    return dim_add(sequencer->dims, task->signal.first,
+                   dim_mul(sequencer->dims, round, task->signal.per_round));
+}
+
+static accel_dim rounds_of(const struct task *task)
+{
+    return task->loop ? task->loop->attr[LOOP_ROUNDS] : 1;
+}
+
+static enum accel_status add_waits(struct sequencer *sequencer,
+                                   const struct task *task, unsigned engine)
+{
+    struct dim_table *dims = sequencer->dims;
+    const struct task *other = task->waits_for[engine];
+    const struct task *old = task->waits_for_old[engine];
+
+    if (other) {
+        bool together = other->loop && other->loop == task->loop;
+        accel_dim round =
+            together ? dim_round(dims) : dim_sub(dims, rounds_of(other), 1);
+
+        TRY(add_sync(sequencer, task, QNPU_OP_WAIT, other->signal.object,
+                     signal_value(sequencer, other, round)));
+        /* What this round has done, earlier ones have too. */
+        old = together ? NULL : old;
+    }
+    if (!old) {
+        return ACCEL_OK;
+    }
+
+    accel_dim value =
+        signal_value(sequencer, old, dim_sub(dims, dim_round(dims), 2));
+
+    return add_sync(sequencer, task, QNPU_OP_WAIT, old->signal.object,
+                    dim_max(dims, value, 0));
+}
+
+static enum accel_status add_task(struct sequencer *sequencer,
+                                  const struct task *task)
+{
+    for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {
+        TRY(add_waits(sequencer, task, engine));
+    }
+    TRY(array_push(&sequencer->tasks, task));
+    if (!task->signals) {
+        return ACCEL_OK;
+    }
+    return add_sync(sequencer, task, QNPU_OP_SIGNAL, task->signal.object, 1);
+}
+
+static void number_signals(struct sequencer *sequencer, struct task *first,
+                           const struct task *end)
+{
+    unsigned bank = first->loop ? 1 + sequencer->loops++ % (BANKS - 1) : 0;
+    accel_dim *counts = &sequencer->counts[bank * QNPU_ENGINE_COUNT];
+    int64_t signals[QNPU_ENGINE_COUNT] = { 0 };
+
+    for (struct task *task = first; task < end; task++) {
+        signals[task->engine] += task->signals;
+        task->signal.object = bank * QNPU_ENGINE_COUNT + task->engine;
+        task->signal.first = dim_add(sequencer->dims, counts[task->engine],
+                                     signals[task->engine]);
+    }
+    for (struct task *task = first; task < end; task++) {
+        task->signal.per_round = signals[task->engine];
+    }
+    for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {
+        counts[engine] = dim_add(
+            sequencer->dims, counts[engine],
+            dim_mul(sequencer->dims, rounds_of(first), signals[engine]));
+    }
+}
+
+static enum accel_status add_block(struct sequencer *sequencer,
+                                   struct task *first, const struct task *end)
+{
+    const struct qnpu_loop loop = { .reg = ROUND_REGISTER };
+    const struct fixup count = { WORD_OF(struct qnpu_loop, count),
+                                 .dim = rounds_of(first) };
+    const struct task *looping[QNPU_ENGINE_COUNT] = { NULL };
+
+    number_signals(sequencer, first, end);
+    for (const struct task *task = first; task < end; task++) {
+        if (task->loop && !looping[task->engine]) {
+            looping[task->engine] = task;
+            TRY(add(sequencer, task, QNPU_OP_LOOP, &loop, sizeof(loop), count));
+        }
+        TRY(add_task(sequencer, task));
+    }
+    for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {
+        if (looping[engine]) {
+            TRY(add(sequencer, looping[engine], QNPU_OP_END_LOOP, NULL, 0,
+                    (struct fixup){ 0 }));
+        }
+    }
+    return ACCEL_OK;
+}
+
+enum accel_status sequence(struct program *program)
+{
+    struct sequencer sequencer = {
+        program, &program->graph->dims, { 0 }, { 0 }, 0
+    };
+    enum accel_status status = ACCEL_OK;
+
+    for (size_t i = 0; i < program->tasks.count && status == ACCEL_OK;) {
+        struct task *first = &program->tasks.items[i];
+        struct task *end = program_block_end(program, first);
+
+        status = add_block(&sequencer, first, end);
+        i += end - first;
+    }
+    program->packets = sequencer.tasks;
+    return status;
+}

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT */
+/* What the ops use to add themselves to a graph and to check their operands. */
+#ifndef LIBACCEL_COMPILER_IR_BUILD_H
+#define LIBACCEL_COMPILER_IR_BUILD_H
+
+#include "compiler/ir/op.h"
+
+/* In the initialiser of a draft. */
+#define INPUTS(...)                                    \
+    .inputs = (struct accel_value *[]){ __VA_ARGS__ }, \
+    .input_count = sizeof((void *[]){ __VA_ARGS__ }) / sizeof(void *)
+
+/*
+ * A draft is a node on the caller's stack. graph_add() checks it, runs its
+ * shape rule and adds a copy. A builder that must look at the inputs first
+ * calls draft_open() for the checks. All of these record a failure in the
+ * graph.
+ */
+struct accel_value *graph_add(struct accel_graph *graph,
+                              struct accel_value *draft);
+bool draft_open(struct accel_graph *graph, struct accel_value *draft);
+bool draft_set_shape(struct accel_value *draft, unsigned rank,
+                     const accel_dim *shape);
+bool draft_check_dim(struct accel_value *draft, accel_dim dim);
+/* Turns a negative axis into its positive twin. */
+bool draft_check_axis(struct accel_value *draft, unsigned rank, int *axis);
+
+/* Records this thread's message, and returns NULL. */
+struct accel_value *graph_fail(struct accel_graph *graph,
+                               enum accel_status status);
+#define draft_invalid(draft, ...) \
+    graph_fail((draft)->graph, node_invalid(draft, __VA_ARGS__))
+/* For a public function that returns a status in place of @node. */
+enum accel_status graph_status(const struct accel_graph *graph,
+                               const struct accel_value *node);
+
+/* Requires @low <= @high: now if that can be decided, else at each launch. */
+enum accel_status node_require(const struct accel_value *node, accel_dim low,
+                               accel_dim high, const char *otherwise);
+enum accel_status node_check_float(const struct accel_value *node,
+                                   const struct accel_value *operand);
+enum accel_status node_check_integer(const struct accel_value *node,
+                                     const struct accel_value *operand);
+/* That @operand can be broadcast to the shape. */
+enum accel_status node_check_broadcast(const struct accel_value *node,
+                                       const struct accel_value *operand,
+                                       unsigned rank, const accel_dim *shape);
+/*
+ * Widens the node's shape to cover @operand's too, but for @skip inner axes,
+ * which are left as they are.
+ */
+enum accel_status node_broadcast_with(struct accel_value *node,
+                                      const struct accel_value *operand,
+                                      unsigned skip);
+void node_shape_like(struct accel_value *node, const struct accel_value *other);
+
+/* A dense copy of @x as it is now. */
+struct accel_value *graph_add_copy(struct accel_graph *graph,
+                                   struct accel_value *x);
+/* @x itself if it is dense already. */
+struct accel_value *graph_make_dense(struct accel_graph *graph,
+                                     struct accel_value *x);
+/* Checks the destination of a write, and copies @x if it is part of it. */
+enum accel_status node_check_destination(const struct accel_value *node);
+struct accel_value *graph_separate(struct accel_graph *graph,
+                                   struct accel_value *x,
+                                   const struct accel_value *dst);
+
+#endif

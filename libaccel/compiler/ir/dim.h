@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Arithmetic on sizes. Each is kept as a polynomial in one canonical form, over
+ * atoms that are symbols, quotients, minima and maxima, and each is stored
+ * once. So two sizes are equal as polynomials exactly if their handles are.
+ *
+ * A failure leaves a message and gives ACCEL_DIM_INVALID, which spreads.
+ */
+#ifndef LIBACCEL_COMPILER_IR_DIM_H
+#define LIBACCEL_COMPILER_IR_DIM_H
+
+#include "runtime/expr.h"
+#include "util/array.h"
+#include "util/intern.h"
+
+#define DIM_MAX_TERMS 64
+#define DIM_MAX_DEGREE 16
+
+/* The values that a size can take. At DIM_LIMIT, it is unbounded. */
+struct dim_range {
+    int64_t min, max;
+};
+
+struct dim_entry {
+    struct expr expr;
+    struct dim_range range;
+    bool per_round;
+};
+
+struct dim_symbol {
+    const char *name;
+    struct dim_range range;
+};
+
+/* All zeros is an empty table. */
+struct dim_table {
+    ARRAY(struct dim_entry) entries;
+    ARRAY(struct dim_symbol) symbols;
+    struct intern_table index;
+};
+
+/* The copy shares the symbols' names. */
+enum accel_status dim_table_copy(struct dim_table *copy,
+                                 const struct dim_table *table);
+void dim_table_free(struct dim_table *table);
+
+/* Fills in a value for each entry, once the @symbols are found in range. */
+enum accel_status dim_table_evaluate(const struct dim_table *table,
+                                     const int64_t *symbols, int64_t *values);
+
+/* Whether @dim is a number or an entry of this table. */
+bool dim_is_valid(const struct dim_table *table, accel_dim dim);
+struct dim_range dim_range(const struct dim_table *table, accel_dim dim);
+
+/* Of a size that is no plain number. It moves when the table grows. */
+static inline const struct expr *dim_expr(const struct dim_table *table,
+                                          accel_dim dim)
+{
+    return &table->entries.items[dim_index(dim)].expr;
+}
+
+/* @name must outlive the table. */
+accel_dim dim_symbol(struct dim_table *table, const char *name,
+                     struct dim_range range);
+accel_dim dim_add(struct dim_table *table, accel_dim a, accel_dim b);
+accel_dim dim_sub(struct dim_table *table, accel_dim a, accel_dim b);
+accel_dim dim_mul(struct dim_table *table, accel_dim a, accel_dim b);
+accel_dim dim_div(struct dim_table *table, accel_dim a, accel_dim b);
+accel_dim dim_div_up(struct dim_table *table, accel_dim a, int64_t b);
+/* The polynomial that gives @a times @b. With none it leaves no message. */
+accel_dim dim_div_exactly(struct dim_table *table, accel_dim a, accel_dim b);
+accel_dim dim_min(struct dim_table *table, accel_dim a, accel_dim b);
+accel_dim dim_max(struct dim_table *table, accel_dim a, accel_dim b);
+accel_dim dim_product(struct dim_table *table, unsigned count,
+                      const accel_dim *dims);
+
+/* The constant term has a monomial of 1. */
+struct dim_term {
+    int64_t factor;
+    accel_dim monomial;
+};
+
+/* Takes the first term off *@rest, which is 0 when none is left. */
+struct dim_term dim_next_term(const struct dim_table *table, accel_dim *rest);
+
+/* The number of the current round of a loop, from 0. Loops do not nest. */
+accel_dim dim_round(struct dim_table *table);
+/*
+ * Whether the size changes from round to round, so that the chip computes it.
+ */
+bool dim_is_per_round(const struct dim_table *table, accel_dim dim);
+
+/* For messages; a long one is cut short. */
+struct dim_text {
+    char text[96];
+};
+
+struct dim_text dim_text(const struct dim_table *table, accel_dim dim);
+struct dim_text shape_text(const struct dim_table *table, unsigned rank,
+                           const accel_dim *shape);
+
+#endif

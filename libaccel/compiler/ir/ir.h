@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The graph: a list of nodes, each after its inputs, run in that order.
+ *
+ * A node's value is dense and row-major, unless the node is a view, which gives
+ * an offset and strides into a node that is not one. Only inputs of the graph
+ * can be written, by the nodes whose op has OP_WRITES_INPUT.
+ */
+#ifndef LIBACCEL_COMPILER_IR_IR_H
+#define LIBACCEL_COMPILER_IR_IR_H
+
+#include "accel/graph.h"
+
+#include "compiler/ir/dim.h"
+#include "util/error.h"
+
+#define NODE_ATTRS 16
+
+struct layout;
+struct op;
+
+struct accel_value {
+    struct accel_graph *graph;
+    /* Its place in the graph's list. */
+    size_t id;
+    const struct op *op;
+    /* The user's name for it, or NULL. */
+    const char *scope;
+    /* What followed its % in the text that it was read from, or NULL. */
+    const char *label;
+
+    struct accel_value **inputs;
+    unsigned input_count;
+    /* Numbers, sizes or the bits of an f32, as the op defines. */
+    int64_t attr[NODE_ATTRS];
+    /* A constant's elements, or the name of an input or output. */
+    const void *data;
+    size_t data_size;
+
+    /* Zero for a node that has only an effect. */
+    enum accel_dtype dtype;
+    unsigned rank;
+    accel_dim shape[ACCEL_MAX_RANK];
+
+    /* Set by graph_analyse(). */
+    unsigned uses;
+    /* An input of the graph that some node writes. */
+    bool written;
+    /* How many writes to inputs come before it. */
+    size_t epoch;
+
+    /* The node whose kernel computes this one, which then has no memory. */
+    struct accel_value *fused_into;
+    /* Where the layout pass has put its value, if that is not as above. */
+    const struct layout *placement;
+};
+
+/* A condition on sizes that can be decided only at launch. */
+struct guard {
+    const char *message;
+    accel_dim low, high;
+};
+
+/* In a rank's graph: where an axis of a tensor lies in the whole. */
+struct tensor_part {
+    uint32_t mesh_axes, repeat;
+    accel_dim whole, start;
+};
+
+/* An input or an output. It outlives its node, so that numbers stay put. */
+struct graph_tensor {
+    const char *name;
+    enum accel_dtype dtype;
+    accel_dim bytes;
+    unsigned rank;
+    accel_dim shape[ACCEL_MAX_RANK];
+    bool dumped;
+    struct tensor_part parts[ACCEL_MAX_RANK];
+};
+
+struct accel_graph {
+    struct arena arena;
+    struct dim_table dims;
+    ARRAY(struct accel_value *) nodes;
+    ARRAY(struct graph_tensor) tensors;
+    ARRAY(struct guard) guards;
+    /*
+     * Computes the folded constants, one output for each, when the recipe is
+     * loaded. It has no inputs or symbols and borrows nothing. It may be NULL.
+     */
+    struct accel_graph *init;
+    /* The passes before this one can no longer run. */
+    unsigned first_pass;
+    const char *scope;
+    /* The latest failure, for the calls that are given its result. */
+    enum accel_status failure;
+    char message[ERROR_MESSAGE_SIZE];
+};
+
+#define for_each_node(node, graph)                                   \
+    for (struct accel_value **at_ = (graph)->nodes.items, *(node);   \
+         at_ && at_ < (graph)->nodes.items + (graph)->nodes.count && \
+         ((node) = *at_);                                            \
+         at_++)
+
+#define for_each_node_reverse(node, graph)                                   \
+    for (struct accel_value * (node) = graph_node_before(graph, NULL); node; \
+         (node) = graph_node_before(graph, node))
+
+static inline struct accel_value *
+graph_node_before(const struct accel_graph *graph,
+                  const struct accel_value *node)
+{
+    size_t id = node ? node->id : graph->nodes.count;
+
+    return id ? graph->nodes.items[id - 1] : NULL;
+}
+
+/* The copy borrows strings and constants from @graph, and has no placements. */
+enum accel_status graph_copy(const struct accel_graph *graph,
+                             struct accel_graph **copy);
+/* Copies what @graph has borrowed, so that it can outlive the original. */
+enum accel_status graph_own_data(struct accel_graph *graph);
+
+/* Numbers the nodes, and brings what they record of each other up to date. */
+void graph_analyse(struct accel_graph *graph);
+
+/* The node that holds a value's memory. */
+struct accel_value *node_base(const struct accel_value *node);
+/* Whether the value can change between two nodes. Needs graph_analyse(). */
+bool node_is_mutable(const struct accel_value *node);
+bool node_reads_mutable(const struct accel_value *node);
+/* Whether @node gives the same result if it is run as late as @later. */
+bool node_can_sink(const struct accel_value *node,
+                   const struct accel_value *later);
+
+static inline struct dim_table *node_dims(const struct accel_value *node)
+{
+    return &node->graph->dims;
+}
+
+/* A size counted from the innermost, which is 0. Past the rank it is 1. */
+static inline accel_dim node_inner_dim(const struct accel_value *node,
+                                       unsigned index)
+{
+    return index < node->rank ? node->shape[node->rank - 1 - index] : 1;
+}
+
+accel_dim node_elements(const struct accel_value *node);
+accel_dim node_bytes(const struct accel_value *node);
+bool node_has_shape(const struct accel_value *node, unsigned rank,
+                    const accel_dim *shape);
+struct dim_text node_shape_text(const struct accel_value *node);
+
+/* The op's name, and the scope in quotes if there is one. */
+struct node_name {
+    char text[160];
+};
+
+struct node_name node_name(const struct accel_value *node);
+
+/* Leaves a message that starts with the node's name. */
+__attribute__((format(printf, 3, 4))) enum accel_status
+node_error(const struct accel_value *node, enum accel_status status,
+           const char *format, ...);
+#define node_invalid(node, ...) \
+    node_error(node, ACCEL_ERROR_INVALID, __VA_ARGS__)
+
+static inline bool dtype_is_float(enum accel_dtype dtype)
+{
+    return dtype >= ACCEL_F32 && dtype <= ACCEL_E5M2;
+}
+
+static inline uint32_t float_bits(float value)
+{
+    return (union {
+               float value;
+               uint32_t bits;
+           }){ value }
+        .bits;
+}
+
+static inline float float_from_bits(uint32_t bits)
+{
+    return (union {
+               uint32_t bits;
+               float value;
+           }){ bits }
+        .value;
+}
+
+#endif

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Where the elements of a value lie. Unlike a shape, a layout lists the
+ * innermost dimension first, as the chip does, and always has all of them.
+ */
+#ifndef LIBACCEL_COMPILER_IR_LAYOUT_H
+#define LIBACCEL_COMPILER_IR_LAYOUT_H
+
+#include "qnpu/types.h"
+
+#include "compiler/ir/ir.h"
+
+/* In elements. A dimension whose size is the number 1 has a stride of 0. */
+struct layout {
+    const struct accel_value *base;
+    accel_dim offset;
+    accel_dim size[QNPU_DIMS];
+    accel_dim stride[QNPU_DIMS];
+};
+
+struct layout layout_of(const struct accel_value *node);
+/* That of @node, broadcast to the sizes of @like. */
+struct layout layout_broadcast(const struct accel_value *node,
+                               const struct layout *like);
+
+/* The dimension that holds an axis of @node. */
+static inline unsigned layout_dim(const struct accel_value *node, unsigned axis)
+{
+    return node->rank - 1 - axis;
+}
+
+void layout_swap(struct layout *layout, unsigned dim0, unsigned dim1);
+void layout_slice(struct layout *layout, unsigned dim, accel_dim start,
+                  accel_dim count);
+/* Whether the first @dims dimensions are one run of adjacent elements. */
+bool layout_is_dense(const struct layout *layout, unsigned dims);
+/* Whether it is all of its base, in the base's order. */
+bool layout_is_whole(const struct layout *layout);
+
+/*
+ * The dimensions in the order in which they lie in memory, innermost first, as
+ * far as the bounds of the strides tell. Those that take no room stay in place.
+ */
+void layout_order(const struct layout *layout, unsigned order[QNPU_DIMS]);
+/* Puts the dimensions of all these layouts in the first one's order. */
+void layouts_sort(struct layout *layouts, unsigned count);
+
+/*
+ * Merges neighbouring dimensions, from @first on, wherever that is possible in
+ * all of these layouts, which have the same sizes there.
+ */
+void layouts_collapse(struct layout *layouts, unsigned count, unsigned first);
+
+#endif

@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Operations. Each is defined in one place under ops/: the public function that
+ * adds it, its shape rule and its lowering.
+ */
+#ifndef LIBACCEL_COMPILER_IR_OP_H
+#define LIBACCEL_COMPILER_IR_OP_H
+
+#include "compiler/ir/ir.h"
+
+struct program;
+struct tile_program;
+
+enum op_flags {
+    /* It is kept although nothing uses its value. */
+    OP_EFFECT = 1 << 0,
+    /* Its first input is a part of an input of the graph, which it changes. */
+    OP_WRITES_INPUT = 1 << 1,
+    /* Its data is the name of an input or output. */
+    OP_NAMED = 1 << 2,
+    /*
+     * It needs its inputs and its result to lie as the graph says. Any other op
+     * takes every layout that layout_of() may give.
+     */
+    OP_NEEDS_LAYOUT = 1 << 3,
+    /* It computes in f32, and can store its result as any type of float. */
+    OP_ANY_FLOAT_RESULT = 1 << 4,
+    /* Its result always fits its type, so that storing it changes nothing. */
+    OP_EXACT = 1 << 5,
+    /* Its shape is given to infer(); any other op starts from a rank of 0. */
+    OP_GIVEN_SHAPE = 1 << 6,
+    /* Its data is bytes, whose number infer() checks. */
+    OP_DATA = 1 << 7,
+    /* For the layout pass: its result is best with its axes in an input's
+     * order, */
+    OP_KEEPS_ORDER = 1 << 8,
+    /* or with axis 1 innermost. */
+    OP_CHANNELS_INNERMOST = 1 << 9,
+    /* Other ranks count on it, so it is never removed, merged or folded. */
+    OP_COLLECTIVE = 1 << 10,
+};
+
+enum attr_kind {
+    ATTR_NUMBER = 1, /* from min to max */
+    ATTR_SIZE,       /* an accel_dim */
+    ATTR_SIZES,      /* this and those that follow: a size for each axis */
+    ATTR_F32,        /* its bits */
+    ATTR_LANE,       /* the bits of an f32 or an i32, as the node's type is */
+    ATTR_AXIS,       /* of the first input, not negative */
+    ATTR_ENUM,       /* an index into names, which ends with NULL */
+};
+
+struct op_attr {
+    const char *name;
+    enum attr_kind kind;
+    const char *const *names;
+    int64_t min, max;
+};
+
+#define ATTR_NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define ATTR_BOOL ATTR_ENUM, ATTR_NAMES("false", "true")
+
+/* What an op's link() gives, other than an axis of its result. */
+enum {
+    /* The op needs all of the axis. */
+    LINK_WHOLE = -1,
+    /* Its result is the sum, or the extreme, of those for the axis's parts. */
+    LINK_SUMMED = -2,
+};
+
+/* In the initialiser of an op: how many inputs it has. */
+#define TAKES(count) .min_inputs = (count), .max_inputs = (count)
+#define TAKES_BETWEEN(min, max) .min_inputs = (min), .max_inputs = (max)
+
+struct op {
+    const char *name;
+    unsigned flags;
+    unsigned min_inputs, max_inputs;
+    /*
+     * For a product on the MME, which has MATMUL_ALPHA and an epilogue: the
+     * number of inputs before its addends, and a bit for each dimension of its
+     * layout that a bias does not vary along.
+     */
+    unsigned factors, row_dims;
+    /* By index in the node's attr; the others are zero. */
+    struct op_attr attrs[NODE_ATTRS];
+    /*
+     * Sets the type and the shape. The node may come from a text file, so this
+     * checks all that lowering relies on, but for what is declared above.
+     */
+    enum accel_status (*infer)(struct accel_value *node);
+    /* Adds the packets that compute the node. NULL if none are needed. */
+    enum accel_status (*lower)(struct program *program,
+                               const struct accel_value *node);
+    /*
+     * For an op that can be part of a generated kernel: adds the steps that
+     * compute it from the steps @inputs, and returns the last.
+     */
+    unsigned (*expand)(struct tile_program *tiles,
+                       const struct accel_value *node, const unsigned *inputs);
+    /*
+     * For an op that can work on a slice of its outermost axis: whether it then
+     * needs only the same slice of an input, which has an axis of that size.
+     * Elementwise ops need none.
+     */
+    bool (*follows_rows)(const struct accel_value *node, unsigned input);
+    /*
+     * For sharding: the axis of the result whose parts each need only the same
+     * part of this axis of an input. For a write, the result is what is
+     * written. Elementwise ops need none, and any other op with none is not
+     * split.
+     */
+    int (*link)(const struct accel_value *node, unsigned input, unsigned axis);
+    /*
+     * For an op that only moves its inputs: where one goes, if anywhere. It is
+     * asked about each in turn, and @dst keeps its answer about the one before.
+     */
+    bool (*destination)(const struct accel_value *node, unsigned input,
+                        struct layout *dst);
+};
+
+/*
+ * For an op that broadcasts, and for one that also works along its last axis.
+ */
+bool follows_rows_if_same_rank(const struct accel_value *node, unsigned input);
+bool follows_rows_but_last_axis(const struct accel_value *node, unsigned input);
+/* The value whose axes an op's links name. */
+const struct accel_value *node_subject(const struct accel_value *node);
+int link_broadcast(const struct accel_value *node, unsigned input,
+                   unsigned axis);
+int link_leading_axes(const struct accel_value *node, unsigned input,
+                      unsigned axis);
+/* Whether the rows of a look-up's table can be dealt to several ranks. */
+bool table_can_be_dealt(const struct accel_value *table);
+
+/* NULL if ops/registry.c lists no such op. */
+const struct op *op_find(const char *name, size_t length);
+/* Checks a node against what its op declares. */
+enum accel_status node_check_declared(const struct accel_value *node);
+
+/* The ops that passes and other ops look for, with their attributes. */
+enum {
+    TENSOR_NUMBER
+};
+extern const struct op op_input, op_output;
+
+extern const struct op op_constant;
+
+/* An output of the graph's initialisation graph. */
+enum {
+    FOLDED_OUTPUT
+};
+extern const struct op op_folded;
+
+enum {
+    SCALAR_LANE
+};
+extern const struct op op_scalar;
+
+/* In elements. */
+enum {
+    VIEW_OFFSET,
+    VIEW_STRIDES
+};
+extern const struct op op_view;
+
+extern const struct op op_copy, op_cast, op_gather, op_embedding_bag;
+
+/* For each axis, the fields of a struct accel_split. */
+enum {
+    SHARD_AXES,
+    SHARD_REPEAT = SHARD_AXES + ACCEL_MAX_RANK,
+    SHARD_UNITS = SHARD_REPEAT + ACCEL_MAX_RANK
+};
+extern const struct op op_shard;
+
+/* Up to two further inputs are added to the product; see matmul_can_add(). */
+enum {
+    MATMUL_ALPHA
+};
+extern const struct op op_matmul;
+
+enum {
+    REDUCE_KIND,
+    REDUCE_AXIS
+};
+extern const struct op op_reduce;
+
+enum {
+    SOFTMAX_AXIS
+};
+extern const struct op op_softmax;
+
+/* softmax(scale * A B + mask) C, from the inputs A, B, C and perhaps mask. */
+enum {
+    ATTENTION_SCALE,
+    ATTENTION_CAUSAL
+};
+extern const struct op op_matmul_attention;
+/* Whether it can stand for these two matmuls and the softmax between them. */
+bool matmul_attention_takes(const struct accel_value *scores,
+                            const struct accel_value *result);
+
+enum {
+    LOOP_ROUNDS
+};
+enum {
+    JOIN_START
+};
+extern const struct op op_loop, op_end_loop, op_join;
+
+/* Gives a view, whose rank is set, the sizes, offset and strides of @layout. */
+void view_from_layout(struct accel_value *view, const struct layout *layout);
+
+/* NULL past the last kind. */
+const struct op *op_unary(enum accel_unary kind);
+const struct op *op_binary(enum accel_binary kind);
+const struct op *op_collective(unsigned index);
+
+/* Whether the MME can add @addend after the inputs that @matmul already has. */
+bool matmul_can_add(const struct accel_value *matmul,
+                    const struct accel_value *addend);
+/* The link of the axis that a product sums over. */
+int matmul_link_terms(const struct accel_value *node);
+bool matmul_can_store(enum accel_dtype dtype);
+bool matmul_is_bias(const struct accel_value *matmul,
+                    const struct accel_value *addend);
+/* Checks the types of a product of its first two inputs; and its addends. */
+enum accel_status matmul_check_types(const struct accel_value *node);
+enum accel_status matmul_check_addends(const struct accel_value *node);
+
+#endif

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: MIT */
+/* The parts that the ops' shape rules have in common. */
+#include "compiler/ir/build.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum accel_status node_require(const struct accel_value *node, accel_dim low,
+                               accel_dim high, const char *otherwise)
+{
+    struct accel_graph *graph = node->graph;
+    accel_dim room = dim_sub(&graph->dims, high, low);
+    struct dim_range range = dim_range(&graph->dims, room);
+    char message[ERROR_MESSAGE_SIZE];
+
+    if (room == ACCEL_DIM_INVALID) {
+        return node_error(node, ACCEL_ERROR_UNSUPPORTED, "%s",
+                          accel_last_error());
+    }
+    if (range.min >= 0) {
+        return ACCEL_OK;
+    }
+    if (range.max < 0) {
+        return node_invalid(node, "%s (%s > %s)", otherwise,
+                            dim_text(&graph->dims, low).text,
+                            dim_text(&graph->dims, high).text);
+    }
+    snprintf(message, sizeof(message), "%s: %s", node_name(node).text,
+             otherwise);
+
+    struct guard guard = { arena_string(&graph->arena, message), low, high };
+
+    return guard.message ? array_push(&graph->guards, &guard)
+                         : ACCEL_ERROR_NO_MEMORY;
+}
+
+enum accel_status node_check_float(const struct accel_value *node,
+                                   const struct accel_value *operand)
+{
+    if (dtype_is_float(operand->dtype)) {
+        return ACCEL_OK;
+    }
+    return node_invalid(node, "it takes floats, not %s; add a cast",
+                        accel_dtype_name(operand->dtype));
+}
+
+enum accel_status node_check_integer(const struct accel_value *node,
+                                     const struct accel_value *operand)
+{
+    if (!dtype_is_float(operand->dtype)) {
+        return ACCEL_OK;
+    }
+    return node_invalid(node, "it takes integers, not %s; add a cast",
+                        accel_dtype_name(operand->dtype));
+}
+
+enum accel_status node_check_broadcast(const struct accel_value *node,
+                                       const struct accel_value *operand,
+                                       unsigned rank, const accel_dim *shape)
+{
+    bool fits = operand->rank <= rank;
+
+    for (unsigned i = 0; fits && i < operand->rank; i++) {
+        accel_dim size = node_inner_dim(operand, i);
+
+        fits = size == 1 || size == shape[rank - 1 - i];
+    }
+    if (fits) {
+        return ACCEL_OK;
+    }
+    return node_invalid(node, "%s does not broadcast to %s",
+                        node_shape_text(operand).text,
+                        shape_text(node_dims(node), rank, shape).text);
+}
+
+enum accel_status node_broadcast_with(struct accel_value *node,
+                                      const struct accel_value *operand,
+                                      unsigned skip)
+{
+    unsigned rank = node->rank > operand->rank ? node->rank : operand->rank;
+    accel_dim shape[ACCEL_MAX_RANK] = { 0 };
+
+    for (unsigned i = 0; i < rank; i++) {
+        accel_dim ours = node_inner_dim(node, i);
+        accel_dim theirs = i < skip ? 1 : node_inner_dim(operand, i);
+
+        if (ours != theirs && ours != 1 && theirs != 1) {
+            return node_invalid(node, "shapes %s and %s do not broadcast",
+                                node_shape_text(node).text,
+                                node_shape_text(operand).text);
+        }
+        shape[rank - 1 - i] = ours == 1 ? theirs : ours;
+    }
+    node->rank = rank;
+    memcpy(node->shape, shape, sizeof(shape));
+    return ACCEL_OK;
+}
+
+void node_shape_like(struct accel_value *node, const struct accel_value *other)
+{
+    node->rank = other->rank;
+    memcpy(node->shape, other->shape, sizeof(node->shape));
+}
+
+bool follows_rows_if_same_rank(const struct accel_value *node, unsigned input)
+{
+    return node->inputs[input]->rank == node->rank;
+}
+
+bool follows_rows_but_last_axis(const struct accel_value *node, unsigned input)
+{
+    return node->rank > 1 && follows_rows_if_same_rank(node, input);
+}
+
+const struct accel_value *node_subject(const struct accel_value *node)
+{
+    return node->op->flags & OP_WRITES_INPUT ? node->inputs[0] : node;
+}
+
+int link_broadcast(const struct accel_value *node, unsigned input,
+                   unsigned axis)
+{
+    const struct accel_value *operand = node->inputs[input];
+
+    return (int)(axis + node_subject(node)->rank) - (int)operand->rank;
+}
+
+int link_leading_axes(const struct accel_value *node, unsigned input,
+                      unsigned axis)
+{
+    return axis + 1 < node->inputs[input]->rank ? (int)axis : LINK_WHOLE;
+}
+
+/* A rank masks the rows that it lacks in 32-bit lanes, with a scalar zero. */
+bool table_can_be_dealt(const struct accel_value *table)
+{
+    return dim_is_number(table->shape[0]) && table->shape[0] <= INT32_MAX &&
+           table->dtype != ACCEL_I64 && table->dtype != ACCEL_E4M3 &&
+           table->dtype != ACCEL_E5M2;
+}

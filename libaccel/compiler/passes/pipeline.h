@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* The passes, in their order. */
+#ifndef LIBACCEL_COMPILER_PASSES_PIPELINE_H
+#define LIBACCEL_COMPILER_PASSES_PIPELINE_H
+
+#include "compiler/debug.h"
+#include "compiler/passes/pass.h"
+
+enum accel_status pipeline_find(const char *name, size_t length,
+                                unsigned *index);
+/* From names with commas between, or NULL, to a bit for each pass. */
+enum accel_status pipeline_parse(const char *names, uint64_t *passes);
+
+enum accel_status pipeline_run(struct accel_graph *graph,
+                               const struct target *target, uint64_t skipped,
+                               const struct debug *debug);
+
+/* Whether the graph has gone too far for @pass to run. */
+bool pipeline_is_past(const struct accel_graph *graph, const struct pass *pass);
+/* Finds the placements again, which a copy of a graph and its text lack. */
+enum accel_status pipeline_restore(struct accel_graph *graph);
+
+#endif

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* Memory that is freed all at once. All zeros is an empty arena. */
+#ifndef LIBACCEL_UTIL_ARENA_H
+#define LIBACCEL_UTIL_ARENA_H
+
+#include <stddef.h>
+
+struct arena {
+    struct arena_block *blocks;
+    char *next;
+    size_t room;
+};
+
+/* These leave a message and return NULL when memory runs out. */
+void *arena_zeroed(struct arena *arena, size_t count, size_t size);
+void *arena_copy(struct arena *arena, const void *src, size_t size);
+char *arena_string(struct arena *arena, const char *string);
+
+void arena_free(struct arena *arena);
+
+#endif

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/* A map from strings of bytes to numbers. All zeros is an empty one. */
+#ifndef LIBACCEL_UTIL_INTERN_H
+#define LIBACCEL_UTIL_INTERN_H
+
+#include "accel/base.h"
+
+#include "util/arena.h"
+
+struct intern_table {
+    struct arena arena;
+    struct intern_entry **buckets;
+    size_t count, bucket_count;
+};
+
+/*
+ * If @key is known, *@value becomes the number that it was first given.
+ * Otherwise it is given *@value.
+ */
+enum accel_status intern(struct intern_table *table, const void *key,
+                         size_t size, size_t *value);
+
+void intern_free(struct intern_table *table);
+
+#endif

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* Deadlines, the environment, reference counts and the tracking of fork(). */
+#ifndef LIBACCEL_UTIL_OS_H
+#define LIBACCEL_UTIL_OS_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A deadline is a time on CLOCK_MONOTONIC, in nanoseconds. */
+#define DEADLINE_PAST 0
+#define DEADLINE_NEVER INT64_MAX
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_S INT64_C(1000000000)
+
+int64_t os_now(void);
+int64_t os_deadline(uint64_t timeout_ns);
+
+/* NULL if the variable is unset or empty, or the program is set-user-ID. */
+const char *os_variable(const char *name);
+
+/* A number for the calling thread that no other thread ever has. */
+uint64_t os_thread_id(void);
+
+/* Differs between a parent and its child, after os_watch_forks(). */
+extern unsigned os_fork_depth;
+bool os_watch_forks(void);
+
+static inline void ref_get(atomic_size_t *refs)
+{
+    atomic_fetch_add_explicit(refs, 1, memory_order_relaxed);
+}
+
+/* True if that was the last reference. */
+static inline bool ref_put(atomic_size_t *refs)
+{
+    return atomic_fetch_sub_explicit(refs, 1, memory_order_acq_rel) == 1;
+}
+
+#endif
