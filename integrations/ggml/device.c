@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "kernels.h"
-#include "ops/ops.h"
+#include "ops.h"
 
 #define NAME "QNPU"
 #define SMALL_TABLE (8 << 20)

@@ -2,7 +2,7 @@
 /* Takes a ggml graph apart. */
 #include "sketch.h"
 
-#include "ops/ops.h"
+#include "ops.h"
 #include "overlap.h"
 
 /* Any tensor that the graph mentions, views included. */

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "ops/ops.h"
+#include "ops.h"
 
 typedef struct Root {
     /* An input that spans its memory, or else its latest value. */

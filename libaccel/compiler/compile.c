@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "compiler/cache/cache.h"
+#include "compiler/debug.h"
 #include "compiler/passes/dump.h"
 #include "compiler/passes/pipeline.h"
 #include "util/os.h"
@@ -124,7 +125,8 @@ static enum accel_status compile(const struct accel_graph *graph,
     }
     TRY(graph_copy(graph, &program->graph));
     TRY(add_dumps(program->graph, options->dump));
-    TRY(pipeline_run(program->graph, &target, skipped, debug));
+    TRY(pipeline_run(program->graph, &target, skipped, debug_after_pass,
+                     debug));
     memcpy(program->figures, target.figures, sizeof(program->figures));
     TRY(generate_init(program));
     TRY(generate(program));

@@ -82,10 +82,12 @@ enum accel_status debug_begin(struct debug *debug,
     return validate(debug, graph, "it was built");
 }
 
-enum accel_status debug_after_pass(const struct debug *debug,
+enum accel_status debug_after_pass(const void *opaque,
                                    const struct accel_graph *graph,
                                    unsigned pass)
 {
+    const struct debug *debug = opaque;
+
     if (debug->passes) {
         TRY(save(debug, graph, pass + 1, accel_pass_name(pass)));
     }

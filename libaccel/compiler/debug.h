@@ -14,7 +14,8 @@ struct debug {
 /* Reads the variable, and deals with the graph as it was built. */
 enum accel_status debug_begin(struct debug *debug,
                               const struct accel_graph *graph);
-enum accel_status debug_after_pass(const struct debug *debug,
+/* A pass_observer, whose @opaque is the struct debug. */
+enum accel_status debug_after_pass(const void *opaque,
                                    const struct accel_graph *graph,
                                    unsigned pass);
 

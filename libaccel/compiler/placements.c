@@ -6,7 +6,7 @@
 #include "qnpu/mmu.h"
 
 #include "compiler/compile.h"
-#include "compiler/text/text.h"
+#include "compiler/ir/writer.h"
 
 struct life {
     bool seen;

@@ -163,3 +163,16 @@ struct levels group_levels(const struct group *group, const uint64_t *figures)
     levels.small_bytes = (int64_t)small;
     return levels;
 }
+
+accel_dim share_start(struct dim_table *dims, accel_dim rows, unsigned member,
+                      unsigned members)
+{
+    return dim_div_up(dims, dim_mul(dims, rows, member), members);
+}
+
+accel_dim share_count(struct dim_table *dims, accel_dim rows, unsigned member,
+                      unsigned members)
+{
+    return dim_sub(dims, share_start(dims, rows, member + 1, members),
+                   share_start(dims, rows, member, members));
+}

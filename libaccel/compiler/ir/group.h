@@ -6,6 +6,8 @@
 #include "accel/collective.h"
 #include "qnpu/fabric.h"
 
+#include "compiler/ir/dim.h"
+
 /*
  * Checks a caller's mesh, and copies it with ones for the zeros of its shape.
  */
@@ -21,6 +23,12 @@ struct group {
 
 struct group group_of(const struct accel_mesh *mesh, unsigned axes);
 unsigned group_rank(const struct group *group, unsigned member);
+
+/* The first row of @member, where @members share @rows. */
+accel_dim share_start(struct dim_table *dims, accel_dim rows, unsigned member,
+                      unsigned members);
+accel_dim share_count(struct dim_table *dims, accel_dim rows, unsigned member,
+                      unsigned members);
 
 /*
  * The members' numbers are read as digits, one for each level. Members that

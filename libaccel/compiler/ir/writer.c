@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Writes strings and floats so that they can be read back exactly. */
-#include "compiler/text/text.h"
+#include "compiler/ir/writer.h"
 
 #include <inttypes.h>
 #include <math.h>

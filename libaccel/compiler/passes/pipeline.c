@@ -83,14 +83,14 @@ static enum accel_status run(struct accel_graph *graph,
 
 enum accel_status pipeline_run(struct accel_graph *graph,
                                const struct target *target, uint64_t skipped,
-                               const struct debug *debug)
+                               pass_observer *after_pass, const void *opaque)
 {
     graph_analyse(graph);
     TRY(pipeline_restore(graph));
     for (unsigned i = graph->first_pass; i < PASS_COUNT; i++) {
         if (!(skipped >> i & 1)) {
             TRY(run(graph, target, i));
-            TRY(debug_after_pass(debug, graph, i));
+            TRY(after_pass(opaque, graph, i));
         }
     }
     return ACCEL_OK;

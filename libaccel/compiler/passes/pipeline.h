@@ -3,7 +3,6 @@
 #ifndef LIBACCEL_COMPILER_PASSES_PIPELINE_H
 #define LIBACCEL_COMPILER_PASSES_PIPELINE_H
 
-#include "compiler/debug.h"
 #include "compiler/passes/pass.h"
 
 enum accel_status pipeline_find(const char *name, size_t length,
@@ -11,9 +10,14 @@ enum accel_status pipeline_find(const char *name, size_t length,
 /* From names with commas between, or NULL, to a bit for each pass. */
 enum accel_status pipeline_parse(const char *names, uint64_t *passes);
 
+/* Called after each pass. A failure stops the pipeline. */
+typedef enum accel_status pass_observer(const void *opaque,
+                                        const struct accel_graph *graph,
+                                        unsigned pass);
+
 enum accel_status pipeline_run(struct accel_graph *graph,
                                const struct target *target, uint64_t skipped,
-                               const struct debug *debug);
+                               pass_observer *after_pass, const void *opaque);
 
 /* Whether the graph has gone too far for @pass to run. */
 bool pipeline_is_past(const struct accel_graph *graph, const struct pass *pass);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler/text/text.h"
+#include "compiler/ir/writer.h"
 
 bool rewrite_remark(const struct rewrite *rewrite,
                     const struct accel_value *producer,

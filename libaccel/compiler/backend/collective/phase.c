@@ -9,19 +9,6 @@
 static const struct span nothing;
 static const struct origin result = { MEMORY_RESULT, 0 };
 
-accel_dim share_start(struct dim_table *dims, accel_dim rows, unsigned member,
-                      unsigned members)
-{
-    return dim_div_up(dims, dim_mul(dims, rows, member), members);
-}
-
-accel_dim share_count(struct dim_table *dims, accel_dim rows, unsigned member,
-                      unsigned members)
-{
-    return dim_sub(dims, share_start(dims, rows, member + 1, members),
-                   share_start(dims, rows, member, members));
-}
-
 static accel_dim elements_before(const struct lane *lane, unsigned share)
 {
     const struct plan *plan = lane->plan;

@@ -65,12 +65,6 @@ struct plan {
     enum accel_status status;
 };
 
-/* The first row of @member, where @members share @rows. */
-accel_dim share_start(struct dim_table *dims, accel_dim rows, unsigned member,
-                      unsigned members);
-accel_dim share_count(struct dim_table *dims, accel_dim rows, unsigned member,
-                      unsigned members);
-
 /* plan.c: chooses the algorithm. */
 enum accel_status plan_collective(struct plan *plan);
 /* packets.c: adds the plan's packets for @node, and frees the plan. */

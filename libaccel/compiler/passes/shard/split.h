@@ -5,8 +5,8 @@
 
 #include "accel/shard.h"
 
-#include "compiler/backend/collective/plan.h"
 #include "compiler/ir/build.h"
+#include "compiler/ir/group.h"
 
 /*
  * A split here is all zeros, or has a repeat, two units or more, and only axes

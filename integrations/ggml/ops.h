@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * ggml's operations as parts of a graph.
+ * The interface to ops/, which translates ggml's operations into graph nodes.
  *
  * The value of a tensor has four axes, in the opposite order to ggml's. A
  * failure gives NULL, which later calls pass on.
  */
-#ifndef GGML_QNPU_OPS_OPS_H
-#define GGML_QNPU_OPS_OPS_H
+#ifndef GGML_QNPU_OPS_H
+#define GGML_QNPU_OPS_H
 
 #include "blocks.h"
 #include "sketch.h"
