@@ -2,7 +2,7 @@
 #
 # `make lint` runs every linter over every tracked file, tests included.
 
-LINTERS := format c kernels kmod shell python
+LINTERS := format includes c kernels kmod shell python
 
 # The tracked files with this extension, or whose first line names this program.
 tracked = $(sort $(wildcard $(shell git ls-files '*.$(1)'; \
@@ -25,6 +25,9 @@ objects: $(OBJECTS)
 
 lint-format:
 	$(Q)git ls-files -z '*.[ch]' | xargs -0 clang-format --dry-run -Werror
+
+lint-includes:
+	$(Q)/usr/bin/python3 scripts/lint_includes.py $$(git ls-files '*.[ch]')
 
 lint-c: | $(call packages,build test)
 	$(Q)$(MAKE) BUILD=$(BUILD)/lint WERROR=1 TIDY=1 CFLAGS=-O2 objects

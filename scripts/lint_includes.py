@@ -1,0 +1,188 @@
+# SPDX-License-Identifier: MIT
+"""Refuse an #include that goes against the layers, or that closes a circle between folders.
+
+usage: lint_includes.py FILE...
+
+Run it at the top of the tree, on all C files. An include of any other file is ignored.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+HARDWARE = ["include/qnpu", "include/uapi"]
+PUBLIC = [*HARDWARE, "include/accel", "include/tpc"]
+COMMAND = [*PUBLIC, "tools/common"]
+LIBRARY = [*PUBLIC, "libaccel/util"]
+COMPILER = [*LIBRARY, "libaccel/compiler/ir"]
+
+# Each part of the tree, with the folders and single headers that it may include besides its own.
+# A folder stands for its subfolders too, except those that are listed as parts themselves.
+ALLOWED = {
+    "include/qnpu": [],
+    "include/uapi": [],
+    "include/tpc": HARDWARE,
+    "include/accel": HARDWARE,
+    "kmod": HARDWARE,
+    "qemu-device/simd": HARDWARE,
+    "qemu-device/chip": [*HARDWARE, "qemu-device/simd"],
+    "qemu-device/fabric": [*HARDWARE, "qemu-device/chip"],
+    "qemu-device/pci": [*HARDWARE, "qemu-device/chip", "qemu-device/fabric"],
+    "qemu-device/virtfs": ["qemu-device/pci/compat.h"],
+    "libaccel/util": PUBLIC,
+    "libaccel/kernels": PUBLIC,
+    "libaccel/capture": LIBRARY,
+    "libaccel/backend": [*LIBRARY, "qemu-device/chip", "qemu-device/fabric", "qemu-device/simd"],
+    "libaccel/runtime": [
+        *LIBRARY,
+        "libaccel/backend/backend.h",
+        "libaccel/backend/sim.h",
+        "libaccel/capture",
+    ],
+    "libaccel/monitor": [*LIBRARY, "libaccel/backend/backend.h", "libaccel/runtime/device.h"],
+    "libaccel/compiler/ir": [*LIBRARY, "libaccel/runtime/expr.h"],
+    "libaccel/compiler/backend": [
+        *COMPILER,
+        "libaccel/kernels",
+        "libaccel/runtime/collective_tag.h",
+        "libaccel/runtime/recipe_image.h",
+    ],
+    "libaccel/compiler/ops": [
+        *COMPILER,
+        "libaccel/compiler/backend/collective/plan.h",
+        "libaccel/compiler/backend/packet.h",
+        "libaccel/compiler/backend/tile_program.h",
+        "libaccel/kernels",
+        "libaccel/runtime/kernel.h",
+        "libaccel/runtime/log.h",
+    ],
+    "libaccel/compiler/passes": [
+        *COMPILER,
+        "libaccel/compiler/backend/tile_program.h",
+        "libaccel/kernels/abi.h",
+    ],
+    "libaccel/compiler/text": [
+        *COMPILER,
+        "libaccel/compiler/passes/pipeline.h",
+        "libaccel/runtime/failure.h",
+        "libaccel/runtime/kernel.h",
+        "libaccel/runtime/recipe_image.h",
+    ],
+    "libaccel/compiler/cache": [
+        *COMPILER,
+        "libaccel/compiler/text/text.h",
+        "libaccel/runtime/recipe_file.h",
+        "libaccel/runtime/recipe_image.h",
+    ],
+    "libaccel/compiler": [
+        *COMPILER,
+        "libaccel/compiler/backend/program.h",
+        "libaccel/compiler/cache",
+        "libaccel/compiler/passes/dump.h",
+        "libaccel/compiler/passes/pipeline.h",
+        "libaccel/compiler/text/scan.h",
+    ],
+    "libaccel/collective": [
+        *LIBRARY,
+        "libaccel/compiler/ir/group.h",
+        "libaccel/runtime/collective_tag.h",
+        "libaccel/runtime/device.h",
+        "libaccel/runtime/stream.h",
+    ],
+    "tools/common": PUBLIC,
+    "tools/bench": COMMAND,
+    "tools/cc": COMMAND,
+    "tools/llm": COMMAND,
+    "tools/opt": COMMAND,
+    "tools/prof": COMMAND,
+    "tools/smi": COMMAND,
+    "tools/vm": COMMAND,
+    "integrations/kubernetes": COMMAND,
+    "integrations/ggml": PUBLIC,
+    "examples": PUBLIC,
+}
+# These may include anything, and nothing else may include them.
+UNRESTRICTED = "tests"
+# TODO: remove these includes, from the first folder to the second. Each closes a circle.
+KNOWN_CIRCLES = {
+    ("tools/llm/model", "tools/llm"),
+    ("tools/vm/host", "tools/vm/host/supervisor"),
+}
+
+# The folders that the build passes with -I: to every file, and to some.
+COMMON_PATH = ["include", "include/uapi"]
+PRIVATE_PATH = ["libaccel", "qemu-device", "kmod", "tools/llm", "integrations/ggml", "."]
+INCLUDE = re.compile(r'\s*#\s*include\s*(?:"(.+?)"|<(.+?)>)')
+
+
+class Include(NamedTuple):
+    source: Path
+    line: int
+    header: Path
+
+    def __str__(self) -> str:
+        return f"{self.source}:{self.line}: includes {self.header}"
+
+
+def includes_of(source: Path, files: set[Path]) -> Iterator[Include]:
+    nearest_first = sorted(PRIVATE_PATH, key=lambda root: not source.is_relative_to(root))
+    quoted_path = [str(source.parent), *COMMON_PATH, *nearest_first]
+    for number, line in enumerate(source.read_text().splitlines(), 1):
+        if match := INCLUDE.match(line):
+            roots = quoted_path if match[1] else [*COMMON_PATH, *nearest_first]
+            paths = (Path(os.path.normpath(f"{root}/{match[1] or match[2]}")) for root in roots)
+            if header := next((path for path in paths if path in files), None):
+                yield Include(source, number, header)
+
+
+def part_of(file: Path) -> str | None:
+    return next((str(folder) for folder in file.parents if str(folder) in ALLOWED), None)
+
+
+def wrong_directions(includes: list[Include]) -> Iterator[str]:
+    for include in includes:
+        if include.source.is_relative_to(UNRESTRICTED):
+            continue
+        part = part_of(include.source)
+        if part is None:
+            yield f"{include}, but its folder is not in ALLOWED in {Path(__file__).name}"
+        elif not {part_of(include.header), str(include.header)} & {part, *ALLOWED[part]}:
+            yield f"{include}, which {part} may not use; it may use {', '.join(ALLOWED[part])}"
+
+
+def circles(includes: list[Include]) -> Iterator[str]:
+    """Describe each circle by one include for each of its steps."""
+    steps: dict[Path, dict[Path, Include]] = {}
+    for include in includes:
+        user, used = include.source.parent, include.header.parent
+        if user != used and (str(user), str(used)) not in KNOWN_CIRCLES:
+            steps.setdefault(user, {}).setdefault(used, include)
+    while True:
+        try:
+            TopologicalSorter(steps).prepare()
+            return
+        except CycleError as error:
+            # Removing the steps lets the next round find another circle.
+            found = [steps[user].pop(used) for used, user in pairwise(error.args[1])]
+            yield "\n  ".join(["these folders include each other:", *map(str, reversed(found))])
+
+
+def main() -> int:
+    files = {Path(name) for name in sys.argv[1:]}
+    if not files:
+        print(__doc__, file=sys.stderr)
+        return 2
+    includes = [include for file in sorted(files) for include in includes_of(file, files)]
+    problems = [*wrong_directions(includes), *circles(includes)]
+    for problem in problems:
+        print(problem, file=sys.stderr)
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
