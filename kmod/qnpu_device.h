@@ -24,6 +24,13 @@
 
 #include "qnpu_fw.h"
 
+/*
+ * The clock jumps when a virtual machine is stopped and continued, though the
+ * chip has not run either. So a timeout is counted in steps of at most this
+ * length, and a pause uses up only one.
+ */
+#define QNPU_WAIT_STEP_MS	100
+
 enum qnpu_device_state {
 	QNPU_DEVICE_RUNNING,
 	/* Recovery failed. The chip may not master the bus, and gets no commands. */
@@ -103,6 +110,8 @@ struct qnpu_device {
 	struct workqueue_struct *sched_wq;
 	/** @watchdog: Pending only while there is something to watch. */
 	struct delayed_work watchdog;
+	/** @watchdog_ran: When it last checked the streams, in jiffies. Under @lock. */
+	unsigned long watchdog_ran;
 	/** @event_work: Drains the firmware's events. */
 	struct work_struct event_work;
 	/** @wedged_work: Sends the uevent. */

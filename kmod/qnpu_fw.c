@@ -13,6 +13,9 @@
 /* An idle chip answers within this, sooner than a sleep could end. */
 #define QNPU_FW_SPIN_US		200
 #define QNPU_FW_MAX_SLEEP_US	2000
+/* A poll that comes later than this was held up by a pause, as the chip was. */
+#define QNPU_FW_MAX_STEP_US	10000
+#define QNPU_FW_IRQ_TIMEOUT_MS	1000
 
 bool qnpu_fw_present(struct qnpu_device *qdev)
 {
@@ -29,16 +32,21 @@ bool qnpu_fw_alive(struct qnpu_device *qdev)
 /* Returns the first value of @reg that is not @busy, or @busy if none comes. */
 static u64 qnpu_fw_wait(struct qnpu_device *qdev, unsigned int reg, u64 busy, bool needs_pulse)
 {
-	ktime_t start = ktime_get();
-	s64 waited_us = 0;
+	ktime_t last = ktime_get();
+	s64 waited_ns = 0;
 	u64 value;
 
 	while ((value = qnpu_read(qdev, reg)) == busy) {
 		unsigned long sleep_us;
+		ktime_t now = ktime_get();
+		s64 waited_us;
 
+		waited_ns += min_t(s64, ktime_to_ns(ktime_sub(now, last)),
+				   QNPU_FW_MAX_STEP_US * NSEC_PER_USEC);
+		waited_us = div_s64(waited_ns, NSEC_PER_USEC);
+		last = now;
 		if (waited_us > QNPU_FW_TIMEOUT_MS * USEC_PER_MSEC)
 			break;
-		waited_us = ktime_us_delta(ktime_get(), start);
 		if (waited_us < QNPU_FW_SPIN_US)
 			continue;
 		if (needs_pulse && !qnpu_fw_alive(qdev))
@@ -116,13 +124,16 @@ int qnpu_fw_command(struct qnpu_device *qdev, struct qnpu_fw_request request)
 s64 qnpu_fw_time_interrupt(struct qnpu_device *qdev)
 {
 	ktime_t start, end;
-	unsigned long left;
+	unsigned long left = 0;
+	unsigned int ms;
 	u64 status;
 
 	reinit_completion(&qdev->command_irq);
 	start = ktime_get();
 	qnpu_write(qdev, QNPU_REG_CMD, QNPU_CMD_NOP | QNPU_CMD_IRQ);
-	left = wait_for_completion_timeout(&qdev->command_irq, HZ);
+	for (ms = 0; !left && ms < QNPU_FW_IRQ_TIMEOUT_MS; ms += QNPU_WAIT_STEP_MS)
+		left = wait_for_completion_timeout(&qdev->command_irq,
+						   msecs_to_jiffies(QNPU_WAIT_STEP_MS));
 	end = ktime_get();
 
 	status = qnpu_fw_wait(qdev, QNPU_REG_CMD_STATUS, QNPU_STATUS_BUSY, true);

@@ -276,8 +276,6 @@ void qnpu_rings_resume(struct qnpu_device *qdev)
 	spin_lock_irq(&rings->lock);
 	rings->paused = false;
 	list_for_each_entry(stream, &qdev->streams, link) {
-		/* The pause was not the job's fault. */
-		stream->watch.progress = jiffies;
 		if (!stream->ring.status && stream->ring.queued > stream->ring.completed)
 			qnpu_ring_doorbell(stream);
 	}

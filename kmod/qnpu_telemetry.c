@@ -111,6 +111,17 @@ static void qnpu_telemetry_work(struct work_struct *work)
 	wake_up_all(&telemetry->wait);
 }
 
+static void qnpu_telemetry_wait(struct qnpu_telemetry *telemetry, u64 asked_ns)
+{
+	unsigned int ms;
+
+	for (ms = 0; ms < QNPU_TELEMETRY_WAIT_MS; ms += QNPU_WAIT_STEP_MS) {
+		if (wait_event_timeout(telemetry->wait, READ_ONCE(telemetry->served_ns) >= asked_ns,
+				       msecs_to_jiffies(QNPU_WAIT_STEP_MS)))
+			return;
+	}
+}
+
 /* Fills in all of @answer. */
 void qnpu_telemetry_read(struct qnpu_device *qdev, struct drm_qnpu_telemetry *answer)
 {
@@ -120,8 +131,7 @@ void qnpu_telemetry_read(struct qnpu_device *qdev, struct drm_qnpu_telemetry *an
 
 	if (qnpu_device_health(qdev) != DRM_QNPU_HEALTH_RESETTING) {
 		queue_work(qdev->wq, &telemetry->work);
-		wait_event_timeout(telemetry->wait, READ_ONCE(telemetry->served_ns) >= asked_ns,
-				   msecs_to_jiffies(QNPU_TELEMETRY_WAIT_MS));
+		qnpu_telemetry_wait(telemetry, asked_ns);
 	}
 
 	memset(answer, 0, sizeof(*answer));

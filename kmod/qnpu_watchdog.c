@@ -16,7 +16,7 @@
 
 #define QNPU_BUSY_TICK_MS	100
 #define QNPU_IDLE_TICK_MS	1000
-/* An interrupt that is this late counts as lost. */
+/* How long an interrupt may take to be handled. */
 #define QNPU_LOST_IRQ_MS	20
 #define QNPU_MAX_BUDGET_MS	(3600 * MSEC_PER_SEC)
 /*
@@ -47,7 +47,7 @@ unsigned int qnpu_watchdog_budget_ms(void)
 }
 
 static bool qnpu_watchdog_overdue(struct qnpu_watch *watch, const struct qnpu_ring_view *view,
-				  unsigned int stall_ms)
+				  unsigned int passed_ms, unsigned int stall_ms)
 {
 	u64 budget_ms = qnpu_watchdog_budget_ms();
 
@@ -62,17 +62,18 @@ static bool qnpu_watchdog_overdue(struct qnpu_watch *watch, const struct qnpu_ri
 			.seen = true,
 			.running = view->running,
 			.job = view->completed,
-			.progress = jiffies,
 		};
 		return false;
 	}
 
 	if (view->running && view->run_ns > watch->run_ns) {
 		watch->run_ns = view->run_ns;
-		watch->progress = jiffies;
+		watch->stalled_ms = 0;
+	} else {
+		watch->stalled_ms += passed_ms;
 	}
 	return watch->run_ns > budget_ms * NSEC_PER_MSEC ||
-	       time_after(jiffies, watch->progress + msecs_to_jiffies(budget_ms + stall_ms));
+	       watch->stalled_ms > budget_ms + stall_ms;
 }
 
 static void qnpu_watchdog_stop(struct qnpu_stream *stream, enum drm_qnpu_dump_reason reason,
@@ -96,9 +97,14 @@ static bool qnpu_watchdog_check_streams(struct qnpu_device *qdev)
 {
 	unsigned int stall_ms = QNPU_STALL_MS +
 				QNPU_STALL_STREAM_MS * list_count_nodes(&qdev->streams);
+	unsigned long now = jiffies;
+	/* A tick that is late was held up by a pause or a recovery, as the jobs were. */
+	unsigned int passed_ms = jiffies_to_msecs(min(now - qdev->watchdog_ran,
+						      msecs_to_jiffies(QNPU_WAIT_STEP_MS)));
 	struct qnpu_stream *stream;
 	bool user_mode = false;
 
+	qdev->watchdog_ran = now;
 	list_for_each_entry(stream, &qdev->streams, link) {
 		struct qnpu_ring_view view;
 
@@ -110,7 +116,7 @@ static bool qnpu_watchdog_check_streams(struct qnpu_device *qdev)
 			qnpu_watchdog_stop(stream, DRM_QNPU_DUMP_BAD_COMPLETION,
 					   DRM_QNPU_INCIDENT_BAD_COMPLETIONS,
 					   DRM_QNPU_STREAM_FAULTED);
-		else if (qnpu_watchdog_overdue(&stream->watch, &view, stall_ms))
+		else if (qnpu_watchdog_overdue(&stream->watch, &view, passed_ms, stall_ms))
 			qnpu_watchdog_stop(stream, DRM_QNPU_DUMP_TIMEOUT,
 					   DRM_QNPU_INCIDENT_TIMEOUTS, DRM_QNPU_STREAM_TIMED_OUT);
 		else
@@ -119,16 +125,33 @@ static bool qnpu_watchdog_check_streams(struct qnpu_device *qdev)
 	return user_mode;
 }
 
+static bool qnpu_watchdog_interrupt_is_due(struct qnpu_device *qdev, u64 before)
+{
+	u64 after;
+
+	return qnpu_rings_have_news(qdev, &after) && after == before;
+}
+
 /* Only counts. The rescue is the poll of every ring that follows. */
 static void qnpu_watchdog_check_interrupt(struct qnpu_device *qdev)
 {
-	u64 before, after;
+	u64 before;
 
 	if (!qnpu_rings_have_news(qdev, &before))
 		return;
 
 	msleep(QNPU_LOST_IRQ_MS);
-	if (qnpu_rings_have_news(qdev, &after) && after == before)
+	if (!qnpu_watchdog_interrupt_is_due(qdev, before))
+		return;
+
+	/* On a busy host it may only be late. It is lost if a later one overtakes it. */
+	scoped_guard(mutex, &qdev->lock) {
+		if (!qnpu_device_usable(qdev) || !qnpu_fw_alive(qdev) ||
+		    qnpu_fw_time_interrupt(qdev) < 0)
+			return;
+	}
+	msleep(QNPU_LOST_IRQ_MS);
+	if (qnpu_watchdog_interrupt_is_due(qdev, before))
 		qnpu_count(qdev, DRM_QNPU_INCIDENT_LOST_INTERRUPTS);
 }
 

@@ -17,8 +17,8 @@ struct qnpu_watch {
 	u64 job;
 	/** @run_ns: The longest run time that the chip has reported for it. */
 	u64 run_ns;
-	/** @progress: When any of these last changed, in jiffies. */
-	unsigned long progress;
+	/** @stalled_ms: How long the watchdog has seen none of these change. */
+	unsigned int stalled_ms;
 };
 
 unsigned int qnpu_watchdog_budget_ms(void);

@@ -169,7 +169,8 @@ enum qnpu_stream_state {
  *	results and @counters.
  * @started: how many jobs have begun: @completed, or one more
  * @job_run_ns: how long the chip has worked on the job that has begun. Time
- *	given to other streams, or spent paused, does not count.
+ *	given to other streams, spent paused, or in which the host did not run
+ *	the chip's threads does not count.
  * @state: an enum qnpu_stream_state. Written after @error, and once the stream
  *	makes no more accesses.
  * @reserved1: zero

@@ -24,6 +24,7 @@
 
 /* Each is a chip, with threads. */
 #define MAX_OPENS QNPU_MAX_CONTEXTS
+#define WAIT_STEP_NS (100 * NS_PER_MS)
 
 #define refuse(...) error_set(ACCEL_ERROR_INVALID, __VA_ARGS__)
 
@@ -365,6 +366,21 @@ static enum accel_status submit(const struct replay_open *open,
     return err ? error_from_errno(err, "cannot submit a job") : ACCEL_OK;
 }
 
+/* It waits in steps, so that a pause of the process uses up only one. */
+static int wait_for_user_job(struct replay_stream *stream, uint64_t timeout_ns)
+{
+    int err;
+
+    do {
+        uint64_t step = timeout_ns < WAIT_STEP_NS ? timeout_ns : WAIT_STEP_NS;
+
+        err = sim_backend.stream_wait(stream->stream, stream->submitted,
+                                      os_deadline(step));
+        timeout_ns -= step;
+    } while (err == -ETIME && timeout_ns > 0);
+    return err;
+}
+
 /* Leaves @failure as it is if the job succeeds. */
 static void await(const struct replay_open *open, struct replay_stream *stream,
                   const struct record_job *job,
@@ -378,9 +394,10 @@ static void await(const struct replay_open *open, struct replay_stream *stream,
         .checks_event = job->checks_event,
         .budget_ms = user_mode ? 0 : open->device->info.job_budget_ms,
     };
-    int err = sim_backend.stream_wait(stream->stream, stream->submitted,
-                                      user_mode ? os_deadline(timeout_ns)
-                                                : DEADLINE_NEVER);
+    int err = user_mode
+                  ? wait_for_user_job(stream, timeout_ns)
+                  : sim_backend.stream_wait(stream->stream, stream->submitted,
+                                            DEADLINE_NEVER);
 
     if (!err) {
         return;

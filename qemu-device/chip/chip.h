@@ -78,6 +78,11 @@ struct qnpu_host {
     void (*interrupt)(void *opaque, unsigned vector);
     /* A monotonic clock. */
     uint64_t (*clock_ns)(void *opaque);
+    /*
+     * Optional: whether @clock_ns is simulated just now. A job is then charged
+     * by that clock alone, and not by the CPU time of the chip's threads.
+     */
+    bool (*clock_is_simulated)(void *opaque);
     /* Optional. */
     void (*trace)(void *opaque, enum qnpu_trace event, const uint64_t args[4]);
     /*

@@ -12,9 +12,10 @@
 #define MAX_SPARES 32
 #define FULL_ROOM (QNPU_FRAME_HEADERS + QNPU_MAX_MTU)
 /*
- * The chip looks at the clock this often while it waits, unless it is parked.
+ * The chip looks at the clock this often while it waits. After a longer gap it
+ * has been parked, stopped or kept off the CPU, and only LONGEST_TICK counts.
  */
-#define LONGEST_SLEEP (250 * QNPU_MS)
+#define LONGEST_SLEEP (20 * QNPU_MS)
 #define LONGEST_TICK (2 * LONGEST_SLEEP)
 /* A frame that nothing overtakes goes on after this long. */
 #define OVERTAKE_NS QNPU_MS

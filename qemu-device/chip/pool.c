@@ -125,6 +125,27 @@ void qnpu_pool_destroy(struct qnpu_pool *pool)
     pthread_mutex_destroy(&pool->lock);
 }
 
+/* A helper may hold the only work there is, such as an endless kernel. */
+static void sleep_until_empty(struct qnpu_pool *pool)
+{
+    uint64_t before[QNPU_MAX_THREADS], longest = 0;
+    unsigned count = pool->count;
+
+    for (unsigned i = 1; i < count; i++) {
+        before[i] = qnpu_cpu_ns(pool->workers[i].thread);
+    }
+    pthread_mutex_lock(&pool->lock);
+    while (pool->gate & GATE_INSIDE) {
+        pthread_cond_wait(&pool->emptied, &pool->lock);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    for (unsigned i = 1; i < count; i++) {
+        longest =
+            qnpu_max(longest, qnpu_cpu_ns(pool->workers[i].thread) - before[i]);
+    }
+    pool->awaited_ns += longest;
+}
+
 static void close_gate(struct qnpu_pool *pool)
 {
     uint64_t deadline = qnpu_real_ns() + pool->spin_ns;
@@ -132,13 +153,14 @@ static void close_gate(struct qnpu_pool *pool)
     pool->gate -= GATE_OPEN;
     while (pool->gate & GATE_INSIDE) {
         if (!qnpu_spin_until(deadline)) {
-            pthread_mutex_lock(&pool->lock);
-            while (pool->gate & GATE_INSIDE) {
-                pthread_cond_wait(&pool->emptied, &pool->lock);
-            }
-            pthread_mutex_unlock(&pool->lock);
+            sleep_until_empty(pool);
         }
     }
+}
+
+uint64_t qnpu_pool_cpu_ns(const struct qnpu_pool *pool)
+{
+    return qnpu_cpu_ns(pthread_self()) + pool->awaited_ns;
 }
 
 static void take_over(struct qnpu_worker *first, struct qnpu_worker *helper)

@@ -52,6 +52,8 @@ struct qnpu_pool {
     unsigned count;
     unsigned started; /* how many helpers have a thread */
     uint64_t spin_ns;
+    /* The CPU time of the helpers that worker 0 has slept waiting for. */
+    uint64_t awaited_ns;
     /* Valid while the gate is open. */
     qnpu_task_fn *task;
     void *arg;
@@ -76,6 +78,11 @@ void qnpu_pool_destroy(struct qnpu_pool *pool);
  */
 bool qnpu_pool_run(struct qnpu_pool *pool, bool share, qnpu_task_fn *task,
                    void *arg);
+/*
+ * For worker 0: a clock that advances only while the host lets the pool work.
+ * Threads that work side by side count once.
+ */
+uint64_t qnpu_pool_cpu_ns(const struct qnpu_pool *pool);
 /* For a task: reports the worker's trap, and calls the others off. */
 void qnpu_worker_fail(struct qnpu_worker *worker, uint64_t unit);
 

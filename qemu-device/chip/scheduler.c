@@ -18,6 +18,8 @@
 #define LEAST_CHARGE_NS 1000
 /* A doorbell that comes this soon after a job needs no wake-up. */
 #define SPIN_NS 50000
+/* CPU time is read at most this often, so that small jobs do not pay for it. */
+#define CPU_READ_NS 500000
 
 /* Virtual nanoseconds for one real one: shares of 1, 4 and 16. */
 static const unsigned price[QNPU_PRIORITY_COUNT] = { 16, 4, 1 };
@@ -171,6 +173,7 @@ void qnpu_slice_begin(struct qnpu_chip *chip, const struct qnpu_stream *stream)
         slice->space = (struct qnpu_space){ context->root, context->tag,
                                             stream->sram, stream->sram_size };
         slice->start = slice->settled = qnpu_clock(chip);
+        slice->run_ns = 0;
         slice->start_work = worker->checked = qnpu_worker_work(worker);
         slice->alone =
             chip->scheduler.runnable_count == 1 && !chip->faults.active;
@@ -186,6 +189,42 @@ void qnpu_slice_finish(struct qnpu_chip *chip)
     if (chip->host.slice_end) {
         chip->host.slice_end(chip->opaque);
     }
+}
+
+/*
+ * Returns an upper bound of the CPU time that the chip has had since the last
+ * call. The bound is at most CPU_READ_NS too high.
+ */
+static uint64_t meter_cpu(struct qnpu_chip *chip, uint64_t now)
+{
+    struct qnpu_scheduler *scheduler = &chip->scheduler;
+    uint64_t before = scheduler->cpu_ns;
+
+    if (chip->host.clock_is_simulated &&
+        chip->host.clock_is_simulated(chip->opaque)) {
+        return UINT64_MAX;
+    }
+    if (now - scheduler->cpu_read_at < CPU_READ_NS) {
+        return CPU_READ_NS;
+    }
+    scheduler->cpu_read_at = now;
+    scheduler->cpu_ns = qnpu_pool_cpu_ns(&chip->pool);
+    return scheduler->cpu_ns - before;
+}
+
+/* Time in which the process was stopped, or the host ran others, is left out.
+ */
+uint64_t qnpu_slice_settle(struct qnpu_chip *chip)
+{
+    struct qnpu_slice *slice = &chip->slice;
+    uint64_t now = qnpu_max(qnpu_clock(chip), slice->settled);
+    /* An injected hang sleeps through its slices, and uses no CPU. */
+    uint64_t limit = slice->stream->hang.held ? SLICE_NS : meter_cpu(chip, now);
+    uint64_t ran = qnpu_min(now - slice->settled, limit);
+
+    slice->settled = now;
+    slice->run_ns += ran;
+    return ran;
 }
 
 bool qnpu_slice_check(struct qnpu_worker *worker)
@@ -221,11 +260,13 @@ static void run_slice(struct qnpu_chip *chip, struct qnpu_stream *stream)
 {
     struct qnpu_scheduler *scheduler = &chip->scheduler;
     struct qnpu_slice *slice = &chip->slice;
-    uint64_t elapsed, slowdown;
+    uint64_t slowdown;
     bool more = true;
 
     scheduler->working = true;
     qnpu_slice_begin(chip, stream);
+    /* What the thread did before the slice is not this stream's. */
+    meter_cpu(chip, slice->start);
     if (qnpu_hang_holds(chip, stream)) {
         /* It uses up its slices as an endless job would, but not the CPU. */
         nap(chip, qnpu_real_ns() + SLICE_NS);
@@ -239,15 +280,15 @@ static void run_slice(struct qnpu_chip *chip, struct qnpu_stream *stream)
     qnpu_sensors_book(chip, slice->start, slice->settled);
     scheduler->working = false;
 
-    elapsed = slice->settled - slice->start;
-    charge(scheduler, stream, qnpu_max(elapsed, LEAST_CHARGE_NS));
+    charge(scheduler, stream, qnpu_max(slice->run_ns, LEAST_CHARGE_NS));
     if (!more) {
         qnpu_scheduler_remove(chip, stream);
     }
     slowdown = qnpu_faults_slowdown(chip);
     if (slowdown > 1 && !stream->hang.held) {
         scheduler->rest_until =
-            qnpu_real_ns() + (slowdown - 1) * qnpu_min(elapsed, LONE_SLICE_NS);
+            qnpu_real_ns() +
+            (slowdown - 1) * qnpu_min(slice->run_ns, LONE_SLICE_NS);
     }
 }
 

@@ -26,6 +26,8 @@ struct qnpu_slice {
     struct qnpu_checker *checker;
     /* By the host's clock. */
     uint64_t start, settled;
+    /* How much of the time between those two the chip really ran. */
+    uint64_t run_ns;
     /* Worker 0's work at the start. */
     uint64_t start_work;
     /* The estimated work of each engine since @settled. */
@@ -59,6 +61,8 @@ struct qnpu_scheduler {
     /* The thread's own. */
     bool suspended;
     uint64_t rest_until;
+    /* The last reading of qnpu_pool_cpu_ns(), and the host's clock then. */
+    uint64_t cpu_ns, cpu_read_at;
     struct qnpu_stream *runnable[QNPU_MAX_STREAMS];
     unsigned runnable_count;
     struct qnpu_share {
@@ -200,6 +204,9 @@ void qnpu_scheduler_remove(struct qnpu_chip *chip, struct qnpu_stream *stream);
 /* Memory may be touched only between these. A command has no @stream. */
 void qnpu_slice_begin(struct qnpu_chip *chip, const struct qnpu_stream *stream);
 void qnpu_slice_finish(struct qnpu_chip *chip);
+/* Moves the slice's @settled to now. Returns how long the chip ran meanwhile.
+ */
+uint64_t qnpu_slice_settle(struct qnpu_chip *chip);
 bool qnpu_slice_check(struct qnpu_worker *worker);
 
 /* Cheap enough for every packet. Work must be added between calls. */

@@ -79,12 +79,11 @@ void qnpu_stream_settle(struct qnpu_chip *chip, struct qnpu_stream *stream)
 {
     struct qnpu_slice *slice = &chip->slice;
     uint64_t *counters = chip->pool.workers->counters;
-    uint64_t now = qnpu_max(qnpu_clock(chip), slice->settled);
-    uint64_t elapsed = now - slice->settled;
+    uint64_t before = slice->settled, elapsed;
     double total = 0;
 
-    slice->settled = now;
-    stream->job_run_ns += elapsed;
+    stream->job_run_ns += qnpu_slice_settle(chip);
+    elapsed = slice->settled - before;
     for (unsigned i = 0; i < QNPU_ENGINE_COUNT; i++) {
         total += slice->engine_work[i];
     }

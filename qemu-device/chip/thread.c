@@ -43,12 +43,25 @@ void qnpu_thread_leave(struct qnpu_chip *chip)
     }
 }
 
-uint64_t qnpu_real_ns(void)
+static uint64_t read_clock(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+uint64_t qnpu_real_ns(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t qnpu_cpu_ns(pthread_t thread)
+{
+    clockid_t clock;
+
+    pthread_getcpuclockid(thread, &clock);
+    return read_clock(clock);
 }
 
 void qnpu_cond_init(pthread_cond_t *cond)

@@ -15,6 +15,8 @@ void qnpu_thread_leave(struct qnpu_chip *chip);
 
 /* For waits. The host's own clock may stand still, as it does under qtest. */
 uint64_t qnpu_real_ns(void);
+/* The CPU time that a live thread has had. It costs a system call. */
+uint64_t qnpu_cpu_ns(pthread_t thread);
 void qnpu_cond_init(pthread_cond_t *cond);
 /* False once the real clock has reached @deadline. */
 bool qnpu_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock,

@@ -349,7 +349,7 @@ static void small_packets_share_their_looks_at_the_clock(void **state)
 {
     struct rig *rig = *state;
     struct job *job = job_new();
-    uint64_t reads = rig->clock_reads;
+    uint64_t reads = rig->clock_reads, start = real_ns();
     uint32_t loop = job_loop(job, DMA1, 10000, 0);
 
     EMIT(job, DMA1, STORE, qnpu_store, QNPU_SRAM_BASE, 0);
@@ -357,7 +357,8 @@ static void small_packets_share_their_looks_at_the_clock(void **state)
     assert_runs(rig, job);
     assert_in_range(rig->clock_reads - reads, 1, 1000);
     assert_in_range(rig_counter(rig, QNPU_COUNTER_DMA1_NS), 1,
-                    rig->stream.ring->job_run_ns);
+                    real_ns() - start);
+    assert_int_not_equal(rig->stream.ring->job_run_ns, 0);
     assert_int_equal(rig_counter(rig, QNPU_COUNTER_DMA0_NS), 0);
 }
 

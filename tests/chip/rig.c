@@ -111,6 +111,13 @@ static void on_interrupt(void *opaque, unsigned vector)
     ((struct rig *)opaque)->interrupts[vector]++;
 }
 
+static bool clock_is_simulated(void *opaque)
+{
+    struct rig *rig = opaque;
+
+    return rig->clock_step || rig->clock_frozen;
+}
+
 static uint64_t on_clock(void *opaque)
 {
     struct rig *rig = opaque;
@@ -201,6 +208,7 @@ struct rig *rig_power_on(const char *settings)
         .discard = on_discard,
         .interrupt = on_interrupt,
         .clock_ns = on_clock,
+        .clock_is_simulated = clock_is_simulated,
         .trace = on_trace,
         .bus_fault = on_bus_fault,
         .link_send = on_link_send,

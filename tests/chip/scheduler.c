@@ -239,6 +239,24 @@ static uint64_t cpu_ns(void)
     return now.tv_sec * 1000 * MS + now.tv_nsec;
 }
 
+/* Else a watchdog would be late to find an endless job, or never would. */
+static void endless_work_is_charged_whichever_thread_runs_it(void **state)
+{
+    struct rig *rig = *state;
+
+    for (int kind = 2; kind <= 6; kind++) {
+        uint64_t before = cpu_ns();
+
+        stream_submit(&rig->stream, monster(rig, kind));
+        AWAIT(run_ns(&rig->stream) >= 60 * MS);
+        rig_pause(rig);
+        assert_in_range(cpu_ns() - before, 0,
+                        2 * rig->thread_count * run_ns(&rig->stream));
+        qnpu_chip_resume(rig->chip);
+        stream_renew(&rig->stream);
+    }
+}
+
 static void an_idle_chip_uses_no_cpu(void **state)
 {
     struct rig *rig = *state;
@@ -301,6 +319,8 @@ int main(void)
         RIG_TEST(a_contended_slice_lasts_about_two_milliseconds),
         RIG_TEST(a_busy_queue_does_not_starve_the_others),
         RIG_TEST(pause_and_suspend_park_a_job_at_no_cost_to_it),
+        RIG_TEST_WITH(endless_work_is_charged_whichever_thread_runs_it,
+                      "threads=3"),
         RIG_TEST_WITH(an_idle_chip_uses_no_cpu, "threads=2"),
         RIG_TEST(no_doorbell_is_lost_as_the_chip_falls_asleep),
         RIG_TEST_WITH(every_stream_can_be_busy_at_once, "host-memory=1G"),
