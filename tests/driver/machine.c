@@ -21,6 +21,7 @@
 #include "ioctls.h"
 
 #define MAX_DEVICES 16
+#define MAX_FAULTS 32
 #define NOBODY 65534
 #define DRIVER "/sys/bus/pci/drivers/qnpu/"
 #define BUDGET PARAMETERS "job_budget_ms"
@@ -37,6 +38,12 @@ static struct {
     int64_t deadline;
     bool injected;
     bool disturbed;
+    /* The faults that must fire, and their counts before they were injected. */
+    struct {
+        char name[32];
+        uint64_t fired;
+    } faults[MAX_FAULTS];
+    size_t fault_count;
 } * notes;
 
 /* Returns false if nothing matches. */
@@ -213,6 +220,33 @@ void set_budget_ms(int ms)
     write_text(BUDGET, text);
 }
 
+static void expect_to_fire(const char *fault)
+{
+    char *name = notes->faults[notes->fault_count].name;
+
+    assert_true(notes->fault_count < MAX_FAULTS);
+    assert_int_equal(sscanf(fault, "%31[^,]", name), 1);
+    for (size_t i = 0; i < notes->fault_count; i++) {
+        if (!strcmp(notes->faults[i].name, name)) {
+            return;
+        }
+    }
+    notes->faults[notes->fault_count++].fired = times_fired(fault_list(), name);
+}
+
+static void assert_faults_fired(void)
+{
+    const char *list = notes->fault_count ? fault_list() : NULL;
+
+    for (size_t i = 0; i < notes->fault_count; i++) {
+        if (times_fired(list, notes->faults[i].name) ==
+            notes->faults[i].fired) {
+            failf("%s was injected and never fired", notes->faults[i].name);
+        }
+    }
+    notes->fault_count = 0;
+}
+
 void inject(const char *format, ...)
 {
     char fault[128];
@@ -222,6 +256,7 @@ void inject(const char *format, ...)
     vsnprintf(fault, sizeof(fault), format, args);
     va_end(args);
     notes->injected = true;
+    expect_to_fire(fault);
     RUN("accel-vm", "inject", "--device", device_number, fault);
 }
 
@@ -273,6 +308,8 @@ void bind_driver(void)
 
 void unplug(void)
 {
+    /* The counts go with the device. */
+    assert_faults_fired();
     disturb();
     RUN("accel-vm", "unplug", "--device", device_number);
     assert_eventually(!exists(SYSFS "vendor"));
@@ -408,12 +445,14 @@ void machine_run(void (*test)(void))
     size_t size;
     pid_t pid;
 
+    notes->fault_count = 0;
     notes->deadline = now_ns() + 3 * PATIENCE;
     /* A loaded host must not time a healthy job out. */
     set_budget_ms(PATIENCE / MS);
     IN_CHILD(pid) {
         dup2(messages, STDERR_FILENO);
         test();
+        assert_faults_fired();
         fflush(stdout);
     }
     ended.fd = syscall(SYS_pidfd_open, pid, 0);

@@ -55,6 +55,7 @@ const char *run_program(const char *const *argv);
 
 /* Whatever these do is undone after the test. */
 void set_budget_ms(int ms);
+/* The test fails unless the fault has fired by its end. */
 __attribute__((format(printf, 1, 2))) void inject(const char *format, ...);
 void clear_fault(const char *name);
 /* The list holds until the next read. */

@@ -85,25 +85,35 @@ SLOW_TEST(a_stream_is_not_found_before_it_is_ready)
 
 static void create_and_export(struct client *c)
 {
+    static unsigned round;
     uint32_t handle;
     int dmabuf;
 
-    assert_ok(bo_create(c->fd, PAGE, successes % 2 ? HOST : HBM, &handle));
-    if (!bo_export(c->fd, handle, successes % 3 ? DRM_RDWR : 0, &dmabuf)) {
+    round++;
+    assert_ok(bo_create(c->fd, PAGE, round % 2 ? HOST : HBM, &handle));
+    if (!bo_export(c->fd, handle, round % 3 ? DRM_RDWR : 0, &dmabuf)) {
+        /* So that the other side finds both now and then, even with one CPU. */
+        if (round % 5 == 0) {
+            sched_yield();
+        }
         close(dmabuf);
     }
     bo_close(c->fd, handle);
 }
 
-/* Handles and descriptors are the lowest that are free. */
+/*
+ * Handles and descriptors are the lowest that are free. A success shows that
+ * both guesses are right, without which there is no race.
+ */
 static void use_and_close_next(struct client *c)
 {
     uint32_t handle = c->data.handle + 1;
+    bool found_buffer, found_dmabuf;
 
     vm_map(c->fd, handle, FREE_VA, PAGE, 0);
-    bo_close(c->fd, handle);
-    close(newest);
-    successes++;
+    found_buffer = !bo_close(c->fd, handle);
+    found_dmabuf = !close(newest);
+    successes += found_buffer && found_dmabuf;
 }
 
 SLOW_TEST(a_buffer_or_a_dmabuf_is_not_found_before_it_is_ready)
@@ -152,14 +162,19 @@ SLOW_TEST(a_stream_may_be_destroyed_while_it_is_used_and_looked_at)
          RACER(look_at_newest));
 }
 
+static atomic_uint resets;
+
+/* A success is a round during which the chip was reset. */
 static void submit_and_fault(struct client *unused)
 {
+    unsigned before = resets;
     struct client *c = client_new();
 
     assert_either(run_store(c, c->data.va, 1), 0, ECONNRESET);
     c->stream = new_stream(c);
     assert_either(run_store(c, FREE_VA, 1), EIO, ECONNRESET);
     client_free(c);
+    successes += resets != before;
 }
 
 static void bind_and_touch(struct client *c)
@@ -177,7 +192,7 @@ static void bind_and_touch(struct client *c)
 static void reset(struct client *c)
 {
     reset_chip();
-    successes++;
+    resets++;
     sleep_ns(10 * MS);
 }
 

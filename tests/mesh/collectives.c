@@ -4,9 +4,11 @@
  * teams; in a guest, the team is all the chips that are wired, on every node.
  * LARGEST in the environment adds a size, in MiB, and tries that alone.
  */
+#include "../support/faults.h"
 #include "team.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -268,6 +270,22 @@ static void check_sizes(struct team *team)
     }
 }
 
+/* Each fault in @settings must have fired on some rank. */
+static void assert_faults_fired(struct team *team, const char *settings)
+{
+    char name[32];
+
+    for (const char *at = settings; (at = strstr(at, "inject=")); at++) {
+        uint64_t fired = 0;
+
+        assert_int_equal(sscanf(at, "inject=%31[^,]", name), 1);
+        for_each_member(member, team) {
+            fired += times_fired(member->device, name);
+        }
+        assert_int_not_equal(fired, 0);
+    }
+}
+
 static void for_each_team(void (*check)(struct team *team))
 {
     static const struct {
@@ -299,6 +317,7 @@ static void for_each_team(void (*check)(struct team *team))
                   MESH(backend_is_sim() ? teams[i].ranks : wired_chips()),
                   teams[i].settings);
         check(&team);
+        assert_faults_fired(&team, teams[i].settings);
         team_close(&team);
     }
 }

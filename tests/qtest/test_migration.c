@@ -118,8 +118,24 @@ TEST(a_device_that_is_off_the_bus_stays_off_until_it_is_cleared)
     assert_gemm_is_right(0);
 }
 
+static unsigned count_active_faults(void)
+{
+    json_t *list = qmp(
+        "qom-get", "'path':'/machine/peripheral/qnpu0','property':'faults'");
+    unsigned count = 0;
+
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        count +=
+            json_is_true(json_object_get(json_array_get(list, i), "active"));
+    }
+    return count;
+}
+
 TEST(a_fault_on_the_command_line_does_not_outlast_the_load)
 {
+    qemu_start(QNPU0 SMALL ",inject=all-ones");
+    assert_int_equal(count_active_faults(), 1);
+
     start_with_stream(QNPU0 SMALL);
     save();
     load(QNPU0 SMALL ",inject=all-ones");

@@ -3,7 +3,7 @@
 # libaccel's runtime and command buffers, on both backends.
 
 RUNTIME_SUPPORT := tests/runtime/jobs.c tests/support/device.c \
-	tests/support/numbers.c
+	tests/support/faults.c tests/support/numbers.c
 RUNTIME_BOTH := buffers cmdbufs misuse mme streams
 runtime_tests = $(1:%=$(BUILD)/tests/runtime-%)
 
@@ -20,7 +20,7 @@ TEST_DEPS += $(EXAMPLES)
 ALL_PYTESTS += tests/runtime/test_runtime_slow.py
 ALL_TEST_DEPS += $(call runtime_tests,faults pauses scale)
 
-$(call objects,tests/runtime/fuzz_sim_config.c): \
+$(call objects,tests/runtime/fuzz_sim_config.c tests/support/faults.c): \
 	EXTRA_CFLAGS += -Ilibaccel -Iqemu-device
 $(eval $(call fuzzer,sim_config,tests/runtime/fuzz_sim_config.c \
 	libaccel/backend/sim-config.c libaccel/util/error.c,$(CHIP),))

@@ -7,17 +7,17 @@
 #include <glob.h>
 #include <limits.h>
 #include <pthread.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "../support/faults.h"
 #include "jobs.h"
 #include "qnpu/stream.h"
 
 #define BUDGET_MS "300"
+#define LONG_BUDGET_MS "100000"
 #define BUDGET_FILE "/sys/module/qnpu/parameters/job_budget_ms"
 #define SIZE (64 * KIB)
 
@@ -28,10 +28,12 @@ struct rig {
     /* Of another open, and idle while the fault strikes. */
     struct fixture bystander;
     char pci_address[32];
+    /* The faults that have not been seen to fire, and their counts before. */
+    const char *faults[2];
+    uint64_t fired[2];
 };
 
 static uint8_t sent[SIZE];
-static char accel_vm[PATH_MAX];
 
 static void write_file(const char *path, const char *text)
 {
@@ -40,19 +42,6 @@ static void write_file(const char *path, const char *text)
     assert_non_null(file);
     fputs(text, file);
     assert_int_equal(fclose(file), 0);
-}
-
-static void ask_vm(const char *subcommand, const char *argument)
-{
-    char *argv[] = { accel_vm, (char *)subcommand, (char *)"--device=1",
-                     (char *)argument, NULL };
-    pid_t child;
-    int status;
-
-    assert_int_equal(posix_spawn(&child, accel_vm, NULL, NULL, argv, environ),
-                     0);
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
 }
 
 /* A device that is bound again while it is open comes back as a new node. */
@@ -77,13 +66,17 @@ static void new_operands(struct rig *rig)
 }
 
 /* Opens device 1, with @fault and @second, if any, armed for the first job. */
-static struct rig *start(void **state, const char *fault, const char *second)
+static struct rig *start_with_budget(void **state, const char *budget_ms,
+                                     const char *fault, const char *second)
 {
     struct rig *rig = *state;
-    const char *faults[] = { fault, second };
-    char text[256] = "job-budget-ms=" BUDGET_MS;
+    const char **faults = rig->faults;
+    char text[256];
 
-    for (size_t i = 0; i < COUNT(faults) && faults[i]; i++) {
+    faults[0] = fault;
+    faults[1] = second;
+    snprintf(text, sizeof(text), "job-budget-ms=%s", budget_ms);
+    for (size_t i = 0; i < COUNT(rig->faults) && faults[i]; i++) {
         snprintf(text + strlen(text), sizeof(text) - strlen(text),
                  ",inject=%s,job=1", faults[i]);
     }
@@ -99,17 +92,40 @@ static struct rig *start(void **state, const char *fault, const char *second)
         return rig;
     }
 
-    write_file(BUDGET_FILE, BUDGET_MS);
+    write_file(BUDGET_FILE, budget_ms);
     find_pci_address(rig);
-    for (size_t i = 0; i < COUNT(faults) && faults[i]; i++) {
+    for (size_t i = 0; i < COUNT(rig->faults) && faults[i]; i++) {
+        rig->fired[i] = times_fired(rig->f.device, faults[i]);
         snprintf(text, sizeof(text), "%s,job=1", faults[i]);
-        ask_vm("inject", text);
+        ASK_VM(1, "inject", text);
     }
     return rig;
 }
 
+static struct rig *start(void **state, const char *fault, const char *second)
+{
+    return start_with_budget(state, BUDGET_MS, fault, second);
+}
+
+static bool has_fired(const struct rig *rig, size_t i)
+{
+    return times_fired(rig->f.device, rig->faults[i]) > rig->fired[i];
+}
+
+/* No test passes without this: close_all() calls it. */
+static void assert_fired(struct rig *rig)
+{
+    for (size_t i = 0; i < COUNT(rig->faults) && rig->faults[i]; i++) {
+        if (!has_fired(rig, i)) {
+            fail_msg("%s never fired", rig->faults[i]);
+        }
+    }
+    rig->faults[0] = NULL;
+}
+
 static void close_all(struct rig *rig)
 {
+    assert_fired(rig);
     accel_buffer_destroy(rig->src);
     accel_buffer_destroy(rig->dst);
     accel_stream_destroy(rig->f.stream);
@@ -132,7 +148,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     if (!backend_is_sim()) {
-        ask_vm("inject", "--clear");
+        ASK_VM(1, "inject", "--clear");
     }
     close_all(*state);
     free(*state);
@@ -180,13 +196,39 @@ static void survive_unnoticed(void **state, const char *fault,
 
     assert_ok(copy(rig, PATIENCE));
     assert_int_equal(wrong_bits(rig), 0);
+    assert_fired(rig);
     assert_all_is_well(rig);
     assert_int_equal(stream_fault(rig->f.stream).kind, ACCEL_FAULT_NONE);
 }
 
+/* With no job, since that would have an interrupt of its own. */
+static void *release_soon(void *flag)
+{
+    usleep(50000);
+    return (void *)(intptr_t)accel_buffer_write(flag, 0, &(uint8_t){ 0 }, 1);
+}
+
 static void a_lost_interrupt_only_delays_the_wait(void **state)
 {
-    survive_unnoticed(state, "lost-irq", NULL);
+    struct rig *rig = *state;
+
+    /* A user-mode stream has interrupts only while a thread sleeps on it. */
+    rig->f.variant.stream_flags &= ~ACCEL_STREAM_POLL;
+    start_with_budget(state, LONG_BUDGET_MS, "lost-irq", NULL);
+    for (int round = 0; round < 100 && !has_fired(rig, 0); round++) {
+        struct hold hold = hold_stream(rig->f.device, rig->f.stream);
+        pthread_t releaser;
+        void *status;
+
+        assert_int_equal(
+            pthread_create(&releaser, NULL, release_soon, hold.flag), 0);
+        assert_ok(accel_stream_synchronize(rig->f.stream, PATIENCE));
+        assert_int_equal(pthread_join(releaser, &status), 0);
+        assert_int_equal((intptr_t)status, ACCEL_OK);
+        hold_free(&hold);
+    }
+    assert_fired(rig);
+    assert_all_is_well(rig);
 }
 
 static void a_corrected_error_and_a_spurious_interrupt_go_unseen(void **state)
@@ -340,7 +382,7 @@ static void dead_firmware_is_restarted(void **state)
 static void rebind(struct rig *rig)
 {
     if (!backend_is_sim()) {
-        ask_vm("inject", "--clear");
+        ASK_VM(1, "inject", "--clear");
         write_file("/sys/bus/pci/drivers/qnpu/unbind", rig->pci_address);
         write_file("/sys/bus/pci/drivers/qnpu/bind", rig->pci_address);
     }
@@ -424,10 +466,10 @@ static void mild_pcie_errors_lose_nothing(void **state)
 
 static void wiped_hbm_is_never_taken_for_data(void **state)
 {
-    struct rig *rig = start(state, "hang", "pcie-fatal");
+    struct rig *rig =
+        start_with_budget(state, LONG_BUDGET_MS, "hang", "pcie-fatal");
     uint8_t byte;
 
-    write_file(BUDGET_FILE, "100000");
     assert_fails(copy(rig, PATIENCE), ACCEL_ERROR_JOB_FAILED,
                  "lost in a reset");
     assert_int_equal(stream_fault(rig->f.stream).kind, ACCEL_FAULT_RESET);
@@ -446,8 +488,11 @@ static pthread_t wait_for_a_hung_job(struct rig *rig)
 {
     pthread_t waiter;
 
-    write_file(BUDGET_FILE, "100000");
     assert_fails(copy(rig, 10 * MS), ACCEL_ERROR_TIMEOUT, NULL);
+    while (stream_counter(rig->f.stream, "dma0_ns") == 0) {
+        usleep(1000);
+    }
+    assert_fired(rig);
     assert_int_equal(pthread_create(&waiter, NULL, synchronize, rig->f.stream),
                      0);
     return waiter;
@@ -464,7 +509,7 @@ static void assert_woken_by_the_loss(struct rig *rig, pthread_t waiter)
 
 static void unbinding_the_driver_wakes_a_waiter(void **state)
 {
-    struct rig *rig = start(state, "hang", NULL);
+    struct rig *rig = start_with_budget(state, LONG_BUDGET_MS, "hang", NULL);
     pthread_t waiter = wait_for_a_hung_job(rig);
 
     write_file("/sys/bus/pci/drivers/qnpu/unbind", rig->pci_address);
@@ -475,13 +520,13 @@ static void unbinding_the_driver_wakes_a_waiter(void **state)
 
 static void unplugging_the_device_wakes_a_waiter(void **state)
 {
-    struct rig *rig = start(state, "hang", NULL);
+    struct rig *rig = start_with_budget(state, LONG_BUDGET_MS, "hang", NULL);
     pthread_t waiter = wait_for_a_hung_job(rig);
 
-    ask_vm("unplug", NULL);
+    ASK_VM(1, "unplug");
     assert_woken_by_the_loss(rig, waiter);
     close_all(rig);
-    ask_vm("plug", NULL);
+    ASK_VM(1, "plug");
     assert_works_when_opened_again(state);
 }
 
@@ -515,8 +560,6 @@ int main(int argc, char **argv)
         TEST(unplugging_the_device_wakes_a_waiter),
     };
 
-    snprintf(accel_vm, sizeof(accel_vm), "%.*s../bin/accel-vm",
-             (int)(basename(argv[0]) - argv[0]), argv[0]);
     return run_device_tests(tests,
                             COUNT(tests) - (backend_is_sim() ? NEED_A_BUS : 0),
                             &every_variant[1], COUNT(every_variant) - 1, argv);

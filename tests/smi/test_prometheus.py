@@ -86,6 +86,8 @@ def test_prometheus_follows_work_a_hang_and_a_removal(lab, ask):
     lab.inject(2, "chip-hang")
     with lab.load(2, "dma1"):
         wait_until(lambda: devices("accel_utilization_ratio > 0.5") == ["accel2"])
+        faults = json.loads(output(lab.do("inject", "--device", 2, "--list", "--json")))
+        assert [fault["name"] for fault in faults if fault["active"]] == ["chip-hang"]
         output(lab.do("unplug", "--device", 2))
         wait_until(lambda: devices("accel_device_info") == ["accel0", "accel1"])
     wait_until(lambda: ask("up == 1"))

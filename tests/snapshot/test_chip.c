@@ -294,6 +294,10 @@ static void every_kind_of_record_is_loaded_held_frames_included(void **state)
         rig_inject(rig, "link-delay,value=20000");
         rig_inject(rig, "link-reorder,rate=1");
         rig = finish_by_moving(rig, SCENE_SETTINGS, &kinds);
+        assert_true(
+            qnpu_chip_fault_status(rig->chip, QNPU_FAULT_LINK_DELAY).fired);
+        assert_true(
+            qnpu_chip_fault_status(rig->chip, QNPU_FAULT_LINK_REORDER).fired);
         assert_right(rig);
         rig_free(rig);
     }
