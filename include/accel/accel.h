@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * libaccel, in three levels that can each be used alone: the runtime, command
- * buffers, and graphs.
+ * All of libaccel. It has three levels, and each can be used alone: the
+ * runtime, command buffers, and graphs. docs/glossary.md defines the terms.
  */
 #ifndef ACCEL_ACCEL_H
 #define ACCEL_ACCEL_H

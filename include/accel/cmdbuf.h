@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Command buffers: jobs written packet by packet. The packets are the chip's
- * own, from qnpu/packets.h, and it is the chip that checks them.
+ * Command buffers: jobs written packet by packet. qnpu/packets.h defines the
+ * packets. The chip validates them; the library does not.
  */
 #ifndef ACCEL_CMDBUF_H
 #define ACCEL_CMDBUF_H
@@ -18,12 +18,12 @@ struct accel_cmdbuf;
 
 enum accel_status accel_cmdbuf_create(struct accel_device *device,
                                       struct accel_cmdbuf **cmdbuf);
-/* Jobs that were made from it keep it until they end. */
+/* Submitted jobs keep it alive until they end. */
 void accel_cmdbuf_destroy(struct accel_cmdbuf *cmdbuf);
 
 /*
- * Names the packets that follow, for the message about a failed job. Packets
- * can be added until the first submission.
+ * Labels the packets that follow. The label appears in the error message if the
+ * job fails. Packets can be added until the first submission.
  */
 enum accel_status accel_cmdbuf_label(struct accel_cmdbuf *cmdbuf,
                                      const char *name);
@@ -61,7 +61,10 @@ struct accel_job {
     /* Copied by the call. */
     const uint64_t *params;
     size_t param_count;
-    /* Buffers to keep until the job ends. It can reach all others too. */
+    /*
+     * Buffers to keep alive until the job ends. The job can also access all
+     * other buffers of the open device.
+     */
     struct accel_buffer *const *buffers;
     size_t buffer_count;
 };

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Collectives: work that several chips do together, over their links. Each
- * takes part as a rank, and all ranks must ask for the same collectives in the
- * same order. If they do not, or if one fails, the others' jobs fail too.
+ * Collectives: work that several chips do together, over their links. Each chip
+ * is one rank, and all ranks must call the same collectives in the same order.
+ * If they do not, or if one rank fails, the jobs of all ranks fail.
  *
  * For one mesh and size, a result has the same bits on every rank and in every
  * run. docs/collectives.md gives the algorithms.
@@ -23,13 +23,13 @@ extern "C" {
 #define ACCEL_MESH_AXIS(i) (1u << (i))
 #define ACCEL_MESH_ALL ((1u << ACCEL_MESH_AXES) - 1)
 
-/* Ranks in a grid, counted in row-major order, as one of them sees it. */
+/* A grid of ranks, numbered in row-major order, and the caller's rank in it. */
 struct accel_mesh {
     size_t struct_size;
-    /* Zero stands for 1, so { 8 } is eight ranks in a row. */
+    /* Zero means 1, so { 8 } is eight ranks in a row. */
     uint32_t shape[ACCEL_MESH_AXES];
     uint32_t rank;
-    /* Rank r is on the device whose figure "chip-id" is this plus r. */
+    /* Rank r is on the device whose "chip-id" is first_chip + r. */
     uint32_t first_chip;
     uint32_t reserved;
 };
@@ -49,25 +49,26 @@ struct accel_comm;
 struct accel_comm_options {
     size_t struct_size;
     /*
-     * The same on all ranks, and not that of another communicator on their
-     * chips. Whoever knows it can take a rank's place, so choose it at random.
+     * Identifies the communicator. It must be the same on all ranks, and differ
+     * from the key of any other communicator on their chips. Anyone who knows
+     * it can impersonate a rank, so choose it at random.
      */
     uint64_t key;
     /*
-     * A job fails once a transfer has stood still for this long. Zero stands
-     * for ACCEL_COMM_TIMEOUT_MS if that is set, and otherwise for two minutes.
+     * A job fails once a transfer has made no progress for this long. Zero
+     * means ACCEL_COMM_TIMEOUT_MS if that is set, and otherwise two minutes.
      */
     uint64_t timeout_ns;
-    /* The "chip-id" of each rank, in place of the mesh's; or NULL. */
+    /* The "chip-id" of each rank, or NULL to use the mesh's first_chip. */
     const uint32_t *chips;
-    /* Of enum accel_stream_flags. The stream is always in user mode. */
+    /* A mask of enum accel_stream_flags. The stream is always in user mode. */
     uint64_t stream_flags;
 };
 
 /*
- * Does not wait for the other ranks, so one thread can make them all. The
- * stream's first job is to meet them. @options may be NULL. A timing-only
- * device needs no peers.
+ * Does not wait for the other ranks, so one thread can create them all. The
+ * stream's first job is a handshake with the other ranks. @options may be NULL.
+ * A timing-only device needs no peers.
  *
  * After a job of the stream has failed, the communicator can only be destroyed.
  */
@@ -75,20 +76,20 @@ enum accel_status accel_comm_create(struct accel_device *device,
                                     const struct accel_mesh *mesh,
                                     const struct accel_comm_options *options,
                                     struct accel_comm **comm);
-/* Cancels the jobs that have not ended, which fails the peers' as well. */
+/* Cancels the jobs that have not ended, which also fails the peers' jobs. */
 void accel_comm_destroy(struct accel_comm *comm);
 
 /*
- * It belongs to the communicator. Wait for it, and launch on it the recipes
- * that hold collectives. In an EXCHANGE packet, a peer's connection is its
- * rank.
+ * The communicator owns this stream. Synchronize it to wait for collectives,
+ * and use it to launch recipes that contain collectives. In an EXCHANGE packet,
+ * a peer's connection number is its rank.
  */
 struct accel_stream *accel_comm_stream(struct accel_comm *comm);
 
 /*
- * Each of these queues a job on that stream, among all the ranks. @count is in
- * elements, and may be zero. @dst and @src must not overlap, except exactly as
- * is said.
+ * Each of these queues one job on that stream, and involves all ranks. @count
+ * is in elements, and may be zero. @dst and @src must not overlap, except as
+ * the function's own comment allows.
  */
 
 /* @dst may be @src. */
@@ -97,22 +98,31 @@ enum accel_status accel_comm_all_reduce(struct accel_comm *comm,
                                         struct accel_binding src,
                                         uint64_t count, enum accel_dtype dtype,
                                         enum accel_combine op);
-/* @src has @count for each rank, and @dst may be this rank's part of it. */
+/*
+ * @src has @count elements for each rank, and @dst may be this rank's part of
+ * it.
+ */
 enum accel_status
 accel_comm_reduce_scatter(struct accel_comm *comm, struct accel_binding dst,
                           struct accel_binding src, uint64_t count,
                           enum accel_dtype dtype, enum accel_combine op);
-/* @dst has @count for each rank, and @src may be this rank's part of it. */
+/*
+ * @dst has @count elements for each rank, and @src may be this rank's part of
+ * it.
+ */
 enum accel_status accel_comm_all_gather(struct accel_comm *comm,
                                         struct accel_binding dst,
                                         struct accel_binding src,
                                         uint64_t count, enum accel_dtype dtype);
-/* Both have @count for each rank. Part j of rank i becomes part i of rank j. */
+/*
+ * @dst and @src have @count elements for each rank. Part j of rank i becomes
+ * part i of rank j.
+ */
 enum accel_status accel_comm_all_to_all(struct accel_comm *comm,
                                         struct accel_binding dst,
                                         struct accel_binding src,
                                         uint64_t count, enum accel_dtype dtype);
-/* Only @root looks at @src, which may be @dst. */
+/* Only @root reads @src, which may be @dst. */
 enum accel_status accel_comm_broadcast(struct accel_comm *comm,
                                        struct accel_binding dst,
                                        struct accel_binding src, uint64_t count,
@@ -120,9 +130,10 @@ enum accel_status accel_comm_broadcast(struct accel_comm *comm,
 enum accel_status accel_comm_barrier(struct accel_comm *comm);
 
 /*
- * Between two ranks. A send ends when its receive does, so ranks that all send
- * and receive must use the third. Its @to and @from may be one rank, if that
- * one does likewise.
+ * Point-to-point transfers. A send completes only when the matching receive
+ * does, so ranks that all both send and receive must use
+ * accel_comm_send_receive() to avoid deadlock. Its @to and @from may be the
+ * same rank, if that rank makes the matching call.
  */
 enum accel_status accel_comm_send(struct accel_comm *comm,
                                   struct accel_binding src, uint64_t count,
@@ -136,13 +147,15 @@ accel_comm_send_receive(struct accel_comm *comm, struct accel_binding dst,
                         enum accel_dtype dtype, unsigned to, unsigned from);
 
 /*
- * The same as ops of a graph, which is then for the mesh's rank alone. They run
- * in the order in which they are added, used or not, beside the ops that do not
- * depend on them. A symbolic size must have the same range on all ranks.
+ * The same collectives as graph ops. A graph that has one is specific to the
+ * mesh's rank. They run in the order in which they are added, even if their
+ * results are unused, and concurrently with the ops that do not depend on them.
+ * A symbolic size must have the same range on all ranks.
  *
  * Each works in the group of ranks that differ from this one only along @axes.
- * Its members are counted in the order of their ranks. Of R rows among N
- * members, member i has those from ceil(i R / N) up to the next one's.
+ * The group's members are numbered in rank order. When R rows are split among N
+ * members, member i gets the rows from ceil(i R / N) up to the next member's
+ * first row.
  */
 struct accel_value *accel_graph_all_reduce(struct accel_graph *graph,
                                            struct accel_value *x,
@@ -155,24 +168,24 @@ struct accel_value *accel_graph_reduce_scatter(struct accel_graph *graph,
                                                enum accel_combine op,
                                                const struct accel_mesh *mesh,
                                                unsigned axes);
-/* All @rows of a value of which @x is this member's. */
+/* Gathers a value that has @rows rows in all. @x is this member's rows. */
 struct accel_value *accel_graph_all_gather(struct accel_graph *graph,
                                            struct accel_value *x,
                                            accel_dim rows,
                                            const struct accel_mesh *mesh,
                                            unsigned axes);
-/* The number of members divides the first axis. */
+/* The size of the first axis must be a multiple of the number of members. */
 struct accel_value *accel_graph_all_to_all(struct accel_graph *graph,
                                            struct accel_value *x,
                                            const struct accel_mesh *mesh,
                                            unsigned axes);
-/* The @x of member number @root. */
+/* Gives every member the @x of member number @root. */
 struct accel_value *accel_graph_broadcast_from(struct accel_graph *graph,
                                                struct accel_value *x,
                                                unsigned root,
                                                const struct accel_mesh *mesh,
                                                unsigned axes);
-/* The job does not end before every member's has come this far. */
+/* The job does not end until every member's job has reached the barrier. */
 enum accel_status accel_graph_barrier(struct accel_graph *graph,
                                       const struct accel_mesh *mesh,
                                       unsigned axes);

@@ -3,11 +3,11 @@
  * Graphs of operations on tensors. accel/recipe.h compiles and runs them.
  *
  * Shapes list the outermost size first, and a negative axis counts from the
- * innermost. Values belong to their graph and go with it.
+ * innermost. A graph owns its values, and frees them when it is destroyed.
  *
- * A call that fails adds nothing, leaves a message, and returns NULL or
- * ACCEL_DIM_INVALID. Given those, later calls fail with the same message. So
- * it is enough to check the calls that return a status.
+ * A call that fails adds nothing, sets the error message, and returns NULL or
+ * ACCEL_DIM_INVALID. A later call that is passed such a result fails with the
+ * same message. So it is enough to check the calls that return a status.
  */
 #ifndef ACCEL_GRAPH_H
 #define ACCEL_GRAPH_H
@@ -26,7 +26,10 @@ struct accel_value;
 enum accel_status accel_graph_create(struct accel_graph **graph);
 void accel_graph_destroy(struct accel_graph *graph);
 
-/* Names the operations that follow, in messages: "h3.fc". NULL for no name. */
+/*
+ * Sets the name that error messages give to the operations that follow, such as
+ * "h3.fc". NULL for no name.
+ */
 enum accel_status accel_graph_set_scope(struct accel_graph *graph,
                                         const char *name);
 
@@ -76,14 +79,18 @@ enum accel_status accel_graph_scatter(struct accel_graph *graph,
                                       struct accel_value *indices,
                                       struct accel_value *rows);
 
-/* @data is copied, and becomes part of the recipe. Make weights inputs. */
+/*
+ * @data is copied, and becomes part of the recipe. Pass weights as inputs, not
+ * as constants.
+ */
 struct accel_value *accel_graph_constant(struct accel_graph *graph,
                                          enum accel_dtype dtype, unsigned rank,
                                          const accel_dim *shape,
                                          const void *data);
 /*
- * A value of rank 0, of any type but FP8. One of a 16-bit float may stay in
- * f32, so compare with a constant instead.
+ * A value of rank 0, of any type but FP8. A 16-bit float scalar may be kept in
+ * f32 without being rounded, so use accel_graph_constant() for a value that you
+ * compare with.
  */
 struct accel_value *accel_graph_scalar(struct accel_graph *graph,
                                        enum accel_dtype dtype, double number);
@@ -92,8 +99,9 @@ struct accel_value *accel_graph_range(struct accel_graph *graph,
                                       accel_dim start, accel_dim count);
 
 /*
- * Views. They move no data, and show an input as it is when they are used. The
- * exception is a reshape that no strides can express, which is a copy.
+ * Views. They copy no data, so a view of an input shows what the input holds
+ * when the view is used. The exception is a reshape that strides cannot
+ * express, which makes a copy.
  */
 struct accel_value *accel_graph_reshape(struct accel_graph *graph,
                                         struct accel_value *x, unsigned rank,
@@ -103,8 +111,8 @@ struct accel_value *accel_graph_transpose(struct accel_graph *graph,
                                           struct accel_value *x, int axis0,
                                           int axis1);
 /*
- * @count elements from @start, every @step-th. A range that only some values of
- * the symbols overrun is checked at launch.
+ * @count elements from @start, every @step-th. If the range is out of bounds
+ * for only some values of the symbols, it is checked at launch.
  */
 struct accel_value *accel_graph_slice(struct accel_graph *graph,
                                       struct accel_value *x, int axis,
@@ -115,7 +123,8 @@ struct accel_value *accel_graph_broadcast(struct accel_graph *graph,
                                           const accel_dim *shape);
 /*
  * Element (i, j, ...) is number @offset + i * strides[0] + j * strides[1] + ...
- * of @x, counted in row-major order. @x is copied unless it lies in that order.
+ * of @x, counted in row-major order. @x is copied unless it is stored in that
+ * order.
  */
 struct accel_value *accel_graph_view(struct accel_graph *graph,
                                      struct accel_value *x, accel_dim offset,
@@ -136,7 +145,7 @@ struct accel_value *accel_graph_gather(struct accel_graph *graph,
 /*
  * Elementwise operations broadcast as NumPy's do. Operands are all floats or
  * all integers; if their types differ, the result is ACCEL_F32 or the wider
- * integer. Arithmetic is in f32 or in 32-bit integers, ACCEL_I64's too, and a
+ * integer. Arithmetic is in f32 or in 32-bit integers, even for ACCEL_I64. A
  * 16-bit float between two operations may stay in f32. A cast to another type
  * always rounds: to nearest for floats, toward zero for integers.
  */
@@ -200,10 +209,11 @@ struct accel_value *accel_graph_select(struct accel_graph *graph,
                                        struct accel_value *b);
 
 /*
- * [..., M, K] times [..., K, N], with the leading axes broadcast. Any two types
- * of float are summed in f32, and @dtype is ACCEL_F32, ACCEL_BF16 or ACCEL_F16.
- * Two ACCEL_I8 give ACCEL_I32. A transposed operand costs nothing; operands
- * that are both bf16, FP8 or int8 are the fastest.
+ * [..., M, K] times [..., K, N], with the leading axes broadcast. The operands
+ * may be of any two float types; the products are then accumulated in f32, and
+ * @dtype is ACCEL_F32, ACCEL_BF16 or ACCEL_F16. Two ACCEL_I8 give ACCEL_I32. A
+ * transposed operand costs nothing; operands that are both bf16, FP8 or int8
+ * are the fastest.
  */
 struct accel_value *accel_graph_matmul(struct accel_graph *graph,
                                        struct accel_value *a,
@@ -215,7 +225,7 @@ enum accel_weight_format {
     ACCEL_WEIGHTS_INT8,
     /*
      * ACCEL_U8 [N, K / 2]. Weight 2j is the low nibble of byte j, and a nibble
-     * stands for its value minus 8.
+     * n encodes the weight n - 8.
      */
     ACCEL_WEIGHTS_INT4,
 };
@@ -223,10 +233,10 @@ enum accel_weight_format {
 /*
  * Floats [..., M, K] times the transpose of N rows of K quantised weights,
  * which gives [..., M, N]. @scales is floats [N, K / block], where block is a
- * multiple of 16, or [N, 1]. Each weight stands for itself times its scale: in
- * f32, the products with each 16 weights are summed, and then scaled.
- * For a single row, int8 is fastest if @weights and @scales are both transposes
- * of what lies in memory.
+ * multiple of 16, or [N, 1]. Each weight is multiplied by its block's scale:
+ * the products are summed in f32 in runs of 16 weights, and each sum is then
+ * scaled. When M is 1, int8 is fastest if @weights and @scales are both
+ * transposed views of row-major tensors.
  */
 struct accel_value *accel_graph_quantized_matmul(
     struct accel_graph *graph, struct accel_value *a,
@@ -236,7 +246,7 @@ struct accel_value *accel_graph_quantized_matmul(
 /* Each pair is for the height, then the width. */
 struct accel_conv_options {
     size_t struct_size;
-    /* In these three, zero stands for 1. */
+    /* In these three, zero means 1. */
     uint32_t stride[2], dilation[2], groups;
     /* Rows and columns of zeros: top and left; bottom and right. */
     uint32_t pad_before[2], pad_after[2];
@@ -248,11 +258,11 @@ struct accel_conv_options {
  * where H' = (H + padding - dilation * (KH - 1) - 1) / stride + 1. The types
  * are those of accel_graph_matmul(). N, H and W may be symbolic; a filter has
  * at most 262,144 weights. @options may be NULL. A bias [O, 1, 1] and then a
- * residual that are added to the result cost no pass of their own.
+ * residual that are added to the result are fused into the convolution.
  *
- * The compiler keeps images with their channels innermost. An input of the
- * graph that lies otherwise is copied at each launch, and a constant once; to
- * spare that, pass a transposed view of [N, H, W, C] or [O, KH, KW, C].
+ * The compiler keeps images with their channels innermost. A graph input in
+ * another layout is copied at each launch, and a constant is copied once. To
+ * avoid the copy, pass a transposed view of [N, H, W, C] or [O, KH, KW, C].
  */
 struct accel_value *accel_graph_conv2d(struct accel_graph *graph,
                                        struct accel_value *x,
@@ -261,18 +271,18 @@ struct accel_value *accel_graph_conv2d(struct accel_graph *graph,
                                        enum accel_dtype dtype);
 
 enum accel_pooling {
-    /* These two take only the pixels of the input. */
+    /* These two ignore the padding. */
     ACCEL_POOL_MAX,
     ACCEL_POOL_MEAN,
     /* The padding counts, as zeros. */
     ACCEL_POOL_MEAN_WITH_PADDING,
 };
 
-/* As struct accel_conv_options. */
+/* The fields are as in struct accel_conv_options. */
 struct accel_pool_options {
     size_t struct_size;
     uint32_t window[2];
-    /* Zero stands for the window's size. */
+    /* Zero means the window's size. */
     uint32_t stride[2];
     /* Less than the window's size. */
     uint32_t pad_before[2], pad_after[2];
@@ -292,7 +302,7 @@ enum accel_reduction {
     ACCEL_REDUCE_ARGMAX, /* the first of the largest, as ACCEL_I32 */
 };
 
-/* Reduces floats along an axis, which stays, with a size of 1. */
+/* Reduces floats along an axis. The result keeps the axis, with size 1. */
 struct accel_value *accel_graph_reduce(struct accel_graph *graph,
                                        enum accel_reduction op,
                                        struct accel_value *x, int axis);
@@ -307,9 +317,9 @@ enum accel_scan {
 };
 
 /*
- * Each element combined with all before it along the last axis, for floats or
- * integers; of an ACCEL_I64, only the low 32 bits count. It takes the scalar
- * unit, so it is far slower than a reduction.
+ * An inclusive scan along the last axis, of floats or integers. Only the low 32
+ * bits of an ACCEL_I64 are used. It runs on the scalar unit, so it is far
+ * slower than a reduction.
  */
 struct accel_value *accel_graph_scan(struct accel_graph *graph,
                                      enum accel_scan kind,
@@ -333,9 +343,9 @@ enum accel_rope_style {
 
 /*
  * Rotary embedding of @x, [tokens, heads, D] or [batch, tokens, heads, D]. Pair
- * i of a head turns by positions[token] * frequencies[i] radians. @positions
- * holds integers and broadcasts over the batch. @frequencies is [R], and the
- * elements past 2R are left as they are.
+ * i of a head is rotated by positions[token] * frequencies[i] radians.
+ * @positions holds integers and broadcasts over the batch. @frequencies is [R],
+ * and the elements past 2R are left as they are.
  */
 struct accel_value *accel_graph_rope(struct accel_graph *graph,
                                      struct accel_value *x,
@@ -347,21 +357,24 @@ struct accel_attention_options {
     size_t struct_size;
     /* Added to the scores; broadcast to [batch, heads, T, S]. May be NULL. */
     struct accel_value *mask;
-    /* Multiplies the scores. Zero stands for 1 / sqrt(D). */
+    /* Multiplies the scores. Zero means 1 / sqrt(D). */
     float scale;
     /* Query t sees the keys up to t + S - T: the queries are the last T. */
     bool causal;
-    /* Makes a NULL @mask an error: a failed one is then not taken for none. */
+    /*
+     * Requires a @mask. Set it so that a NULL from a failed call is reported as
+     * an error, and not taken to mean that there is no mask.
+     */
     bool masked;
     uint16_t reserved;
 };
 
 /*
- * softmax(scale * Q K^T + mask) V, without ever storing the scores. @q is
- * [T, heads, D], @k is [S, groups, D] and @v is [S, groups, E], each with or
- * all without a leading batch axis; groups divides heads. The result is
- * [T, heads, E], of @q's type. A query that sees no key gives zeros. D and E
- * are at most 1024. @options may be NULL.
+ * softmax(scale * Q K^T + mask) V, without ever storing the scores. @q is [T,
+ * heads, D], @k is [S, groups, D] and @v is [S, groups, E], and either all or
+ * none of them have a leading batch axis. heads must be a multiple of groups.
+ * The result is [T, heads, E], of @q's type. A query that sees no key gives
+ * zeros. D and E are at most 1024. @options may be NULL.
  */
 struct accel_value *
 accel_graph_attention(struct accel_graph *graph, struct accel_value *q,
@@ -369,13 +382,13 @@ accel_graph_attention(struct accel_graph *graph, struct accel_value *q,
                       const struct accel_attention_options *options);
 
 /*
- * Attention for several sequences whose keys and values lie in pages. @q is
- * [T, heads, D], @k is [pages, keys of a page, groups, D] and @v is like it.
- * Sequence i has the queries from starts[i] up to starts[i + 1], and lengths[i]
- * keys in the pages page_table[i][0], page_table[i][1], ... Those three hold
- * integers; one that is out of range fails the job. The result of a query that
- * is in no sequence is unspecified. There can be no mask. Pages of 64 keys or
- * more are the fastest.
+ * Attention for several sequences whose keys and values are stored in pages. @q
+ * is [T, heads, D], @k is [pages, page size, groups, D], and @v is laid out
+ * likewise. Sequence i has the queries from starts[i] up to starts[i + 1], and
+ * lengths[i] keys in the pages page_table[i][0], page_table[i][1], ...
+ * @page_table, @starts and @lengths hold integers; a value that is out of range
+ * fails the job. The result of a query that is in no sequence is unspecified.
+ * There can be no mask. Pages of 64 keys or more are the fastest.
  */
 struct accel_value *accel_graph_paged_attention(
     struct accel_graph *graph, struct accel_value *q, struct accel_value *k,
@@ -391,9 +404,10 @@ struct accel_value *accel_graph_paged_attention(
 struct accel_value *accel_graph_top_k(struct accel_graph *graph,
                                       struct accel_value *x, accel_dim k);
 /*
- * x[..., indices[..., j]], where the two agree in all but the last axis. An
- * index that is out of range fails the job. Here, in embedding bags and in
- * paged attention, an ACCEL_I64 index stands for its low 32 bits.
+ * x[..., indices[..., j]], where @x and @indices have the same shape except for
+ * the last axis. An index that is out of range fails the job. Here, in
+ * embedding bags and in paged attention, only the low 32 bits of an ACCEL_I64
+ * index are used.
  */
 struct accel_value *accel_graph_take(struct accel_graph *graph,
                                      struct accel_value *x,
@@ -405,9 +419,10 @@ enum accel_put_mode {
 };
 
 /*
- * A copy of @x, [B, R, W], in which row indices[b, t] of each b is replaced by
- * rows[b, t], or has it added, in the order of t. An index that is out of range
- * fails the job. Of ACCEL_I64 indices and rows, only the low 32 bits count.
+ * Returns a copy of @x, which is [B, R, W]. For each b, and each t in order,
+ * rows[b, t] replaces or is added to row indices[b, t] of batch b. An index
+ * that is out of range fails the job. Only the low 32 bits of ACCEL_I64 indices
+ * and rows are used.
  */
 struct accel_value *accel_graph_put(struct accel_graph *graph,
                                     struct accel_value *x,
@@ -423,9 +438,9 @@ enum accel_bag_mode {
 
 /*
  * Row i of the result reduces weights[j] * table[indices[j]] over the j from
- * offsets[i] up to the next offset, or to the end. @weights broadcasts, so a
- * scalar 1 stands for none. An empty bag gives zeros, and a bad index or offset
- * fails the job.
+ * offsets[i] up to the next offset, or to the end. @weights broadcasts, so pass
+ * a scalar 1 for an unweighted bag. An empty bag gives zeros, and a bad index
+ * or offset fails the job.
  */
 struct accel_value *accel_graph_embedding_bag(struct accel_graph *graph,
                                               enum accel_bag_mode mode,

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A look inside the compiler, for tools such as accel-opt.
+ * Compiler introspection, for tools such as accel-opt.
  *
- * Text that is returned through a char ** is the caller's to free(). All text
- * from these functions is valid UTF-8 with no control character but the
- * newline, whatever bytes the names in the graph hold. What a callback is given
- * lasts until it returns; fields may be added at the end of its struct.
+ * The caller must free() text that is returned through a char **. All text from
+ * these functions is valid UTF-8 with no control character but the newline,
+ * whatever bytes the names in the graph hold. The struct passed to a callback
+ * is valid until the callback returns. Later versions may add fields at its
+ * end.
  */
 #ifndef ACCEL_INSPECT_H
 #define ACCEL_INSPECT_H
@@ -18,12 +19,15 @@ extern "C" {
 
 enum accel_status accel_graph_to_text(const struct accel_graph *graph,
                                       char **text);
-/* A message about the text starts with "@source:LINE:COLUMN: ". */
+/* A parse error's message starts with "@source:LINE:COLUMN: ". */
 enum accel_status accel_graph_from_text(const char *text, size_t size,
                                         const char *source,
                                         struct accel_graph **graph);
 
-/* The tables, the packets and the kernels' code. It cannot be read back. */
+/*
+ * Disassembles a recipe's tables, packets and kernels. The text cannot be
+ * parsed back into a recipe.
+ */
 enum accel_status accel_recipe_to_text(const struct accel_recipe *recipe,
                                        char **text);
 
@@ -44,7 +48,7 @@ accel_graph_visit(const struct accel_graph *graph,
                   void (*visit)(void *opaque, const struct accel_node_info *),
                   void *opaque);
 
-/* Why a pass left two ops apart. */
+/* Why a pass did not fuse two ops. */
 struct accel_remark {
     const char *pass;
     const char *producer, *consumer;
@@ -52,17 +56,20 @@ struct accel_remark {
 };
 
 /*
- * Runs one of accel_pass_name()'s passes on the graph itself, whose values must
- * not be used again. After a failure the graph can only be destroyed. @remark
- * may be NULL.
+ * Runs one of accel_pass_name()'s passes on the graph, in place. This
+ * invalidates all pointers to the graph's values. After a failure the graph can
+ * only be destroyed. @remark may be NULL.
  */
 enum accel_status accel_graph_run_pass(
     struct accel_graph *graph, struct accel_device *device, const char *name,
     void (*remark)(void *opaque, const struct accel_remark *), void *opaque);
-/* The first pass that may still run: some bind the ones before them. */
+/*
+ * The index of the first pass that may still run. Once certain passes have run,
+ * the ones before them no longer can.
+ */
 unsigned accel_graph_first_pass(const struct accel_graph *graph);
 
-/* Where an intermediate value lies, and when. */
+/* Where an intermediate value is stored, and its lifetime. */
 struct accel_placement {
     const char *name;
     /* The first and last packet that touch it, counted in the graph's order. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Your own TPC kernels, as accel-cc builds them, in graphs and command buffers.
+ * Runs custom kernels, built with accel-cc, in graphs and command buffers.
+ * Kernels run on the TPC, the chip's programmable vector cores.
  */
 #ifndef ACCEL_KERNEL_H
 #define ACCEL_KERNEL_H
@@ -12,12 +13,15 @@
 extern "C" {
 #endif
 
-/* It belongs to no device. Graphs and command buffers keep what they need. */
+/*
+ * A kernel is not tied to a device. Graphs and command buffers keep what they
+ * need of it, so it can be destroyed once it has been added.
+ */
 struct accel_kernel;
 
 enum accel_status accel_kernel_load(const char *path,
                                     struct accel_kernel **kernel);
-/* From the contents of such a file, which are copied. */
+/* Loads a kernel from a kernel file's contents, which are copied. */
 enum accel_status accel_kernel_load_memory(const void *data, size_t size,
                                            struct accel_kernel **kernel);
 void accel_kernel_destroy(struct accel_kernel *kernel);
@@ -27,7 +31,7 @@ void accel_kernel_destroy(struct accel_kernel *kernel);
 
 /*
  * The kernel's tensors are the inputs, and then the result. It sees their axes
- * innermost first, and whatever their strides are.
+ * innermost first. They may have any strides.
  */
 struct accel_kernel_call {
     size_t struct_size;
@@ -36,7 +40,8 @@ struct accel_kernel_call {
     size_t input_count;
 
     /*
-     * Of the result. Elements that the kernel does not store are unspecified.
+     * The result's shape and type. Elements that the kernel does not store are
+     * unspecified.
      */
     const accel_dim *shape;
     unsigned rank;
@@ -51,27 +56,31 @@ struct accel_kernel_call {
 };
 
 /*
- * The kernel must store to the result alone, and that must depend on nothing
- * but the call: like any op, it may be merged with its twin, folded or left
- * out.
+ * The kernel must write only its result, and the result must depend only on
+ * @call. Like any op, the call may be merged with an identical one,
+ * constant-folded, or removed if it is unused.
  */
 struct accel_value *accel_graph_kernel(struct accel_graph *graph,
                                        const struct accel_kernel_call *call);
 
 /*
- * For a hand-written LAUNCH packet: the bytes that its image_addr must point
- * to, with their size and the entry point set in @launch.
+ * For a hand-written LAUNCH packet. Returns the bytes that the packet's
+ * image_addr must point to, and sets their size and the entry point in @launch.
  */
 const void *accel_kernel_image(const struct accel_kernel *kernel,
                                struct qnpu_launch *launch);
-/* Has a failure of the TPC's latest packet name the source line of @kernel. */
+/*
+ * Associates @kernel with the latest TPC packet, so that an error in that
+ * packet reports the kernel's source line.
+ */
 enum accel_status accel_cmdbuf_set_kernel(struct accel_cmdbuf *cmdbuf,
                                           const struct accel_kernel *kernel);
 
 /*
- * Takes what the kernels of the stream's recipes have printed, also in a job
- * that failed. Synchronize first. The text lasts until the next call. The log
- * holds 1 MiB, and a last line tells of text that did not fit.
+ * Returns and clears the text that kernels in the stream's recipes have
+ * printed, including in jobs that failed. Synchronize first. The text is valid
+ * until the next call. The log holds 1 MiB; if it overflows, its last line says
+ * so.
  */
 enum accel_status accel_stream_take_log(struct accel_stream *stream,
                                         const char **text);

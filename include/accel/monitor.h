@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Watching devices without opening them.
+ * Monitors devices without opening them.
  *
- * A reading is a copy of the state of every device that this process could
- * open. It holds on to none, and needs no permission on their nodes. It can be
- * taken while one is hung, wedged, being reset or going away: such a device
- * delays it by a second at most.
+ * A reading is a snapshot of the state of every device that this process could
+ * open. It keeps no device open, and needs no permission on the device nodes.
+ * It can be taken while a device is hung, wedged, being reset or being removed;
+ * such a device delays it by at most a second.
  */
 #ifndef ACCEL_MONITOR_H
 #define ACCEL_MONITOR_H
@@ -23,32 +23,36 @@ enum accel_reading_flags {
     ACCEL_READING_PROCESSES = 1 << 0,
 };
 
-/* Having no device is no failure. */
+/* Succeeds even if there are no devices. */
 enum accel_status accel_reading_take(uint32_t flags,
                                      struct accel_reading **reading);
 void accel_reading_destroy(struct accel_reading *reading);
 
 /*
- * Below, @device counts from 0 up to this, as for accel_device_open(). When a
- * device comes or goes others may change their number, but not their name.
+ * In the functions below, @device is an index below this count, as for
+ * accel_device_open(). Adding or removing a device may change the indices of
+ * others, but not their names.
  */
 unsigned accel_reading_device_count(const struct accel_reading *reading);
 
 enum accel_health {
-    /* It takes work. A job that hangs does not change that. */
+    /* The device accepts work, even if one of its jobs has hung. */
     ACCEL_HEALTH_RUNNING = 1,
     /* Work waits for the end of a PCI reset. */
     ACCEL_HEALTH_RESETTING = 2,
     /* Recovery has failed: see accel_device_reset(). */
     ACCEL_HEALTH_WEDGED = 3,
-    /* It is coming or going. Only its name, path and address are known. */
+    /*
+     * The device is being added or removed. Only its name, path and address are
+     * known.
+     */
     ACCEL_HEALTH_ABSENT = 4,
 };
 
 /* "running", "resetting", "wedged", "absent", or NULL. */
 const char *accel_health_name(enum accel_health health);
 
-/* Its strings last as long as the reading, and none is NULL. */
+/* The strings are valid as long as the reading, and are never NULL. */
 struct accel_device_state {
     size_t struct_size;
     const char *name;        /* "accel1"; on the sim backend, "sim1" */
@@ -56,7 +60,7 @@ struct accel_device_state {
     const char *pci_address; /* "0000:02:00.0"; empty on sim */
     const char *profile;
     const char *firmware_version;
-    /* Of its fabric: "all-to-all-8" (the chips), or "torus-4x2x2". */
+    /* The fabric's topology: "all-to-all-8" (for 8 chips) or "torus-4x2x2". */
     const char *topology;
     enum accel_health health;
     uint32_t chip_id;
@@ -67,14 +71,16 @@ struct accel_device_state {
     uint64_t hbm_available;
 
     /*
-     * The rest, the counters and the ports are what the chip said at @time_ns,
-     * on CLOCK_MONOTONIC. @responding says whether it answered this reading.
+     * The remaining fields, the counters and the ports are as the chip reported
+     * them at @time_ns, on CLOCK_MONOTONIC. @responding says whether the chip
+     * answered when this reading was taken.
      */
     uint64_t time_ns;
     /*
-     * Time spent on jobs since power-on, which no reset clears. Utilisation is
-     * its growth over that of @time_ns. The counters "mme_ns", "tpc_ns",
-     * "dma0_ns", "dma1_ns" and "nic_ns" divide it among the engines.
+     * Time spent on jobs since power-on, which no reset clears. Between two
+     * readings, utilisation is the change in @busy_ns divided by the change in
+     * @time_ns. The counters "mme_ns", "tpc_ns", "dma0_ns", "dma1_ns" and
+     * "nic_ns" divide @busy_ns among the engines.
      */
     uint64_t busy_ns;
     double celsius;
@@ -91,7 +97,10 @@ enum accel_status accel_reading_get_device(const struct accel_reading *reading,
                                            unsigned device,
                                            struct accel_device_state *state);
 
-/* As their twins in accel/runtime.h. An absent device gives DEVICE_LOST. */
+/*
+ * Like the accel_device_get functions in accel/runtime.h. An absent device
+ * gives DEVICE_LOST.
+ */
 enum accel_status accel_reading_get_figure(const struct accel_reading *reading,
                                            unsigned device, const char *name,
                                            uint64_t *value);
@@ -103,32 +112,35 @@ enum accel_status accel_reading_get_port(const struct accel_reading *reading,
                                          struct accel_port_info *info);
 
 /*
- * The links on a shortest path to the chip @chip_id, whether they are up or
- * not: 0 to itself, 1 to a neighbour, 2 through a switch. INVALID unless both
- * chips are in the fabric.
+ * The number of links on a shortest path to the chip @chip_id, whether they are
+ * up or not: 0 to itself, 1 to a neighbour, 2 through a switch. INVALID unless
+ * both chips are in the fabric.
  */
 enum accel_status accel_reading_get_hops(const struct accel_reading *reading,
                                          unsigned device, uint32_t chip_id,
                                          unsigned *hops);
 
 /*
- * How often the driver has met an error or taken a step of recovery since it
- * was bound: "ecc_corrected", "chip_resets". The sim backend counts none, and
- * gives UNSUPPORTED.
+ * How many errors or recovery steps of one kind the driver has counted since it
+ * was bound to the device: "ecc_corrected", "chip_resets". The sim backend
+ * counts none, and gives UNSUPPORTED.
  */
 enum accel_status
 accel_reading_get_incidents(const struct accel_reading *reading,
                             unsigned device, const char *name, uint64_t *count);
-/* The names that it accepts, from index 0 until NULL. */
+/*
+ * The names that accel_reading_get_incidents() accepts, from index 0 until
+ * NULL.
+ */
 const char *accel_incident_name(unsigned index);
 
 /*
  * One process's use of one device. An open device that several processes share,
- * as after fork(), counts for the one with the lowest pid.
+ * as after fork(), is attributed to the one with the lowest pid.
  */
 struct accel_process_state {
     size_t struct_size;
-    /* As the process chose it: any bytes, and not always UTF-8. */
+    /* Set by the process itself, so it may hold any bytes, not just UTF-8. */
     const char *name;
     int32_t pid;
     uint32_t device;
@@ -138,8 +150,8 @@ struct accel_process_state {
 };
 
 /*
- * In order of pid. Only root sees other users' processes, and there are none
- * without ACCEL_READING_PROCESSES or on the sim backend.
+ * Processes are sorted by pid. Only root sees other users' processes. The list
+ * is empty without ACCEL_READING_PROCESSES, and on the sim backend.
  */
 unsigned accel_reading_process_count(const struct accel_reading *reading);
 enum accel_status accel_reading_get_process(const struct accel_reading *reading,
@@ -147,9 +159,9 @@ enum accel_status accel_reading_get_process(const struct accel_reading *reading,
                                             struct accel_process_state *state);
 
 /*
- * Resets a device by PCI, which ends every stream, wipes HBM and brings back a
- * wedged one. It keeps its name. Needs root and a writable /sys. DEVICE_LOST if
- * the device does not run afterwards.
+ * Does a PCI reset, which ends every stream, wipes HBM and recovers a wedged
+ * device. The device keeps its name. Needs root and a writable /sys. Returns
+ * DEVICE_LOST if the device is not running afterwards.
  */
 enum accel_status accel_device_reset(const char *pci_address);
 

@@ -20,17 +20,17 @@ struct accel_profile_header {
     char magic[8];
     uint32_t version;
     uint32_t pid;
-    /* Counts the streams of the process, from 0. */
+    /* The stream's index within the process, from 0. */
     uint32_t stream;
     uint32_t device;
     char profile[32];
-    /* By enum qnpu_figure. */
+    /* The hardware parameters, indexed by enum qnpu_figure. */
     uint64_t figures[ACCEL_PROFILE_FIGURES];
 };
 
 /* Entries follow the header, each with its name after it, without a NUL. */
 struct accel_profile_entry {
-    /* All zeros stands for a job whose records are lost, or some of them. */
+    /* An all-zero record marks a job that lost some or all of its records. */
     struct qnpu_trace_record record;
     uint64_t name_size;
 };

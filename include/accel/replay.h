@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Runs again what a program wrote to ACCEL_CAPTURE. See docs/capture.md. */
+/* Replays a capture, which ACCEL_CAPTURE records. See docs/capture.md. */
 #ifndef ACCEL_REPLAY_H
 #define ACCEL_REPLAY_H
 
@@ -9,9 +9,9 @@
 extern "C" {
 #endif
 
-/* A job that failed in either run, or whose end the capture lacks. */
+/* A job that failed in either run, or whose end is not in the capture. */
 struct accel_replay_outcome {
-    /* From 0, over all streams. */
+    /* The job's index, from 0, counted across all streams. */
     uint64_t job;
     bool differs;
     /*
@@ -28,8 +28,9 @@ struct accel_replay_options {
     void (*progress)(void *opaque, uint64_t done, uint64_t size);
     void *opaque;
     /*
-     * For each job in user mode. With zero, one that ended in the capture may
-     * take any time, and one that did not gets the driver's budget.
+     * The timeout for each job on a user-mode stream. With zero, a job that
+     * ended in the capture has no timeout, and any other gets the driver's job
+     * budget.
      */
     uint64_t timeout_ns;
 };
@@ -37,21 +38,27 @@ struct accel_replay_options {
 struct accel_replay_summary {
     size_t struct_size;
     uint64_t jobs;
-    /* In the replay. */
+    /* Jobs that failed in the replay. */
     uint64_t failures;
     uint64_t outcomes_differing;
-    /* Ranges of memory. */
+    /* Each result is a range of memory. */
     uint64_t results_compared, results_differing;
-    /* If one differs: the first, and how many jobs had run by then. */
+    /*
+     * The first result that differs, if any, and how many jobs had run by then.
+     */
     uint64_t first_address, first_size, first_after_jobs;
-    /* Of the first device. Only the sim backend knows its SIMD level. */
+    /*
+     * These describe the first device. Only the sim backend knows its SIMD
+     * level.
+     */
     char backend[16], profile[32], captured_simd[16], replayed_simd[16];
 };
 
 /*
  * Replays the contents of a capture file on simulated chips of its own, which
- * have the captured figures and then the settings of ACCEL_SIM. Jobs that fail
- * or differ are findings, not errors. @options may be NULL.
+ * have the captured hardware parameters, overridden by ACCEL_SIM. Jobs that
+ * fail or differ are reported in @summary, and do not make the call fail.
+ * @options may be NULL.
  */
 enum accel_status accel_replay(const void *data, size_t size,
                                const struct accel_replay_options *options,

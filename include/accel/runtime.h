@@ -3,7 +3,7 @@
  * The runtime: devices, buffers, streams and events.
  *
  * ACCEL_BACKEND chooses where devices come from. "drm", the default, is the
- * kernel's driver. "sim" is the same chip inside this process, set up by
+ * kernel's driver. "sim" is the same chip inside this process, configured by
  * ACCEL_SIM, a list such as "devices=2,profile=gaudi3,threads=4".
  */
 #ifndef ACCEL_RUNTIME_H
@@ -20,12 +20,12 @@ struct accel_buffer;
 struct accel_stream;
 struct accel_event;
 
-/* A timeout, in nanoseconds, that never runs out. */
+/* A timeout, in nanoseconds, that never expires. */
 #define ACCEL_FOREVER UINT64_MAX
 
 enum accel_status accel_device_count(unsigned *count);
 
-/* Each open device has an address space that no other can reach. */
+/* Each open device has its own isolated address space. */
 enum accel_status accel_device_open(unsigned index,
                                     struct accel_device **device);
 void accel_device_close(struct accel_device *device);
@@ -34,7 +34,10 @@ void accel_device_close(struct accel_device *device);
 const char *accel_device_backend(const struct accel_device *device);
 const char *accel_device_profile(const struct accel_device *device);
 
-/* A hardware figure, by the name of its device property: "sram-size". */
+/*
+ * Reads a hardware parameter, which this API calls a figure. @name is that of
+ * its device property, such as "sram-size".
+ */
 enum accel_status accel_device_get_figure(struct accel_device *device,
                                           const char *name, uint64_t *value);
 /* A counter of the whole chip, by name: "mme_ops". */
@@ -63,15 +66,13 @@ enum accel_port_state {
 struct accel_port_info {
     size_t struct_size;
     enum accel_port_state state;
-    /*
-     * The figure "chip-id" of the chip at its far end; -1 for a switch or none.
-     */
+    /* The "chip-id" of the chip at the other end; -1 for a switch or none. */
     int32_t peer;
-    /* Since power-on, with headers. */
+    /* Totals since power-on. The bytes include headers. */
     uint64_t tx_bytes, rx_bytes, tx_frames, rx_frames;
 };
 
-/* @port is below the figure "link-count". */
+/* @port must be below the hardware parameter "link-count". */
 enum accel_status accel_device_get_port(struct accel_device *device,
                                         unsigned port,
                                         struct accel_port_info *info);
@@ -81,7 +82,7 @@ enum accel_memory {
     ACCEL_MEMORY_HOST = 1,
 };
 
-/* The buffer holds zeros. Its size may be zero. */
+/* The buffer is zero-filled. Its size may be zero. */
 enum accel_status accel_buffer_create(struct accel_device *device,
                                       enum accel_memory memory, uint64_t size,
                                       struct accel_buffer **buffer);
@@ -92,9 +93,10 @@ enum accel_buffer_flags {
 };
 
 /*
- * Makes a buffer of the caller's own memory, which starts at a multiple of 4096
- * bytes. Jobs reach all of its last page. Keep the memory mapped until the
- * buffer is destroyed and the jobs that were given it have been waited for.
+ * Creates a buffer from the caller's own memory, which must be aligned to 4096
+ * bytes. Jobs can access the whole of its last page. Keep the memory mapped
+ * until the buffer is destroyed and the jobs that were given it have been
+ * waited for.
  */
 enum accel_status accel_buffer_wrap(struct accel_device *device, void *data,
                                     uint64_t size, uint32_t flags,
@@ -102,23 +104,24 @@ enum accel_status accel_buffer_wrap(struct accel_device *device, void *data,
 
 /*
  * Share memory as a dma-buf with other devices, drivers and processes. The
- * caller closes @fd in both cases. An imported buffer's size is whole pages.
- * Only the kernel can make a dma-buf, so the sim backend supports neither.
+ * caller closes @fd in both cases. An imported buffer's size is a whole number
+ * of pages. Only the kernel can make a dma-buf, so the sim backend supports
+ * neither.
  */
 enum accel_status accel_buffer_export(struct accel_buffer *buffer, int *fd);
 enum accel_status accel_buffer_import(struct accel_device *device, int fd,
                                       uint32_t flags,
                                       struct accel_buffer **buffer);
 
-/* Jobs that were given the buffer keep it until they end. */
+/* Jobs that were given the buffer keep it alive until they end. */
 void accel_buffer_destroy(struct accel_buffer *buffer);
 
 uint64_t accel_buffer_size(const struct accel_buffer *buffer);
-/* Where the chip sees it, for packets and parameters. */
+/* The buffer's device address, for use in packets and job parameters. */
 uint64_t accel_buffer_address(const struct accel_buffer *buffer);
 
 /*
- * The CPU's access to a buffer of either kind. None of these waits for jobs. A
+ * CPU access to a buffer in HBM or host memory. None of these waits for jobs. A
  * mapping lasts as long as its buffer.
  */
 enum accel_status accel_buffer_map(struct accel_buffer *buffer, void **data);
@@ -137,12 +140,12 @@ enum accel_priority {
 enum accel_stream_flags {
     /*
      * Jobs go to the chip without the kernel and may run for any time. On other
-     * streams, a job that uses up the driver's budget is taken to be hung.
+     * streams, a job that exceeds the driver's time budget is treated as hung.
      */
     ACCEL_STREAM_USER_MODE = 1 << 0,
     /* Waits spin instead of sleeping. Needs ACCEL_STREAM_USER_MODE. */
     ACCEL_STREAM_POLL = 1 << 1,
-    /* Take no SRAM. Otherwise the stream has the device's "sram-size". */
+    /* Allocate no SRAM. Otherwise the stream gets "sram-size" bytes. */
     ACCEL_STREAM_NO_SRAM = 1 << 2,
 };
 
@@ -173,9 +176,10 @@ enum accel_status accel_stream_fill(struct accel_stream *stream,
 /*
  * Waits for all that was queued before the call.
  *
- * A job that fails takes with it all that is queued behind it, and submitting
- * fails too, until this call has reported the failure. Then the stream takes
- * jobs again. Any other thread that lost a job is told by its own next call.
+ * When a job fails, the jobs queued behind it are cancelled, and submissions
+ * fail until this call has reported the failure. The stream then accepts jobs
+ * again. Any other thread whose job was cancelled gets the error from its own
+ * next call of this function.
  */
 enum accel_status accel_stream_synchronize(struct accel_stream *stream,
                                            uint64_t timeout_ns);
@@ -189,7 +193,10 @@ enum accel_fault_kind {
     ACCEL_FAULT_EVENT = 5, /* the stream waited for an event that failed */
 };
 
-/* From error_class on, the chip's record: see qnpu/stream.h. */
+/*
+ * The fields from error_class on are the chip's error record: see
+ * qnpu/stream.h.
+ */
 struct accel_fault {
     size_t struct_size;
     enum accel_fault_kind kind;
@@ -212,16 +219,16 @@ enum accel_status accel_stream_get_counter(struct accel_stream *stream,
                                            const char *name, uint64_t *value);
 
 /*
- * An event stands for all that has been queued on the stream so far, since the
- * last failure that accel_stream_synchronize() reported.
+ * An event covers all jobs queued on the stream so far, since the last failure
+ * that accel_stream_synchronize() reported.
  */
 enum accel_status accel_stream_record(struct accel_stream *stream,
                                       struct accel_event **event);
 /*
- * Later jobs of @stream start after @event, which is of the same open device.
- * If the event fails they never start: @stream fails, with ACCEL_FAULT_EVENT,
- * at the place of this call. Where either stream is in user mode, this call
- * itself waits.
+ * Later jobs of @stream start after @event, which must belong to the same open
+ * device. If the event fails they never start: @stream fails, with
+ * ACCEL_FAULT_EVENT, at this point in its job order. Where either stream is in
+ * user mode, the call itself blocks until the event completes.
  */
 enum accel_status accel_stream_wait_event(struct accel_stream *stream,
                                           struct accel_event *event);

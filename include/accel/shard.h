@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Sharding. Build a graph as if for one chip, and mark how a few of its values
- * are split over a mesh. The compiler finds the splits of the others, and gives
- * each rank a graph of its own, with the collectives that it needs.
+ * are split over a mesh. The compiler propagates the splits to the other
+ * values, and gives each rank a graph of its own, with the collectives that it
+ * needs.
  */
 #ifndef ACCEL_SHARD_H
 #define ACCEL_SHARD_H
@@ -16,30 +17,35 @@ extern "C" {
 /*
  * How one axis of a value is split. All zeros leaves it whole.
  *
- * The axis is @repeat equal stretches, each of @units equal units. The units of
- * each stretch are dealt out as a collective deals rows, so the shares can be
- * uneven, or empty.
+ * The axis consists of @repeat equal segments, each of @units equal units. The
+ * units of each segment are divided among the ranks in the same way as a
+ * collective's rows (see accel/collective.h), so shards can be uneven or empty.
  */
 struct accel_split {
-    /* Which axes of the mesh it is split over. No two splits share one. */
+    /*
+     * Which axes of the mesh it is split over. Two axes of a value cannot use
+     * the same mesh axis.
+     */
     uint32_t mesh_axes;
-    /* Zero stands for 1. A fused matrix of queries, keys and values has 3. */
+    /* Zero means 1. A fused matrix of queries, keys and values has 3. */
     uint32_t repeat;
-    /* Such as the number of heads. Zero makes each element a unit. */
+    /* For example, the number of heads. Zero makes each element a unit. */
     accel_dim units;
 };
 
 /*
- * @splits has one for each axis of @value; NULL keeps all of it on every rank.
- * A graph that is compiled without being partitioned ignores its marks.
+ * @splits has one entry for each axis of @value; NULL replicates the value on
+ * every rank. A graph that is compiled without being partitioned ignores its
+ * marks.
  */
 enum accel_status accel_graph_shard(struct accel_graph *graph,
                                     struct accel_value *value,
                                     const struct accel_split *splits);
 
 /*
- * Makes the graph of the mesh's rank. It has the symbols, inputs and outputs of
- * @graph, which is not changed, but each tensor is only this rank's part.
+ * Creates the graph that the mesh's rank runs. It has the symbols, inputs and
+ * outputs of @graph, which is not changed, but each tensor is only this rank's
+ * part.
  */
 enum accel_status accel_graph_partition(const struct accel_graph *graph,
                                         const struct accel_mesh *mesh,
@@ -47,19 +53,22 @@ enum accel_status accel_graph_partition(const struct accel_graph *graph,
 
 /*
  * A rank's part of a tensor. Along each axis, the whole tensor has @repeat
- * stretches of @size / @repeat elements, and the part has @count elements from
+ * segments of @size / @repeat elements, and the part has @count elements from
  * @start of each of them.
  */
 struct accel_shard_info {
     size_t struct_size;
     unsigned rank;
-    /* Zero where the axis is whole. */
+    /* Zero for an axis that is not split. */
     uint32_t mesh_axes[ACCEL_MAX_RANK];
     int64_t size[ACCEL_MAX_RANK], repeat[ACCEL_MAX_RANK];
     int64_t start[ACCEL_MAX_RANK], count[ACCEL_MAX_RANK];
 };
 
-/* @symbols is as for a launch. If it is NULL, a size that needs it is -1. */
+/*
+ * @symbols is as for a launch. If it is NULL, a size that depends on a symbol
+ * is -1.
+ */
 enum accel_status accel_graph_get_shard(const struct accel_graph *part,
                                         size_t tensor, const int64_t *symbols,
                                         struct accel_shard_info *info);

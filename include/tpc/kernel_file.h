@@ -2,8 +2,7 @@
 /*
  * The file that accel-cc writes: a header, the kernel's code and constants, a
  * table of source lines, and strings. It is little-endian. The kernel is linked
- * to lie behind its header, so the start of the file serves as a launch's
- * image.
+ * to follow its header, so the start of the file serves as a launch's image.
  */
 #ifndef TPC_KERNEL_FILE_H
 #define TPC_KERNEL_FILE_H
@@ -16,7 +15,7 @@
 
 enum tpc_file_flags {
     /*
-     * It prints. The launch's last tensor is then the log, its argument
+     * The kernel prints. The launch's last tensor is then the log, its argument
      * TPC_LOG_ARG is 1, and its instances run in order.
      */
     TPC_FILE_PRINTS = 1 << 0,
@@ -28,16 +27,19 @@ struct tpc_file_header {
     uint64_t checksum;
     uint32_t version;
     uint32_t flags;
-    /* Of the header, the code and the constants; a multiple of 4. */
+    /* The size of the header, the code and the constants; a multiple of 4. */
     uint32_t image_size;
     uint32_t entry;
     uint32_t line_count;
-    /* Each ends with NUL. The first is the kernel's name. */
+    /* Each string ends with NUL. The first is the kernel's name. */
     uint32_t strings_size;
     uint32_t reserved[6];
 };
 
-/* In order of @pc. Each holds up to the next; line 0 is no line. */
+/*
+ * Entries are sorted by @pc, and each covers the code up to the next entry.
+ * Line 0 means that there is no source line.
+ */
 struct tpc_file_line {
     uint32_t pc;
     /* An offset into the strings. */
@@ -46,8 +48,8 @@ struct tpc_file_line {
 };
 
 /*
- * The log is a vector of bytes: how many bytes of text have been printed, in
- * TPC_LOG_HEADER bytes, and then as much of that text as fits.
+ * The log is a vector of bytes. Its first TPC_LOG_HEADER bytes count the bytes
+ * printed so far, and the rest hold as much of the text as fits.
  */
 #define TPC_LOG_ARG 15
 #define TPC_LOG_HEADER 8

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What a TPC kernel includes. A kernel is plain C that defines tpc_main(). It
- * keeps tiles in arrays on its stack, which is the core's local memory, and has
- * no writable globals. qnpu/tpc.h defines each instruction.
+ * The header for kernels that run on the TPC, the chip's programmable vector
+ * cores. A kernel is plain C that defines tpc_main(). It keeps tiles in arrays
+ * on its stack, which is the core's local memory, and has no writable globals.
+ * qnpu/tpc.h defines each instruction.
  *
  * Every tile function takes the number of lanes last. A name that ends in _s
  * takes one value for all lanes in place of its second tile.
@@ -22,7 +23,7 @@
  */
 #define TPC_INLINE static inline __attribute__((always_inline, nodebug, unused))
 
-/* One instance, with its place in the index space. */
+/* Runs one instance. The arguments are its coordinates in the index space. */
 __attribute__((section(".text.entry"))) void tpc_main(long i0, long i1, long i2,
                                                       long i3, long i4);
 
@@ -94,7 +95,8 @@ TPC_INLINE void tile_store(const void *src, unsigned tensor,
 
 /*
  * Outside a tensor, a load gives its pad value and a store is dropped. check=on
- * takes that for a mistake, unless one of these says that it is meant.
+ * reports that as an error, unless the kernel uses one of these to say that it
+ * is intended.
  */
 #define tile_load_clipped(dim, dst, tensor, at, n) \
     tile_load_along((dim) + QNPU_TILE_CLIPPED, dst, tensor, at, n)
@@ -209,7 +211,7 @@ TPC_REDUCE(max, MAX, float, float)
 TPC_REDUCE(argmax, ARGMAX, int32_t, float)
 TPC_REDUCE(isum, ISUM, int32_t, int32_t)
 
-/* One element of a vector of integers. */
+/* Loads one element of an integer vector. */
 TPC_INLINE int32_t tpc_load_int(unsigned tensor, long index)
 {
     const long at[QNPU_DIMS] = { index };
@@ -246,7 +248,7 @@ TPC_INLINE struct qnpu_block tpc_local_block(const float *data, long stride)
     };
 }
 
-/* The MME works on its own until tpc_mme_wait(). */
+/* The MME (the matrix engine) runs asynchronously until tpc_mme_wait(). */
 TPC_INLINE void tpc_mme_issue(const struct qnpu_tile_gemm *gemm)
 {
     TPC_INSN(QNPU_TILE_OPCODE, QNPU_TILE_MME, QNPU_MME_GEMM, 0, gemm, 0);

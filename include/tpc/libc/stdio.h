@@ -4,8 +4,8 @@
 #define TPC_LIBC_STDIO_H
 
 /*
- * Knows d, i, u, o, x, X, c, s, p, f, e, g and %, with flags, width, precision
- * and length. Floats are right to 15 significant digits.
+ * Supports d, i, u, o, x, X, c, s, p, f, e, g and %, with flags, width,
+ * precision and length. Floats are accurate to 15 significant digits.
  */
 __attribute__((format(printf, 1, 2))) int printf(const char *format, ...);
 
