@@ -16,7 +16,7 @@ enum {
     MAX_ROWS = 4,
     K = 3,
     N = 2,
-    B_IS_STAGED = 0, /* a sync object */
+    B_IS_STAGED = 0, /* a semaphore */
 };
 
 struct operands {

@@ -42,7 +42,7 @@ static struct accel_recipe *compile(struct accel_device *device)
     y = accel_graph_matmul(g, x, w, ACCEL_F32);
     y = accel_graph_binary(g, ACCEL_ADD, y, bias);
     y = accel_graph_unary(g, ACCEL_RELU, y);
-    /* This reports a mistake in any of the calls above. */
+    /* This reports an error in any of the calls above. */
     check(accel_graph_output(g, "y", y));
 
     check(accel_graph_compile(g, device, NULL, &recipe));

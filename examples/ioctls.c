@@ -122,6 +122,6 @@ int main(void)
         }
     }
     printf("the device filled %d words with %#x\n", WORDS, PATTERN);
-    /* The close of the file at exit frees everything. */
+    /* Closing the file at exit frees everything. */
     return 0;
 }

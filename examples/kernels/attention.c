@@ -19,7 +19,7 @@ enum {
 };
 
 struct row {
-    /* Of the scores so far: the largest, and the sum of exp(score - max). */
+    /* The running maximum of the scores, and the sum of exp(score - max). */
     float max, sum;
     float out[WIDEST];
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The softmax of one row of a matrix, with a look at what it is doing. */
+/* The softmax of one row of a matrix, with printf and assert. */
 #include <assert.h>
 #include <stdio.h>
 #include <tpc/tpc.h>

@@ -11,7 +11,7 @@ typedef struct Plan {
     Structure *structure;
     size_t count;
     Pattern pattern;
-    /* A wider pattern could not be translated. */
+    /* Set if a more general pattern could not be translated. */
     bool rigid;
     Program program;
     Call latest;
@@ -44,7 +44,7 @@ static Plan *bring_to_front(Backend *backend, size_t index)
     return backend->plans[0] = plan;
 }
 
-/* The new plan takes @pattern, and the place of the plan at @index if any. */
+/* The new plan takes ownership of @pattern, and replaces any plan at @index. */
 static Plan *add_plan(Backend *backend, const Sketch *sketch, Pattern pattern,
                       size_t index)
 {
@@ -160,7 +160,7 @@ static bool run(Backend *backend, const struct ggml_cgraph *graph)
     return ok;
 }
 
-/* It waits for the result, since ggml's later wait could report no failure. */
+/* Waits for the result, because ggml's later wait cannot report a failure. */
 static enum ggml_status graph_compute(ggml_backend_t ggml,
                                       struct ggml_cgraph *graph)
 {
@@ -175,7 +175,7 @@ static enum ggml_status graph_compute(ggml_backend_t ggml,
     return run(backend, graph) ? GGML_STATUS_SUCCESS : GGML_STATUS_FAILED;
 }
 
-/* Keeps the inputs to the end, so that no result needs a detour round them. */
+/* Keeps inputs live to the end, so that no result needs a bounce buffer. */
 static void graph_optimize(ggml_backend_t ggml, struct ggml_cgraph *graph,
                            struct ggml_backend_graph_optimize_params *params)
 {

@@ -53,7 +53,7 @@ int64_t part_length(const Format *format, Part part)
            (part == PART_CODES && format_has_nibbles(format));
 }
 
-/* What a kernel makes of each block of @x, which has @from elements. */
+/* How a kernel converts each block of @x, which has @from elements. */
 typedef struct Conversion {
     Kernel kernel;
     const Format *format;

@@ -18,7 +18,7 @@ bool format_can_pack(const Format *format);
 unsigned format_parts(const Format *format);
 
 enum accel_dtype part_dtype(const Format *format, Part part);
-/* Its elements for each block. */
+/* The part's number of elements in each block. */
 int64_t part_length(const Format *format, Part part);
 
 /*

@@ -22,7 +22,7 @@ static void *get_base(ggml_backend_buffer_t ggml)
     return (void *)(uintptr_t)accel_buffer_address(buffer->accel);
 }
 
-/* Gives @to the @size bytes at @from, or else as many times @byte. */
+/* Writes @size bytes at @to: copied from @from if given, or else all @byte. */
 static void overwrite(Buffer *buffer, uint64_t to, size_t size,
                       const struct accel_binding *from, uint8_t byte)
 {
@@ -95,7 +95,7 @@ static void get_tensor(ggml_backend_buffer_t ggml,
     const Buffer *buffer = ggml->context;
 
     /*
-     * A device that is gone reads as a blank page, so ask whether it is there.
+     * A lost device reads as a blank page, so check that it is still there.
      * ggml takes no status here, and its caller would use whatever it got.
      */
     if (accel_buffer_read(buffer->accel, binding_of(tensor).offset + offset,

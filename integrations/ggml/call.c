@@ -30,7 +30,7 @@ void call_prepare(Call *call, const Program *program, const Sketch *sketch,
         .symbols = symbols,
         .symbol_count = symbol_count,
         .bindings = allocate(program->count, sizeof(*call->bindings)),
-        .detours = allocate(program->count, sizeof(*call->detours)),
+        .bounces = allocate(program->count, sizeof(*call->bounces)),
     };
     for (size_t i = 0; i < program->count; i++) {
         Argument argument = program->arguments[i];
@@ -46,16 +46,16 @@ void call_prepare(Call *call, const Program *program, const Sketch *sketch,
             continue;
         }
 
-        Detour detour = { i, call->bindings[i], ggml_nbytes(place->tensor),
+        Bounce bounce = { i, call->bindings[i], ggml_nbytes(place->tensor),
                           own->op == GGML_OP_NONE };
 
-        repack_forget(buffer_of(place->tensor), detour.home.offset,
-                      detour.size);
+        repack_forget(buffer_of(place->tensor), bounce.home.offset,
+                      bounce.size);
         if (overlaps[argument.tensor]) {
-            call->detours[call->detour_count++] = detour;
+            call->bounces[call->bounce_count++] = bounce;
             call->bindings[i] =
-                (struct accel_binding){ NULL, call->detour_bytes };
-            call->detour_bytes += GGML_PAD(detour.size, ALIGNMENT);
+                (struct accel_binding){ NULL, call->bounce_bytes };
+            call->bounce_bytes += GGML_PAD(bounce.size, ALIGNMENT);
         }
     }
     free(overlaps);
@@ -65,7 +65,7 @@ void call_free(Call *call)
 {
     free(call->symbols);
     free(call->bindings);
-    free(call->detours);
+    free(call->bounces);
     *call = (Call){ 0 };
 }
 
@@ -80,9 +80,9 @@ static enum accel_status start(const Call *call, const Program *program,
         .symbols = call->symbols + 1,
         .symbol_count = call->symbol_count - 1,
     };
-    const Detour *end = call->detours + call->detour_count;
+    const Bounce *end = call->bounces + call->bounce_count;
 
-    for (const Detour *d = call->detours; d < end; d++) {
+    for (const Bounce *d = call->bounces; d < end; d++) {
         call->bindings[d->argument].buffer = aside;
         if (d->is_read) {
             TRY(accel_stream_copy(stream, aside,
@@ -91,8 +91,8 @@ static enum accel_status start(const Call *call, const Program *program,
         }
     }
     TRY(accel_recipe_launch(program->recipe, stream, &launch));
-    /* Arguments are in the graph's order, so the last to be written stays. */
-    for (const Detour *d = call->detours; d < end; d++) {
+    /* Arguments are in the graph's order, so the last write wins. */
+    for (const Bounce *d = call->bounces; d < end; d++) {
         TRY(accel_stream_copy(stream, d->home.buffer, d->home.offset, aside,
                               call->bindings[d->argument].offset, d->size));
     }
@@ -105,9 +105,9 @@ bool call_run(const Call *call, const Program *program, Queue *queue)
     struct accel_stream *stream;
     enum accel_status status = queue_choose(queue, call->work, &stream);
 
-    if (status == ACCEL_OK && call->detour_count) {
+    if (status == ACCEL_OK && call->bounce_count) {
         status = accel_buffer_create(queue->device, ACCEL_MEMORY_HBM,
-                                     call->detour_bytes, &aside);
+                                     call->bounce_bytes, &aside);
     }
     if (status == ACCEL_OK) {
         status = start(call, program, stream, aside);

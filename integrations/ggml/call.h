@@ -1,40 +1,40 @@
 /* SPDX-License-Identifier: MIT */
-/* A program with its symbols and places, ready to be run again and again. */
+/* A program bound to symbol values and addresses, ready to run repeatedly. */
 #ifndef GGML_QNPU_CALL_H
 #define GGML_QNPU_CALL_H
 
 #include "translate.h"
 
 /*
- * ggml reuses the memory of a dead tensor, but a recipe's engines overlap. So a
- * tensor that is written over another goes to a buffer of its own, and home
- * when the recipe has ended.
+ * ggml reuses the memory of a dead tensor, but a recipe's engines run
+ * concurrently. So a tensor that overwrites another is written to a bounce
+ * buffer, and copied to its real address when the recipe has ended.
  */
-typedef struct Detour {
+typedef struct Bounce {
     size_t argument;
     struct accel_binding home;
     uint64_t size;
     bool is_read;
-} Detour;
+} Bounce;
 
 typedef struct Call {
-    /* The call is good for the graph with this uid, in this generation. */
+    /* The call is valid for the graph with this uid, in this generation. */
     uint64_t uid, generation;
     double work;
     int64_t *symbols; /* from SYMBOL_ONE on */
     size_t symbol_count;
     struct accel_binding *bindings;
-    Detour *detours;
-    size_t detour_count;
-    uint64_t detour_bytes;
+    Bounce *bounces;
+    size_t bounce_count;
+    uint64_t bounce_bytes;
 } Call;
 
-/* Sets the places. The call takes @symbols. */
+/* Sets the addresses. The call takes ownership of @symbols. */
 void call_prepare(Call *call, const Program *program, const Sketch *sketch,
                   int64_t *symbols, size_t symbol_count);
 void call_free(Call *call);
 
-/* Returns when it has ended. False, and logged, if it failed. */
+/* Runs the call and waits for it. On failure, logs it and returns false. */
 bool call_run(const Call *call, const Program *program, Queue *queue);
 
 #endif

@@ -162,9 +162,9 @@ static void add_device(unsigned index)
 }
 
 /*
- * ggml changes its structs without changing GGML_BACKEND_API_VERSION, so only
- * the release whose headers were used will do. A patched one may have kept the
- * number, but is unlikely to have kept the rest as well.
+ * ggml changes its structs without changing GGML_BACKEND_API_VERSION, so accept
+ * only the release whose headers were used. A patched release may keep that
+ * number, but is unlikely to match in the other checks too.
  */
 static bool is_our_ggml(void)
 {
@@ -194,7 +194,7 @@ static void open_devices(void)
         return;
     }
     devices = allocate(count, sizeof(*devices));
-    /* With no device, the attempt to open one says how to get one. */
+    /* With no device, try to open one anyway: the error says how to get one. */
     for (unsigned i = 0; i == 0 || i < count; i++) {
         add_device(i);
     }
@@ -211,7 +211,7 @@ ggml_backend_reg_t ggml_backend_init(void)
     if (device_count) {
         return &registry;
     }
-    /* ggml would go on without us. The log may be muted. */
+    /* ggml would continue without this backend, and its log may be muted. */
     if (getenv("GGML_QNPU_REQUIRED")) {
         fprintf(stderr, "%s: the qnpu backend did not load: %s\n",
                 program_invocation_short_name, refusal);

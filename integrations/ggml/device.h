@@ -17,17 +17,18 @@ typedef struct Device {
     struct accel_device *accel;
     char name[16], description[80];
 
-    /* Goes up when a buffer, or a repacked weight, is freed. */
+    /* Incremented when a buffer, or a repacked weight, is freed. */
     atomic_uint_fast64_t generation;
     /*
      * A write failed where ggml takes no status, so no result can be trusted.
      */
     atomic_bool damaged;
 
-    /* Covers the rest, and the buffers' repacked weights. */
+    /* Protects the fields below, and the buffers' repacked weights. */
     pthread_mutex_t lock;
     Queue chores;
-    struct accel_recipe *repackers[FORMAT_COUNT][2]; /* and if it turns */
+    /* Indexed by format, and by whether the result is transposed. */
+    struct accel_recipe *repackers[FORMAT_COUNT][2];
 } Device;
 
 typedef struct Buffer {
@@ -40,7 +41,7 @@ typedef struct Buffer {
 
 extern const struct ggml_backend_buffer_type_i buffer_type_interface;
 
-/* Of a tensor that is allocated. */
+/* The tensor must be allocated. */
 static inline Buffer *buffer_of(const struct ggml_tensor *tensor)
 {
     return (tensor->view_src ? tensor->view_src : tensor)->buffer->context;

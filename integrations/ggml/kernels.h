@@ -14,7 +14,7 @@ typedef enum Kernel {
     KERNEL_COUNT
 } Kernel;
 
-/* Once, before any use of kernels[]. */
+/* Call once, before any use of kernels[]. */
 enum accel_status kernels_load(void);
 extern struct accel_kernel *kernels[KERNEL_COUNT];
 

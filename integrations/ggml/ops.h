@@ -28,11 +28,11 @@ typedef struct Tensor {
 typedef struct Op {
     /* How many of a node's sources it reads. */
     unsigned sources;
-    /* Beyond what op_is_supported() asks of every node. */
+    /* Checks what this op needs beyond op_is_supported()'s common rules. */
     bool (*supports)(const struct ggml_tensor *node);
     /* The node's elements in their order. Floats are converted afterwards. */
     Value *(*compute)(const Tensor *node);
-    /* In place of that, for an op that changes a part of its destination. */
+    /* Replaces compute() for an op that changes a part of its destination. */
     enum accel_status (*stores)(const Tensor *node);
     /* Whether it reads its first source with load_part(). May be NULL. */
     bool (*takes_weights)(const struct ggml_tensor *node);
@@ -79,7 +79,7 @@ float float_param(const Tensor *node, unsigned index);
 bool is_fixed(accel_dim size);
 Value *fail_unfixed(Graph *graph);
 
-/* In a type of float, or in its own type if it holds integers. */
+/* Loads floats as some float type, and integers in their own type. */
 Value *load(const Tensor *tensor);
 Value *load_f32(const Tensor *tensor);
 Value *as_f32(Graph *graph, Value *x);
@@ -101,7 +101,10 @@ Value *with(Graph *graph, Value *x, enum accel_binary op, float number);
 
 /* products.c */
 
-/* a b, where each matrix of @b serves a run of those of @a on axes 0 and 1. */
+/*
+ * The product a b, where consecutive matrices of @a on axes 0 and 1 share one
+ * matrix of @b.
+ */
 Value *grouped_matmul(Graph *graph, Value *a, Value *b);
 
 #endif

@@ -4,7 +4,8 @@
  * pattern learns that from examples: each number is a factor times a symbol,
  * and numbers share a symbol as long as they have kept their proportion.
  *
- * Learning only ever splits a symbol or lowers a factor, so it soon ends.
+ * Learning only ever splits a symbol or lowers a factor, so it converges
+ * quickly.
  */
 #ifndef GGML_QNPU_PATTERN_H
 #define GGML_QNPU_PATTERN_H
@@ -29,7 +30,9 @@ typedef struct Pattern {
 
 /* It matches these numbers alone. */
 Pattern pattern_exact(const int64_t *numbers, size_t count);
-/* The narrowest that matches these numbers, and all that @old does. */
+/*
+ * The most specific pattern that matches these numbers and all that @old does.
+ */
 Pattern pattern_widen(const Pattern *old, const int64_t *numbers);
 void pattern_free(Pattern *pattern);
 

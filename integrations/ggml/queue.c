@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Runs jobs so that a hang is noticed and a long, healthy job is not ended. */
+/*
+ * Runs jobs so that a hang is detected, but a long, healthy job is not killed.
+ */
 #include "queue.h"
 
 /* What a slow host does in a fraction of the driver's default budget. */
 #define SHORT_WORK 25e9
-/* That budget. A long job is hung if it does nothing for as long. */
+/* The same budget. A long job is hung if it makes no progress for this long. */
 #define STALL_SECONDS 10
 #define SECOND_NS 1000000000
 

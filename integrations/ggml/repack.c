@@ -10,7 +10,7 @@
 #define MAX_ROWS (INT64_C(1) << 30)
 #define MAX_BLOCKS (INT64_C(1) << 22) /* in a row */
 
-/* Ranges that overlap are equal. No two in a tree do. */
+/* Overlapping ranges compare equal. No two ranges in a tree overlap. */
 static int compare(const void *left, const void *right)
 {
     const Repacked *a = left, *b = right;
@@ -45,7 +45,7 @@ void repack_forget(Buffer *buffer, uint64_t offset, uint64_t size)
 
 /* One recipe serves every size. */
 static enum accel_status compile(Device *device, const Format *format,
-                                 bool turned, struct accel_recipe **recipe)
+                                 bool transposed, struct accel_recipe **recipe)
 {
     static const char *const names[] = { "codes", "scales", "offsets" };
     enum accel_status status = ACCEL_OK;
@@ -69,7 +69,7 @@ static enum accel_status compile(Device *device, const Format *format,
 
         status = accel_graph_output(
             graph, names[part],
-            turned ? accel_graph_transpose(graph, x, 2, 3) : x);
+            transposed ? accel_graph_transpose(graph, x, 2, 3) : x);
     }
     if (status == ACCEL_OK) {
         status = accel_graph_compile(graph, device->accel, NULL, recipe);
@@ -84,7 +84,7 @@ static enum accel_status start(const Buffer *buffer, const Repacked *repacked,
     const Format *format = repacked->format;
     Device *device = buffer->device;
     struct accel_recipe **recipe =
-        &device->repackers[format_number(format)][repacked->turned];
+        &device->repackers[format_number(format)][repacked->transposed];
     int64_t blocks = repacked->size / format->bytes;
     const int64_t sizes[] = { repacked->rows, blocks / repacked->rows };
     const struct accel_binding tensors[] = {
@@ -101,7 +101,7 @@ static enum accel_status start(const Buffer *buffer, const Repacked *repacked,
                      (double)blocks * format->weights * WORK_PER_CONVERSION,
                      stream));
     if (!*recipe) {
-        TRY(compile(device, format, repacked->turned, recipe));
+        TRY(compile(device, format, repacked->transposed, recipe));
     }
     return accel_recipe_launch(*recipe, *stream, &launch);
 }
@@ -139,7 +139,7 @@ static bool find(Buffer *buffer, Repacked wanted, const Repacked **repacked)
 
     if (old && old->offset == wanted.offset && old->size == wanted.size &&
         old->format == wanted.format && old->rows == wanted.rows &&
-        old->turned == wanted.turned) {
+        old->transposed == wanted.transposed) {
         *repacked = old;
         return true;
     }

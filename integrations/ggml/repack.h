@@ -9,24 +9,24 @@
 #include "device.h"
 
 typedef struct Repacked {
-    /* Of the weights, in their buffer. */
+    /* The range of the original weights in their buffer. */
     uint64_t offset, size;
     const Format *format;
     int64_t rows;
     /*
      * Each part is transposed, which the MME reads faster if codes are bytes.
      */
-    bool turned;
+    bool transposed;
     struct accel_binding parts[PART_VALUES];
 } Repacked;
 
 /*
- * @repacked is NULL for a tensor that is no weight, or if HBM has no room.
- * False, and logged, if the device failed.
+ * @repacked is NULL for a tensor that is not a weight, or if HBM has no room.
+ * If the device failed, logs that and returns false.
  */
 bool repack_find(const struct ggml_tensor *tensor, const Repacked **repacked);
 
-/* These bytes are about to change. */
+/* Drops the copies of these bytes, which are about to change. */
 void repack_forget(Buffer *buffer, uint64_t offset, uint64_t size);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Takes a ggml graph apart. */
+/* Splits a ggml graph into its structure, numbers and addresses. */
 #include "sketch.h"
 
 #include "ops.h"
@@ -149,7 +149,8 @@ static bool use_repacked(Sketch *sketch, int32_t index)
     }
     if (place->repacked) {
         sketch->structure[index].flags |=
-            TENSOR_REPACKED | (place->repacked->turned ? TENSOR_TURNED : 0);
+            TENSOR_REPACKED |
+            (place->repacked->transposed ? TENSOR_TRANSPOSED : 0);
     }
     return true;
 }
@@ -222,7 +223,7 @@ static void keep_unshared(Sketch *sketch)
     free(roots);
 }
 
-/* The rest never reach ggml's memory, and the compiler is free to fuse them. */
+/* Other tensors never reach ggml's memory, so the compiler may fuse them. */
 static void find_results(Sketcher *s, const struct ggml_cgraph *graph)
 {
     const struct ggml_tensor *last = graph->nodes[graph->n_nodes - 1];
@@ -238,7 +239,7 @@ static void find_results(Sketcher *s, const struct ggml_cgraph *graph)
             make_result(s, node);
         }
     }
-    /* Only the whole graphs of a scheduler have this. */
+    /* Only a scheduler's whole graphs have a uid. */
     if (graph->uid) {
         return;
     }

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A ggml graph taken apart: its structure, which decides the operations; its
- * numbers, which may be symbols in a recipe; and its places in memory.
+ * A sketch is a ggml graph split into three parts: its structure, which decides
+ * the operations; its numbers, which may be symbols in a recipe; and its
+ * addresses.
  *
- * A tensor that is no view is a root. Views are not operations here: each says
- * which elements of its root it shows.
+ * A tensor that is not a view is a root. Views are not operations here: each
+ * says which elements of its root it shows.
  */
 #ifndef GGML_QNPU_SKETCH_H
 #define GGML_QNPU_SKETCH_H
@@ -15,7 +16,7 @@
 #define MAX_SOURCES 5
 
 enum {
-    /* It shows all of its root, as that lies. */
+    /* It covers all of its root, with the root's own layout. */
     TENSOR_WHOLE = 1 << 0,
     /* A root that is read and written where ggml has put it. */
     TENSOR_IN_MEMORY = 1 << 1,
@@ -29,8 +30,8 @@ enum {
      * Its strides and its span follow from its sizes, so their numbers are 0.
      */
     TENSOR_DENSE = 1 << 6,
-    /* So is its Repacked. */
-    TENSOR_TURNED = 1 << 7,
+    /* Its Repacked is transposed. */
+    TENSOR_TRANSPOSED = 1 << 7,
 };
 
 /* Compared as bytes. Tensors are in the order of their first mention. */
@@ -50,7 +51,7 @@ enum {
     NUMBER_SIZES = 0,
     NUMBER_STRIDES = NUMBER_SIZES + GGML_MAX_DIMS,
     NUMBER_OFFSET = NUMBER_STRIDES + GGML_MAX_DIMS,
-    NUMBER_SPAN, /* of a root */
+    NUMBER_SPAN, /* only for a root */
     NUMBERS_PER_TENSOR
 };
 
@@ -68,7 +69,9 @@ typedef struct Sketch {
     double work;
 } Sketch;
 
-/* False, and logged, if the graph cannot run. Free the sketch in any case. */
+/*
+ * If the graph cannot run, logs why and returns false. Always free the sketch.
+ */
 bool sketch_make(Sketch *sketch, const struct ggml_cgraph *graph);
 void sketch_free(Sketch *sketch);
 

@@ -107,7 +107,7 @@ static Value *part_input(const Tensor *tensor, Part part, Shape shape)
     const accel_dim *dims = shape.dims;
     Graph *g = tensor->graph;
 
-    if (!(structure_of(tensor)->flags & TENSOR_TURNED)) {
+    if (!(structure_of(tensor)->flags & TENSOR_TRANSPOSED)) {
         return accel_graph_input(g, name, dtype, 4, dims);
     }
     return accel_graph_transpose(
@@ -152,7 +152,7 @@ static enum accel_status compute(struct Translation *t, const Tensor *node)
     if (t->sketch->structure[own->root].flags & TENSOR_IN_MEMORY) {
         return accel_graph_store(t->graph, load_raw(node), value);
     }
-    /* This also parts it from any input of which it is still a view. */
+    /* This also detaches it from any input of which it is still a view. */
     t->roots[own->root].value =
         accel_graph_cast(t->graph, value, dtype_of(node->type));
     return t->roots[own->root].value ? ACCEL_OK : ACCEL_ERROR_INVALID;

@@ -12,7 +12,7 @@ typedef struct Argument {
     Part part; /* PART_VALUES for the root itself */
 } Argument;
 
-/* The recipe's symbols are the pattern's, but for SYMBOL_ONE. */
+/* The recipe's symbols are the pattern's, except for SYMBOL_ONE. */
 typedef struct Program {
     struct accel_recipe *recipe;
     Argument *arguments;

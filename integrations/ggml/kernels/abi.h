@@ -23,14 +23,15 @@ typedef enum GroupScales {
 
 /*
  * A block of ggml's quantised weights. A weight is (code - @middle) * scale, or
- * code * scale + minimum if there are minima. Places are in bytes.
+ * code * scale + minimum if there are minima. Offsets are in bytes.
  */
 typedef struct Format {
     uint16_t weights, bytes;
     uint8_t group; /* the weights that share a scale */
     Field low, high;
     uint8_t middle;
-    uint8_t scale_at, minimum_at; /* of f16 values; no minimum is at 0 */
+    /* The offsets of two f16 values. A minimum_at of 0 means no minimum. */
+    uint8_t scale_at, minimum_at;
     GroupScales groups;
     uint8_t groups_at;
 } Format;
@@ -72,7 +73,7 @@ static inline bool format_has_nibbles(const Format *format)
 typedef enum Part {
     PART_CODES,
     PART_SCALES,
-    PART_OFFSETS, /* what a group's weights have beyond code times scale */
+    PART_OFFSETS, /* what a group adds to code times scale */
     PART_VALUES,
 } Part;
 
@@ -90,7 +91,7 @@ enum {
     BLOCKS_ARG_COUNT
 };
 
-/* experts.c. An instance takes so many outputs of one expert. */
+/* experts.c. An instance computes this many outputs of one expert. */
 #define EXPERT_COLUMNS 512
 
 enum {

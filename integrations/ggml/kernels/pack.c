@@ -78,7 +78,10 @@ static void choose_scale(const Format *format, const Tile *x, Tile *scale,
         tile_div(inverse->f, inverse->f, scale->f, n);
         tile_div_s(scale->f, scale->f, INT8_MAX, n);
     } else {
-        /* The largest weight gets the one code that has no opposite. */
+        /*
+         * The largest weight gets the most negative code, which has no positive
+         * match.
+         */
         tile_div_s(scale->f, scale->f, -(float)format->middle, n);
         tile_recip(inverse->f, scale->f, n);
     }

@@ -5,7 +5,7 @@
 
 #include "ops.h"
 
-/* That of accel_graph_attention(). */
+/* The limit of accel_graph_attention(). */
 #define MAX_HEAD_SIZE 1024
 
 enum {
@@ -46,7 +46,7 @@ static Value *load_mask(const Tensor *node, const Tensor *mask, Shape scores)
     Graph *g = node->graph;
     Value *x = load(mask);
 
-    /* It may have rows to spare. */
+    /* The mask may have extra rows. */
     if (mask->ne[1] != scores.dims[2]) {
         x = accel_graph_slice(g, x, 2, 0, scores.dims[2], 1);
     }
@@ -109,7 +109,7 @@ static bool supports_flash_attn(const struct ggml_tensor *node)
     return node->src[K]->ne[2] == node->src[V]->ne[2];
 }
 
-/* What the fused kernel cannot do. This stores the scores. */
+/* For what the fused kernel cannot do. This stores the scores. */
 static Value *attend_in_steps(const Tensor *node, Value *const in[])
 {
     float scale = float_param(node, PARAM_SCALE);

@@ -139,7 +139,9 @@ static Value *activate(Graph *g, enum ggml_unary_op op, Value *x)
     case GGML_UNARY_OP_HARDSWISH:
         return binary(g, ACCEL_MUL, x, hard_sigmoid(g, x));
     case GGML_UNARY_OP_ROUND:
-        /* With a whole half, the float just below one half would round up. */
+        /*
+         * With a bias of exactly 0.5, the float just below 0.5 would round up.
+         */
         return toward_zero(g, x, 0x1.fffffep-2f);
     case GGML_UNARY_OP_TRUNC:
         return toward_zero(g, x, 0);
@@ -148,7 +150,7 @@ static Value *activate(Graph *g, enum ggml_unary_op op, Value *x)
     }
 }
 
-/* One that a later ggml adds is refused. */
+/* Rejects any unary op that a later ggml adds. */
 static bool supports_unary(const struct ggml_tensor *node)
 {
     enum ggml_unary_op op = ggml_get_unary_op(node);
@@ -170,7 +172,7 @@ static bool supports_glu(const struct ggml_tensor *node)
            ggml_get_glu_op(node) <= GGML_GLU_OP_SWIGLU_CLAMP;
 }
 
-/* The gate or the value: a source each, or else the halves of the rows. */
+/* The gate or the value: either separate sources, or the halves of each row. */
 static Value *glu_operand(const Tensor *node, bool second)
 {
     bool swapped = node->params[1];

@@ -20,7 +20,7 @@ static bool supports_copy(const struct ggml_tensor *node)
 }
 
 /*
- * The elements of @src in @type, as rows of the sizes @ne if that has blocks.
+ * Converts @src to @type. For a quantised type, the result has the sizes @ne.
  */
 static Value *converted(const Tensor *src, enum ggml_type type,
                         const accel_dim ne[4])
@@ -75,7 +75,7 @@ static Value *concat(const Tensor *node)
 
 const Op op_concat = { 2, supports_concat, concat };
 
-/* The parameters are the zeros before and after each dimension, and then: */
+/* The parameter after those for the padding before and after each dimension. */
 #define PAD_IS_CIRCULAR 8
 #define PADS_AFTER 0xaa
 
@@ -111,7 +111,7 @@ static Value *pad(const Tensor *node)
 
 const Op op_pad = { 1, supports_pad, pad, .implied_params = PADS_AFTER };
 
-/* All of the matrices of @x as one, which is a view if their rows allow. */
+/* Stacks all matrices of @x into one, as a view if their strides allow. */
 static Value *as_table(Graph *g, Value *x)
 {
     accel_dim rows = 1;
@@ -124,8 +124,8 @@ static Value *as_table(Graph *g, Value *x)
 }
 
 /*
- * From indices into each matrix of @table, [1, ne3, ne2, count] or what repeats
- * to that, to indices into as_table() of it.
+ * Converts indices into each matrix of @table to indices into as_table() of it.
+ * They are [1, ne3, ne2, count], or a shape that repeats to that.
  */
 static Value *table_indices(const Tensor *table, const Tensor *indices)
 {

@@ -52,7 +52,7 @@ static Value *group_sums(const Tensor *x, const Format *format)
                                DIMS(ne[3], ne[2], ne[1], groups));
 }
 
-/* Without its first 4 - @rank axes, whose sizes are 1. */
+/* Drops the first 4 - @rank axes, whose sizes are 1. */
 static Value *trimmed(Graph *g, Value *x, unsigned rank)
 {
     accel_dim shape[4];

@@ -2,7 +2,7 @@
 /* Operations along each row. */
 #include "ops.h"
 
-/* That of accel_graph_top_k(). */
+/* The limit of accel_graph_top_k(). */
 #define MAX_SORTED 4096
 
 static bool takes_floats(const struct ggml_tensor *node)

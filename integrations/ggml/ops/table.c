@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Which of ggml's operations there are, and what all of them require. */
+/* The table of supported ggml operations, and the checks common to them all. */
 #include "ops.h"
 
 const Op *op_find(enum ggml_op op)

@@ -15,7 +15,7 @@ def command(program: str, options: dict[str, object]) -> list[str]:
 
 
 def get(*arguments: str) -> str | None:
-    """What the API server has, or None if it refuses or does not answer."""
+    """The API server's response, or None if it refuses or does not answer."""
     ask = ["kubectl", "--request-timeout=20s", "get", *arguments]
     result = subprocess.run(ask, capture_output=True, text=True)
     return None if result.returncode else result.stdout

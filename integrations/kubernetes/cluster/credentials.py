@@ -47,7 +47,7 @@ def write_kubeconfig(path: Path, folder: Path, user: str, server: str) -> None:
 
 
 def create(folder: Path) -> None:
-    """Whoever may talk to etcd, or speak for a user, has an authority of its own."""
+    """etcd's clients and the proxy that authenticates users each have their own CA."""
     folder.mkdir()
     for authority in "ca", "etcd-ca", "proxy-ca":
         certify(folder, authority, f"/CN=qnpu-{authority}")

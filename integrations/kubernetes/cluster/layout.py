@@ -16,14 +16,14 @@ API_SERVICE = "10.96.0.1"
 HERE = Path(__file__).resolve().parent
 MANIFESTS = HERE.parent / "manifests"
 BUILD = Path(sys.argv[0]).absolute().parent.parent.resolve()
-# The build leaves here the images, and links to what was downloaded.
+# The build puts the images here, with links to the downloads.
 PARTS = BUILD / "lib/qnpu/cluster"
 PROGRAMS = f"{BUILD}/bin:{PARTS}/kubernetes/bin:{PARTS}/etcd/usr/bin"
 SEARCH_PATH = f"{PROGRAMS}:{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
 
 
 class ClusterError(Exception):
-    """Its text is for the user."""
+    """An error whose message is shown to the user."""
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def is_running(state: Path) -> bool:
 
 
 def remove(state: Path) -> None:
-    """What the user keeps in the folder stays."""
+    """Leaves the user's own files in the folder."""
     paths = [state / name for name in ENTRIES]
     if not (state / LOCK).exists():
         if taken := [path for path in paths if os.path.lexists(path)]:

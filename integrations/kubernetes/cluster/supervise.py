@@ -15,7 +15,7 @@ from layout import ALL_NODES, API_PORT, CONTROL, SERVICES, ClusterError
 
 
 def make_network() -> None:
-    """A bridge between the nodes and the control plane, and no way out."""
+    """A bridge between the nodes and the control plane, with no route to the outside."""
     steps = ["link set lo up", "link add lan type bridge", f"address add {CONTROL}/24 dev lan"]
     steps += ["link set lan address 52:54:00:77:01:00 up"]
     for node in ALL_NODES:
@@ -57,11 +57,11 @@ def check(state: Path, children: dict[str, subprocess.Popen[bytes]]) -> None:
 
 
 def run(state: Path, outside: int, vm_options: list[str]) -> None:
-    """@outside listens on the host's loopback, and leads to the API server."""
-    # /proc is the host's, so this is the number that the host knows us by.
+    """@outside listens on the host's loopback, and forwards to the API server."""
+    # /proc is the host's, so this is our pid on the host.
     (state / "pid").write_text(os.readlink("/proc/self"))
     make_network()
-    # Inside, the same kubeconfig is to work.
+    # The same kubeconfig must work inside the namespaces.
     listener = socket.socket(fileno=outside)
     for each in listener, socket.create_server(listener.getsockname()):
         threading.Thread(target=admit, args=(each,), daemon=True).start()

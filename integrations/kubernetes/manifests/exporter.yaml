@@ -55,7 +55,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: authorities, mountPath: /authorities}
-            # To list the devices, not to open them. /dev/accel itself goes with the last.
+            # To list the devices, not to open them. /dev/accel disappears with the last device.
             - {name: dev, mountPath: /dev, readOnly: true}
           terminationMessagePath: /termination-log
       volumes:

@@ -51,7 +51,7 @@ spec:
             failureThreshold: 1
             terminationGracePeriodSeconds: 1
           # The server drops its requests on SIGTERM. By then the Service has stopped sending
-          # it new ones, and those that it had have had this long to end.
+          # it new ones, and those in flight have had this long to finish.
           lifecycle:
             preStop:
               sleep: {seconds: 30}

@@ -47,7 +47,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: sockets, mountPath: /var/lib/kubelet/device-plugins}
-            # To list the devices, not to open them. /dev/accel itself goes with the last.
+            # To list the devices, not to open them. /dev/accel disappears with the last device.
             - {name: dev, mountPath: /dev, readOnly: true}
           terminationMessagePath: /termination-log
       volumes:

@@ -19,7 +19,7 @@
 
 #define MAX_CONNECTIONS 32
 #define MAX_STREAMS 100
-/* Of a request, and of what a stream's reader has not taken. */
+/* The limit for a request, and for a stream's unread data. */
 #define MAX_BYTES (1 << 20)
 #define REQUEST_TIMEOUT_MS 60000
 /* A message follows a byte that says if it is compressed, and its length. */
@@ -123,7 +123,10 @@ void grpc_refuse(GrpcCall *call, GrpcStatus status, const char *format, ...)
     va_start(args, format);
     vsnprintf(call->message, sizeof(call->message), format, args);
     va_end(args);
-    /* The peer takes '%' for an escape, and may have chosen some of this. */
+    /*
+     * The peer treats '%' as an escape, and may have supplied some of this
+     * text.
+     */
     for (char *c = call->message; *c; c++) {
         if (*c < ' ' || *c > '~' || *c == '%') {
             *c = '?';
@@ -343,8 +346,9 @@ static bool is_streaming(const Connection *connection)
 }
 
 /*
- * The lowest gives way to a new connection. That is the oldest with no open
- * stream, or else the newest with one, so that the kubelet keeps its watch.
+ * The connection with the lowest result is evicted for a new one. That is the
+ * oldest with no open stream, or else the newest with one, so that the kubelet
+ * keeps its watch.
  */
 static uint64_t claim_to_slot(const Connection *connection)
 {

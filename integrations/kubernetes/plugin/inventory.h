@@ -12,14 +12,14 @@
 typedef uint64_t DeviceSet;
 
 typedef struct Device {
-    /* Its PCI address, which stays when the driver gives it another number. */
+    /* Its PCI address, which is stable even if the driver renumbers it. */
     char id[32];
     char path[64];
-    /* Empty while it is coming or going. */
+    /* Empty while the device is being added or removed. */
     char profile[64];
     char topology[64];
     bool healthy;
-    /* Those that a working link joins it to. */
+    /* The devices that it has a working link to. */
     DeviceSet neighbours;
 } Device;
 
@@ -28,7 +28,7 @@ typedef struct Inventory {
     Device devices[MAX_DEVICES];
 } Inventory;
 
-/* If it fails, it says why and leaves @inventory as it was. */
+/* On failure, logs the cause and leaves @inventory unchanged. */
 void inventory_read(Inventory *inventory);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "inventory.h"
 
-/* Starts a thread, so that a slow API server does not delay news of health. */
+/* Starts a thread, so that a slow API server does not delay health updates. */
 void labels_start(const char *node);
 void labels_update(const Inventory *inventory);
 

@@ -82,7 +82,7 @@ static void registered(void *opaque, const char *error)
     register_at = error ? 0 : now_ms() + GRACE_MS;
 }
 
-/* A kubelet that starts knows no plugin, and removes their sockets. */
+/* A restarted kubelet forgets all plugins, and removes their sockets. */
 static void stay_registered(Service *service)
 {
     const struct sockaddr_un address = { AF_UNIX, "kubelet.sock" };
@@ -176,7 +176,7 @@ int main(int argc, char **argv)
         (!*node || strlen(node) > 253 || node[strspn(node, NODE_CHARACTERS)])) {
         misuse("'%s' is not the name of a node", node);
     }
-    /* From inside the folder, its path may be longer than a socket's can. */
+    /* Work inside the folder, since its path may be too long for a socket. */
     if (chdir(folder) < 0) {
         fail("cannot enter the kubelet's folder %s: %m", folder);
     }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A search for the set of devices that is linked best. */
+/* Searches for the best-connected set of devices. */
 #include "prefer.h"
 
-/* Enough to try every set of up to 18 devices. Past it, low numbers win. */
+/* Enough to try every set of up to 18 devices. Beyond that, low indices win. */
 #define MAX_TRIES 50000
 
 typedef struct Search {

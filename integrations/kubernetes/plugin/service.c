@@ -10,7 +10,7 @@
 
 #define METHOD(name) "/v1beta1.DevicePlugin/" name
 #define WATCH METHOD("ListAndWatch")
-/* The kubelet asks for one at a time. */
+/* In practice the kubelet asks for one container at a time. */
 #define MAX_CONTAINERS 256
 
 /* protobuf-c wants arrays of pointers, so a reply keeps its parts beside it. */
@@ -122,7 +122,7 @@ static bool choose(Inventory *inventory, GrpcCall *call,
         grpc_refuse(call, GRPC_NOT_FOUND, "there is no device '%s'", unknown);
         return false;
     }
-    /* The kubelet may offer one that has just gone. */
+    /* The kubelet may offer a device that has just been removed. */
     to_set(inventory, choice->available, choice->n_available, &available);
     least = __builtin_popcountll(required);
     most = __builtin_popcountll(required | available);

@@ -16,7 +16,7 @@ typedef struct Service {
 /* Callbacks of its grpc are given @service. */
 void service_init(Service *service);
 
-/* Takes @inventory for the truth, and tells the kubelet if it would care. */
+/* Adopts @inventory, and notifies the kubelet of any change that affects it. */
 void service_update(Service *service, const Inventory *inventory);
 bool service_is_watched(const Service *service);
 

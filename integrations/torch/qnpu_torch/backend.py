@@ -34,7 +34,7 @@ def is_state(node: Node, example: Any) -> bool:
 
 
 def partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
-    """The backward graph must not draw numbers again, nor read what the forward one overwrote."""
+    """The backward graph must not redraw random numbers or read overwritten inputs."""
     written = {
         node.args[0] for node in joint.graph.find_nodes(op="call_function", target=COPY_INTO)
     }
@@ -49,7 +49,7 @@ def partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
 
 
 def stride_from_base(node: Node) -> None:
-    """as_strided() looks at memory, of which a view on the device shows only its own elements."""
+    """as_strided() needs the base's memory, but a device view has only its own elements."""
     view, shape, strides, offset = [*node.args, node.kwargs.get("storage_offset")][:4]
     base = viewed(view)
     if base is not view and is_dense(val(base)) and val(base).dtype == val(view).dtype:

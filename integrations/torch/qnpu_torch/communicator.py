@@ -18,7 +18,7 @@ class Communicator:
         if rank == 0:
             store.set("qnpu/key", str(secrets.randbits(64)))
         chips = [int(store.get(f"qnpu/chip/{other}")) for other in range(size)]
-        # Zero leaves it to the variable.
+        # Zero defers to ACCEL_COMM_TIMEOUT_MS.
         nanoseconds = 0 if "ACCEL_COMM_TIMEOUT_MS" in os.environ else timeout.total_seconds() * 1e9
         options = comm_options(
             int(store.get("qnpu/key")), int(nanoseconds), array(ctypes.c_uint32, chips)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The ops that are spelt out in others before a graph is translated. Most are PyTorch's own."""
+"""The decompositions that are applied before a graph is translated. Most are PyTorch's own."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -40,7 +40,7 @@ def attention_backward(
     attn_mask: Tensor | None = None,
     scale: float | None = None,
 ) -> tuple[Tensor, ...]:
-    """It works the weights out again, so that the forward graph need keep none."""
+    """Recomputes the weights, so that the forward graph need not save them."""
     scale = 1 / math.sqrt(q.shape[-1]) if scale is None else scale
     groups = k.shape[1]
     if groups != q.shape[1]:

@@ -2,7 +2,7 @@
 """The process's device, and tensors whose storage is its HBM, mapped for the CPU.
 
 Such a tensor is an ordinary one to PyTorch. Both sides see one copy of it, so there is nothing
-to keep in step, as long as every job is waited for.
+to synchronise, as long as every job is waited for.
 """
 
 import ctypes
@@ -33,12 +33,12 @@ class Block:
     buffer: int
     address: int
     size: int
-    # The memory that a tensor left to come here, if others may still point to it.
+    # The tensor's old host memory, kept if others may still point to it.
     former: Any = None
 
 
 def size_class(size: int) -> int:
-    """Eight to each doubling, so that tensors of nearly one size can reuse a block."""
+    """Eight classes per power of two, so that tensors of similar size can reuse a block."""
     step = max(PAGE, 1 << max(size.bit_length() - 4, 0))
     return -(-size // step) * step
 
@@ -158,7 +158,7 @@ class Device:
                 self.wait()
 
     def upload(self, tensor: Tensor) -> Tensor:
-        """A contiguous tensor in HBM with these values; the same one if it can be."""
+        """A contiguous tensor in HBM with these values; the tensor itself if it already is one."""
         tensor = tensor.resolve_neg().contiguous()
         if self.holds(tensor):
             return tensor
@@ -181,7 +181,7 @@ class Device:
         return copy
 
     def adopt(self, tensor: Tensor) -> None:
-        """Moves a tensor's storage to HBM, for all that share it."""
+        """Moves a tensor's storage to HBM, for all tensors that share it."""
         storage = tensor.untyped_storage()
         with self.lock:
             if self.holds(tensor) or storage.is_shared():

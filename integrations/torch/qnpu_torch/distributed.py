@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The backend "qnpu" of torch.distributed. Each collective has ended when its call returns."""
+"""The backend "qnpu" of torch.distributed. Every collective is synchronous."""
 
 import atexit
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ def combination(options: Any, dtype: Any) -> int:
     op = options.reduceOp if options else dist.ReduceOp.SUM
     for number, name in enumerate(COMBINATIONS):
         if op == getattr(dist.ReduceOp, name):
-            # A sum of truths is a truth.
+            # The sum of bools is a bool.
             return COMBINATIONS.index("MAX") if dtype == torch.bool and name == "SUM" else number
     raise UnsupportedError(f"qnpu reduces by {', '.join(COMBINATIONS)}, and no other way")
 
@@ -63,7 +63,7 @@ class Group(dist.ProcessGroup):  # type: ignore[misc]
         self.comm.close()
 
     def exchange(self, collective: str, result: Tensor, source: Tensor, *args: Any) -> None:
-        """Either may be in HBM or in the host's memory, and they may be one."""
+        """Either may be in HBM or in the host's memory, and they may be the same tensor."""
         chip = device()
         sent = chip.upload(source.detach())
         is_in_place = result.is_contiguous() and chip.holds(result)

@@ -22,13 +22,13 @@ RULES = {"sgd": sgd_rule(True, False, False), "adamw": adamw_rule(False, False)}
 
 @dataclass(frozen=True)
 class Estimate:
-    """Modelled, not measured. Energy and cost are of all the chips."""
+    """Modelled, not measured. Energy and cost are totals for all chips."""
 
     chips: int
     step_ms: float
     forward_ms: float
     backward_ms: float
-    # With the exchange of gradients.
+    # Includes the exchange of gradients.
     update_ms: float
     joules: float
     cost: float | None
@@ -85,7 +85,7 @@ def estimate_step(
 ) -> Estimate:
     """`loss` calls a compiled model on one chip's batch. Each chip of the mesh has such a batch.
 
-    Nothing is computed, and nothing in the model changes. `price` is for a chip and an hour.
+    Nothing is computed, and nothing in the model changes. `price` is per chip-hour.
     """
     check_mesh(mesh)
     chips = math.prod(mesh)

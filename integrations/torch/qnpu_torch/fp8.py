@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
-# Gaudi-2's E4M3 ends at 240 and the others' at 448. Nothing is lost by the lower, but subnormals.
+# Gaudi-2's E4M3 ends at 240 and the others' at 448. Using 240 everywhere loses only subnormals.
 LARGEST = {E4M3: 240.0, E5M2: 57344.0}
 LEAST_PEAK = 1e-20
 

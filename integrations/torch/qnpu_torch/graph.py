@@ -171,7 +171,7 @@ class Graph:
 
 
 class Value:
-    """Numbers beside it count as f32 or as 32-bit integers, as it does. Truth is a uint8."""
+    """A Python operand counts as f32 or as a 32-bit integer, to match it. A bool is a uint8."""
 
     def __init__(self, graph: Graph, handle: int) -> None:
         self.graph, self.handle = graph, handle
@@ -240,7 +240,7 @@ class Value:
         return shape
 
     def pad(self, axis: int, before: Size, after: Size, number: Operand = 0) -> Value:
-        """A negative amount cuts."""
+        """A negative amount crops."""
         g = self.graph
         cuts = [g.dim("max", -amount, 0) for amount in (before, after)]
         parts = [self.slice(axis, cuts[0], self.shape[axis] - cuts[0] - cuts[1])]

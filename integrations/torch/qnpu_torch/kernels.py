@@ -20,9 +20,9 @@ from .translate import val
 
 @dataclass(frozen=True)
 class Launch:
-    """Sizes may be symbolic, so work them out with +, -, * and //."""
+    """Sizes may be symbolic, so compute them with +, -, * and //."""
 
-    # Of the result.
+    # The result's shape and dtype.
     shape: Sequence[Any]
     dtype: Any
     # The sizes of the index space, from i0 on.
@@ -75,7 +75,7 @@ def kernel_op(
 
 
 def run_alone(op: Any) -> Callable[..., Any]:
-    """As a graph of one node, for each shape. It cannot fall back, since that would be itself."""
+    """Runs the op as a one-node graph for each shape. A fallback would call this again."""
     segments: dict[Any, Segment] = {}
 
     def run(*args: Any) -> Any:

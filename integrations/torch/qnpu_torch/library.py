@@ -154,7 +154,7 @@ lib = Library()
 
 
 def fetch(function: Any, *args: Any) -> int:
-    """The handle or the number that a function gives through its last argument."""
+    """The handle or the number that a function returns through its last argument."""
     result = c_uint64()
     function(*args, ctypes.byref(result))
     return result.value

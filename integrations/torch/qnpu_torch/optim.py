@@ -40,7 +40,7 @@ class Compiled(torch.optim.Optimizer):  # type: ignore[misc]
         return {**super().__getstate__(), **own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """load_state_dict() comes here too."""
+        """load_state_dict() calls this too."""
         super().__setstate__(state)
         self.stepped = {}
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Cuts an FX graph into segments for the device, and what is left for the CPU.
+"""Partitions an FX graph into segments for the device, and the remaining nodes for the CPU.
 
 Segment N runs before the CPU's nodes of stage N, and after those of earlier stages. Most graphs
 are one segment and nothing else.
@@ -26,7 +26,7 @@ from .status import UnsupportedError
 from .translate import SYMBOLIC, Translator, is_size, val
 
 aten = torch.ops.aten
-# These compute nothing, so their place is the CPU.
+# These compute nothing, so they stay on the CPU.
 BOOKKEEPING = {
     aten._assert_async.msg,
     aten._assert_scalar.default,
@@ -44,7 +44,7 @@ class Role:
 
 
 def is_derived_size(node: Node) -> bool:
-    """It follows from the sizes of the inputs."""
+    """Whether it can be computed from the sizes of the inputs."""
     is_number = isinstance(val(node), SYMBOLIC | int)
     return is_number and node.op == "call_function" and not free_unbacked_symbols(val(node))
 
@@ -118,7 +118,7 @@ class Plan:
             self.assign_stages()
             self.run = Writer(self).write()
         given = args.copy()
-        # PyTorch lets go of saved tensors by this.
+        # This lets PyTorch release saved tensors.
         args.clear()
         return self.run(known, *given)
 
@@ -169,7 +169,7 @@ class Plan:
                     default=-1,
                 )
                 self.stages[node] = max(self.stages[node], 0 if on_device else -1)
-        # After all that reads the old values.
+        # Place it after every node that reads the old values.
         last = max((stage + (n in self.on_cpu) for n, stage in self.stages.items()), default=0)
         self.stages |= dict.fromkeys(writes, max(last, 0))
 
@@ -227,7 +227,7 @@ class Writer:
     def output_order(self, node: Node, to_host: bool) -> tuple[int, ...]:
         fake = val(node)
         if self.role.is_backward and not to_host:
-            # A gradient is taken as it is only if it lies as its parameter does.
+            # A gradient is used without a copy only if it has its parameter's layout.
             channels_last = memory_order(fake) == (0, 2, 3, 1)
             return (0, 2, 3, 1) if channels_last else tuple(range(fake.dim()))
         return memory_order(fake)
@@ -263,7 +263,7 @@ class Writer:
         elif node.op == "placeholder":
             self.made[node] = self.graph.placeholder(node.name)
         elif node in self.plan.fallbacks:
-            # That op needs the very strides of its operand.
+            # That op needs the exact strides of its operand.
             is_strided = node.target is aten.as_strided.default
             fetch = self.fetch_view if is_strided else self.fetch
             args, kwargs = map_arg((node.args, node.kwargs), fetch)

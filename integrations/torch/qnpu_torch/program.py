@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A graph that is compiled when it first runs, or that is only noted, for an estimate."""
+"""A graph that is compiled when it first runs, or only recorded during an estimate."""
 
 import ctypes
 import sys

@@ -31,7 +31,7 @@ class Port:
     node: Node
     # Its axes, from the outermost in memory.
     order: tuple[int, ...]
-    # Of an output: whether the CPU is to read it.
+    # For an output: whether the CPU will read it.
     to_host: bool = False
 
 

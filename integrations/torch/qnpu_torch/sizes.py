@@ -15,7 +15,7 @@ from .graph import Graph, Size, product
 
 LARGEST_SIZE = 2**31 - 1
 
-# The number that each symbol stands for.
+# The value of each symbol.
 Symbols = Mapping[Any, int]
 
 
@@ -68,7 +68,7 @@ class Sizes:
             if isinstance(expr, kinds) and all(arg.is_integer for arg in expr.args):
                 terms = [self.convert(arg) for arg in expr.args]
                 return reduce(lambda a, b: self.graph.dim(op, a, b), terms)  # noqa: B023
-        # The host works out anything else.
+        # The host computes anything else.
         if expr not in self.symbols:
             least = 1 if expr.is_positive else 0
             self.symbols[expr] = self.graph.symbol(str(expr), least, LARGEST_SIZE)

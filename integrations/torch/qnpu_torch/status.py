@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What ran where, and what is said when an op cannot run on the device."""
+"""What ran where, and the errors and warnings for when an op cannot run on the device."""
 
 import itertools
 import os
@@ -34,7 +34,7 @@ def fall_back(op: str, reason: str) -> None:
 
 @dataclass(frozen=True)
 class Report:
-    """Since the process began. Ops are counted each time that they run."""
+    """Totals since the process began. Ops are counted each time that they run."""
 
     device_ops: dict[str, int]
     cpu_ops: dict[str, int]

@@ -20,7 +20,7 @@ SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
 
 
 def val(node: Node) -> Any:
-    """PyTorch's stand-in for the node's result."""
+    """PyTorch's fake tensor for the node's result."""
     return node.meta.get("val")
 
 
@@ -75,7 +75,7 @@ class Translator:
         self.values[node] = stored.unpermute(order)
 
     def random_key(self) -> Value:
-        """Another for each op. All come from one input, which follows the others."""
+        """A different key for each op. All derive from one input, which comes after the others."""
         if self.key is None:
             self.key = self.graph.input("random_key", I32, [2])
         self.draws += 1

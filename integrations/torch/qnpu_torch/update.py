@@ -30,7 +30,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Kind:
-    """What a step's graph depends on, of a parameter."""
+    """The properties of a parameter that a step's graph depends on."""
 
     count: int
     dtype: Any
@@ -65,7 +65,7 @@ def adamw_rule(amsgrad: bool, maximize: bool) -> Rule:
     def apply(p: Value, grad: Value, n: Values, state: dict[str, Value]) -> Value:
         grad = -grad if maximize else grad
         state["step"] += 1
-        # The numbers hold 1 - beta, which an f32 has with more digits than beta.
+        # The numbers hold 1 - beta, which an f32 represents more precisely than beta.
         first, second = (-expm1(state["step"] * log1p(-n[name])) for name in ("rest1", "rest2"))
         state["exp_avg"] += n["rest1"] * (grad - state["exp_avg"])
         state["exp_avg_sq"] += n["rest2"] * (grad * grad - state["exp_avg_sq"])
@@ -80,7 +80,7 @@ def adamw_rule(amsgrad: bool, maximize: bool) -> Rule:
 
 
 def shares(counts: Sequence[int], rank: int, ranks: int) -> list[range]:
-    """A rank's elements of each parameter, when all are dealt out as one long vector."""
+    """A rank's elements of each parameter, when all are sharded as one long vector."""
     starts = [0, *accumulate(counts)]
     first, end = (-(-member * starts[-1] // ranks) for member in (rank, rank + 1))
     return [

@@ -43,7 +43,7 @@ def truncate(x: Value) -> Value:
 
 
 def divide_integers(a: Value, b: Value) -> tuple[Value, Value]:
-    """The quotient rounded down, and the remainder. A float's guess is put right twice."""
+    """The quotient rounded down, and the remainder. A float estimate is corrected twice."""
     quotient = (a.float() / b.float()).to(I32)
     quotient += ((a - quotient * b).float() / b.float()).unary("round").to(I32)
     rest = a - quotient * b
@@ -52,7 +52,7 @@ def divide_integers(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def divide_floats(a: Value, b: Value) -> tuple[Value, Value]:
-    """Long division, eight bits at a time, so that no product rounds. The rest has any sign."""
+    """Long division, 8 bits at a time, so that no product rounds. The remainder has any sign."""
     high = b.to(torch.bfloat16).float()
     quotient, rest = a.beside(0), a
     for _ in range(DIVISION_STEPS):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ..graph import Operand, Value
 from .registry import Call, lowers, require
 
-# Up to here, a whole power is a product.
+# Integer powers up to this are computed by multiplying.
 LARGEST_PRODUCT = 64
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Ops that read or write by indices. One that is out of range fails the job."""
+"""Ops that read or write by indices. An index out of range fails the job."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -17,7 +17,7 @@ def multiply(c: Call, a: Value, b: Value) -> Value:
     depth = a.shape[-1]
     if a.dtype != F32 or not isinstance(depth, int) or depth < 2 * SHORTEST_SUM:
         return a @ b
-    # The MME adds in order. In pieces, the error is as small as that of a CPU's library.
+    # The MME adds sequentially. Summing in pieces keeps the error as small as a CPU library's.
     step = SHORTEST_SUM * -(-depth // (SHORTEST_SUM * MOST_PIECES))
     total = a.slice(-1, 0, step) @ b.slice(-2, 0, step)
     for start in range(step, depth, step):

@@ -12,7 +12,7 @@ from .indexing import at_least_1d
 from .registry import Call, lowers, require
 
 Axes = Sequence[int] | int | None
-# From so many columns on, the MME sums them faster than the TPC does.
+# From this many columns on, the MME sums them faster than the TPC does.
 LEAST_COLUMNS = 16
 LARGEST = torch.finfo(F32).max
 
@@ -23,7 +23,7 @@ def axes_of(x: Value, axes: Axes) -> list[int]:
 
 
 def as_rows(x: Value, axes: Sequence[int]) -> Value:
-    """With the axes made one, which is the last."""
+    """Merges the axes into one, and moves it last."""
     kept = [axis for axis in range(x.rank) if axis not in axes]
     shape = [x.shape[axis] for axis in kept] + [product(x.shape[axis] for axis in axes)]
     return x.permute([*kept, *axes]).reshape(shape)
@@ -140,7 +140,7 @@ def top_k(c: Call, x: Value, k: Size | None, axis: int, largest: bool, *_: Any) 
     if x.is_float or x.dtype.itemsize < 4:
         places = first(rows.float(), k)
     else:
-        # A float holds either half exactly, and equals keep their order.
+        # A float holds either half exactly, and the sort is stable.
         low = rows.to(I32) & 0xFFFF
         order = first(low.float(), None)
         places = g.op("take", order, first(g.op("take", (rows - low).float(), order), k))

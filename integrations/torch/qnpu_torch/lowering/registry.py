@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT
-"""The table of lowerings, and what one is given.
+"""The table of lowerings, and the Call that each receives.
 
 A lowering takes a Call and then every argument of the op's schema, in order. Its result is cast
-and reshaped to what the op promises. It gives None for a result that it cannot make.
+and reshaped to what the op promises. It returns None for a result that it cannot make.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 @dataclass(frozen=True)
 class Call:
     graph: Graph
-    # PyTorch's stand-ins for the first result, and for the arguments.
+    # PyTorch's fake tensors for the first result, and for the arguments.
     result: Any
     fakes: Sequence[Any]
     size_of: Callable[[Any], Size]

@@ -29,7 +29,7 @@ class Window:
         return self.dilation[axis] * (self.size[axis] - 1) + 1
 
     def padding_after(self, axis: int, inputs: Size, outputs: Size) -> Size:
-        """Just what the last window needs, which may be less than nothing."""
+        """Only what the last window needs, which may be negative."""
         return (outputs - 1) * self.stride[axis] + self.reach(axis) - inputs - self.padding[axis]
 
     def taps(
@@ -90,7 +90,7 @@ def convolve_back(y: Value, weights: Value, w: Window, groups: int, size: Sequen
 
 
 def weight_gradient(x: Value, y: Value, w: Window, groups: int) -> Value:
-    """Of the weights that take `x` to images whose gradient is `y`."""
+    """The weights' gradient, for the input `x` and the output gradient `y`."""
     batch, outputs, *size = y.shape
     pixels, inputs = batch * product(size), x.shape[1] // groups
     taps = [
@@ -168,7 +168,7 @@ def max_pool(c: Call, x: Value, *options: Any) -> list[Value]:
             best = best.binary("max", seen)
     pixels = c.graph.arange(height * width).reshape([1, height, width, 1])
     numbers = [seen for _, seen in w.taps(pixels, outputs, -1)]
-    # The first of equals wins.
+    # Ties go to the first element.
     places = numbers[0].beside(0)
     for seen, number in zip(reversed(taps), reversed(numbers), strict=True):
         places = ((seen.eq(best) | seen.ne(seen)) & (number >= 0)).where(number, places)
