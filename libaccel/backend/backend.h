@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What the runtime needs of a driver. The operations are those of the kernel's,
- * with its structs, and an int result is zero or the negative errno that it
- * would give: see uapi/drm/qnpu_accel.h.
+ * The interface between the runtime and a driver. The operations mirror the
+ * kernel driver's and use its structs. An int result is zero, or the negative
+ * errno that the kernel would return: see uapi/drm/qnpu_accel.h.
  */
 #ifndef LIBACCEL_BACKEND_H
 #define LIBACCEL_BACKEND_H
@@ -26,7 +26,7 @@ struct backend_memory {
 };
 
 struct backend_stream {
-    /* Of a user-mode stream, or NULL. */
+    /* The ring of a user-mode stream, or NULL. */
     struct qnpu_ring *ring;
     uint32_t ring_jobs;
 };
@@ -40,7 +40,7 @@ struct backend_job {
     uint64_t params;
     /* Whether another job may name this one as @after_job. */
     bool awaited;
-    /* If not NULL, start once that stream's job has ended, well or not. */
+    /* If not NULL, start once that stream's job has ended, even in failure. */
     struct backend_stream *after;
     uint64_t after_job;
 };
@@ -61,9 +61,7 @@ static inline void backend_write_job(struct qnpu_ring *ring, uint32_t ring_jobs,
     }
 }
 
-/*
- * Where a device is found. One that the kernel does not know has only a name.
- */
+/* Identifies a device. A device that is not the kernel's has only a name. */
 struct backend_node {
     char name[32];
     char path[48];
@@ -73,7 +71,7 @@ struct backend_node {
 
 struct backend_sample {
     struct backend_node node;
-    /* All zeros if the device is coming or going. */
+    /* All zeros if the device is being added or removed. */
     struct drm_qnpu_telemetry telemetry;
     bool has_stats;
 };
@@ -85,14 +83,14 @@ struct backend_survey {
 struct backend {
     const char *name;
 
-    /* These four leave a message when they fail. */
+    /* These four set the error message when they fail. */
     enum accel_status (*count)(unsigned *count);
     /* Appends a sample of each device. */
     enum accel_status (*survey)(struct backend_survey *survey);
     /* NULL where there is no PCI bus. */
     enum accel_status (*reset)(const char *pci_address);
     enum accel_status (*open)(unsigned index, struct backend_device **device);
-    /* All of its memory and streams have been freed. */
+    /* Called after all of the device's memory and streams have been freed. */
     void (*close)(struct backend_device *device);
     /* @size is that of the answer. */
     int (*query)(struct backend_device *device, enum drm_qnpu_query_type type,
@@ -110,12 +108,12 @@ struct backend {
                          struct backend_memory **memory);
     int (*memory_export)(struct backend_memory *memory, int *fd);
     void (*memory_free)(struct backend_memory *memory);
-    /* All of it, for the CPU. Not for wrapped memory. */
+    /* Maps all of the memory for the CPU. Not for wrapped memory. */
     int (*memory_map)(struct backend_memory *memory, void **data);
     void (*memory_unmap)(struct backend_memory *memory, void *data);
-    /* Whether mappings still show it: -ESTALE if a reset has wiped it. */
+    /* Checks that mappings are still valid: -ESTALE if a reset has wiped it. */
     int (*memory_check)(struct backend_memory *memory);
-    /* All of it, for the chip, at an address where nothing is bound. */
+    /* Maps all of the memory for the chip, at an unused address. */
     int (*bind)(struct backend_memory *memory, uint64_t va, bool read_only);
     void (*unbind)(struct backend_memory *memory, uint64_t va);
 
@@ -123,8 +121,9 @@ struct backend {
                          const struct drm_qnpu_stream_create *args,
                          struct backend_stream **stream);
     /*
-     * Cancels its jobs and gives the stream back to the chip, once. Until
-     * stream_free(), its ring can be read and other calls on it just fail.
+     * Cancels the stream's jobs and releases it on the chip. Later calls of
+     * this do nothing. Until stream_free(), its ring can still be read, and
+     * other calls on it fail.
      */
     void (*stream_stop)(struct backend_stream *stream);
     void (*stream_free)(struct backend_stream *stream);
@@ -136,7 +135,10 @@ struct backend {
                        int64_t deadline);
     int (*stream_connect)(struct backend_stream *stream,
                           const struct drm_qnpu_stream_connect *args);
-    /* One of these for each job, by the kind of stream, and one at a time. */
+    /*
+     * Each job goes through one of these, depending on the kind of stream. The
+     * caller serialises the calls.
+     */
     int (*submit)(struct backend_stream *stream, const struct backend_job *job);
     void (*doorbell)(struct backend_stream *stream, uint64_t submitted);
 };

@@ -33,7 +33,7 @@ static void sysfs_path(char path[PATH_MAX], dev_t number, const char *file)
              minor(number), file);
 }
 
-/* The last part of what a link leads to. */
+/* The last component of a symlink's target. */
 static bool link_name(dev_t number, const char *file, char *name, size_t size)
 {
     char path[PATH_MAX], target[PATH_MAX];
@@ -193,7 +193,7 @@ enum accel_status drm_survey(struct backend_survey *survey)
     return status;
 }
 
-/* Its vendor then reads as all ones. */
+/* The vendor id of such a device reads as all ones. */
 static bool is_off_the_bus(const struct backend_node *node)
 {
     char path[PATH_MAX];
@@ -218,7 +218,7 @@ static enum accel_status reset_node(const struct backend_node *node)
     char path[PATH_MAX];
     int fd, err;
 
-    /* The kernel would wait for it for minutes, deaf to signals. */
+    /* The kernel would wait for it for minutes, uninterruptibly. */
     if (is_off_the_bus(node)) {
         return error_set(ACCEL_ERROR_DEVICE_LOST,
                          "cannot reset %s: it has dropped off the bus (in "
@@ -238,7 +238,7 @@ static enum accel_status reset_node(const struct backend_node *node)
     }
     err = write(fd, "1", 1) < 0 ? -errno : 0;
     close(fd);
-    /* ENOTTY is the PCI core's word for a device that no reset has reached. */
+    /* The PCI core returns ENOTTY when no reset method worked. */
     if (err && err != -ENOTTY) {
         return error_from_errno(err, "cannot reset %s", node->name);
     }

@@ -20,10 +20,10 @@ struct drm_file {
     int fd;
 
     /*
-     * Importing a buffer that the file has already gives the same GEM handle,
-     * which the kernel does not count. So @users does, by handle, for those
-     * that were exported or imported. @lock covers it, and each import and
-     * close of a handle.
+     * Importing a buffer that the file already has returns the same GEM handle,
+     * and the kernel does not count references to handles. So @users counts
+     * them, for buffers that were exported or imported. @lock protects it, and
+     * every import and close of a handle.
      */
     pthread_mutex_t lock;
     uint32_t *users;
@@ -42,7 +42,7 @@ struct drm_memory {
 struct drm_stream {
     struct backend_stream base;
     struct drm_file *file;
-    /* Zero, which the driver refuses, once the stream is stopped. */
+    /* Set to zero, which the driver rejects, once the stream is stopped. */
     _Atomic uint32_t handle;
     /* Point N + 1 is job N. A user-mode stream has a doorbell instead. */
     uint32_t timeline;
@@ -352,7 +352,9 @@ static void drm_unbind(struct backend_memory *memory, uint64_t va)
 {
     struct drm_qnpu_bind_op op = { .type = DRM_QNPU_BIND_UNMAP, .va = va };
 
-    /* If this fails, the next bind there or the close of the file does it. */
+    /*
+     * If this fails, the next bind at this address or closing the file unbinds.
+     */
     vm_bind((struct drm_memory *)memory, op);
 }
 
@@ -511,7 +513,7 @@ static int drm_submit(struct backend_stream *base,
 
 static void drm_doorbell(struct backend_stream *base, uint64_t submitted)
 {
-    /* A full barrier, since the job may lie in write-combined memory. */
+    /* A full barrier, since the job may be in write-combined memory. */
     __sync_synchronize();
     *((struct drm_stream *)base)->doorbell = (uint32_t)submitted;
 }

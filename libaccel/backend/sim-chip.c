@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The sim backend's chip: its surroundings, its commands and its recovery. */
+/* The sim backend's chip: its host callbacks, its commands and its recovery. */
 #include "backend/sim.h"
 
 #include <errno.h>
@@ -15,7 +15,7 @@
 
 #define HUGE_PAGE_SIZE (UINT64_C(1) << QNPU_PT_SHIFT(1))
 
-/* How soon a lost interrupt is made up for. A reset raises none. */
+/* The polling interval, in case an interrupt is lost. A reset raises none. */
 #define COMMAND_POLL_NS (10 * NS_PER_MS)
 #define CONTROL_POLL_NS NS_PER_MS
 
@@ -175,7 +175,10 @@ static bool is_alive(struct sim *sim)
     return !sim->gone && sim_read(sim, QNPU_REG_HEARTBEAT) != beat;
 }
 
-/* No time limit: on a busy host, only the heartbeat tells slow from dead. */
+/*
+ * No time limit: on a busy host, only the heartbeat shows whether the chip is
+ * slow or dead.
+ */
 static uint64_t run_command(struct sim *sim, enum qnpu_command command,
                             const uint64_t args[QNPU_CMD_ARGS])
 {
@@ -255,7 +258,9 @@ static bool restart(struct sim *sim)
 void sim_reset_locked(struct sim *sim)
 {
     if (!restart(sim)) {
-        /* As the kernel turns off bus mastering: memory can now be freed. */
+        /*
+         * Like the kernel turning off bus mastering: memory can now be freed.
+         */
         qnpu_chip_pause(sim->chip);
         do {
             sim->wedged = qnpu_chip_wait_paused(sim->chip, NS_PER_S);
@@ -382,7 +387,10 @@ enum accel_status sim_new(const struct sim_config *config, unsigned index,
     signal_init(&sim->watchdog_signal);
     pthread_mutex_init(&sim->lock, NULL);
 
-    /* New threads inherit this, so the program's signals go to its own. */
+    /*
+     * New threads inherit this mask, so signals go to the program's own
+     * threads.
+     */
     sigfillset(&blocked);
     sigdelset(&blocked, SIGSEGV);
     sigdelset(&blocked, SIGBUS);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Parses ACCEL_SIM: NAME=VALUE items, with commas between. */
+/* Parses ACCEL_SIM, a comma-separated list of NAME=VALUE items. */
 #include "backend/sim-config.h"
 
 #include <stdio.h>
@@ -183,7 +183,9 @@ enum accel_status sim_config_parse(struct sim_config *config, const char *text)
     if (!text) {
         return ACCEL_OK;
     }
-    /* The profile comes first, wherever it stands: the rest change it. */
+    /*
+     * Apply the profile first, wherever it is listed: other items override it.
+     */
     TRY(for_each_item(config, text, set_profile));
     *chips = 0;
     TRY(for_each_item(config, text, set_other));

@@ -17,10 +17,10 @@ struct piece {
 struct sim_memory {
     struct backend_memory base;
     struct sim_file *file;
-    /* Where the CPU sees it, and whether that mapping is this buffer's. */
+    /* The CPU's address, and whether this buffer owns that mapping. */
     char *data;
     bool owns_data;
-    /* Of HBM: one piece, unless no gap was wide enough. */
+    /* For HBM: one piece, unless no free range was large enough. */
     struct piece *pieces;
 };
 
@@ -135,7 +135,7 @@ static void give_back_hbm(struct sim_memory *memory)
 {
     struct sim *sim = memory->file->sim;
 
-    /* Learn of bad pages before they can be handed out again. */
+    /* Find out about bad pages before they can be allocated again. */
     sim_check_locked(sim);
     while (memory->pieces) {
         struct piece *piece = memory->pieces;
@@ -199,7 +199,10 @@ int sim_memory_wrap(struct backend_device *device, void *data, uint64_t size,
                                                : MADV_POPULATE_WRITE;
     struct sim_memory *memory;
 
-    /* As pinning would. Before Linux 5.14, all but holes go unnoticed. */
+    /*
+     * Checks the pages, as pinning would. Before Linux 5.14, this detects only
+     * unmapped holes.
+     */
     if (madvise(data, 0, advice)) {
         advice = MADV_NORMAL;
     }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The sim backend's page tables, which lie in host memory. */
+/* The sim backend's page tables, which are in host memory. */
 #include "backend/sim.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The sim backend: its devices, and what can be asked of them. */
+/* The sim backend: its devices and their queries. */
 #include "backend/sim.h"
 
 #include <errno.h>
@@ -103,7 +103,7 @@ static enum accel_status sim_get_private(const char *settings, unsigned index,
     return ACCEL_OK;
 }
 
-/* With no @settings, the chip is the process's. */
+/* With no @settings, it opens the chip that the whole process shares. */
 static enum accel_status open_file(const char *settings, unsigned index,
                                    struct backend_device **device)
 {
@@ -299,7 +299,7 @@ static void sample_sim(struct sim *sim, struct drm_qnpu_telemetry *telemetry)
     }
 }
 
-/* All the chips are on before any is asked, or its links would be down. */
+/* Start all chips before querying any, or their links would be down. */
 static enum accel_status sim_survey(struct backend_survey *survey)
 {
     enum accel_status status = ACCEL_OK;

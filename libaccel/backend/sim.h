@@ -18,7 +18,7 @@
 
 #define SIM_MAX_BAD_PAGES 1024
 
-/* Counts happenings, so that a thread can sleep until the next one. */
+/* Counts events, so that a thread can sleep until the next one. */
 struct sim_signal {
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -45,9 +45,9 @@ struct sim {
     struct sim_signal watchdog_signal;
     atomic_bool watchdog_idle, watchdog_quit;
 
-    /* Covers the rest, the registers, and all that hangs from here. */
+    /* Protects the fields below, the registers, and all objects of this sim. */
     pthread_mutex_t lock;
-    /* The chip could not be recovered, and is parked for good. */
+    /* The chip could not be recovered, and is stopped permanently. */
     bool wedged;
     struct sim_file *contexts[QNPU_MAX_CONTEXTS];
     struct sim_stream *streams[QNPU_MAX_STREAMS];
@@ -58,7 +58,10 @@ struct sim {
     unsigned bad_page_count;
 };
 
-/* One open: an address space, which takes a context with its first stream. */
+/*
+ * One open device: an address space, which gets a context with its first
+ * stream.
+ */
 struct sim_file {
     struct sim *sim;
     uint64_t *root;
@@ -66,8 +69,10 @@ struct sim_file {
     unsigned context;
 };
 
-/* sim.c: an open of a chip that no other open shares. @settings are as
- * ACCEL_SIM. */
+/*
+ * sim.c: opens a private chip, which no other open shares. @settings has the
+ * syntax of ACCEL_SIM.
+ */
 enum accel_status sim_open_private(const char *settings, unsigned index,
                                    struct backend_device **device);
 const char *sim_simd_level(const struct backend_device *device);
@@ -83,7 +88,7 @@ void sim_signal_wait(struct sim_signal *signal, uint64_t seen,
                      int64_t deadline);
 
 uint64_t sim_read(struct sim *sim, uint64_t reg);
-/* Zero, -ENODEV or -EIO: what new work gets. */
+/* The result for new work: zero, -ENODEV or -EIO. */
 int sim_health_locked(const struct sim *sim);
 /* Gives -EBUSY for QNPU_STATUS_STUCK. Resets a chip that does not answer. */
 int sim_command_locked(struct sim *sim, enum qnpu_command command,
@@ -96,7 +101,10 @@ void sim_reset_locked(struct sim *sim);
 /* Reads the chip's events, and recovers it if it has died. */
 void sim_check_locked(struct sim *sim);
 
-/* Zeroed pages that cost nothing until touched, and that fork() leaves out. */
+/*
+ * Zeroed pages that cost nothing until touched, and that a child of fork() does
+ * not inherit.
+ */
 void *sim_map_pages(void *at, uint64_t size, int flags);
 
 /* sim-mmu.c: page tables. */
@@ -120,7 +128,7 @@ void sim_unbind(struct backend_memory *memory, uint64_t va);
 
 /* sim-stream.c: streams, and the watchdog over them. */
 void *sim_watchdog(void *sim);
-/* The chip has forgotten its streams. Those that lost nothing start again. */
+/* Call after the chip has lost its streams. Restarts those that lost no job. */
 void sim_restore_streams_locked(struct sim *sim);
 int sim_stream_create(struct backend_device *device,
                       const struct drm_qnpu_stream_create *args,

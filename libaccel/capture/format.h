@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The capture file: a header, then records. Numbers are little-endian. Opens
- * and streams have ids, and a buffer is known by its open and its address.
+ * The capture file: a header, then records. Numbers are little-endian. Each
+ * open device and each stream has an id, and a buffer is identified by its open
+ * device and its address.
  */
 #ifndef LIBACCEL_CAPTURE_FORMAT_H
 #define LIBACCEL_CAPTURE_FORMAT_H
@@ -15,8 +16,9 @@
 #define CAPTURE_VERSION 1
 
 /*
- * Rewritten once the records that it covers are in the file. So bytes past
- * @size are from a writer that was killed, and fewer mean a file cut short.
+ * The header is rewritten after the records that it covers are in the file. So
+ * bytes past @size come from a writer that was killed, and a file shorter than
+ * @size is truncated.
  */
 struct capture_header {
     char magic[8];
@@ -75,7 +77,7 @@ struct record_range {
     uint64_t address, size, value;
 };
 
-/* Also of RECORD_STREAM_END. */
+/* Also used by RECORD_STREAM_END. */
 struct record_stream {
     uint64_t id, user_mode, sram_size;
 };
@@ -85,7 +87,7 @@ struct record_commands {
     uint64_t address[QNPU_ENGINE_COUNT], size[QNPU_ENGINE_COUNT];
 };
 
-/* Makes a buffer a command buffer. The tail is its names, end to end. */
+/* Marks a buffer as a command buffer. The tail is its labels, concatenated. */
 struct record_labels {
     uint64_t buffer;
     struct record_commands commands;
@@ -104,7 +106,7 @@ struct record_job {
     struct record_commands commands;
     uint64_t params;
     uint32_t param_count, checks_event;
-    /* Of a job of the library's own. */
+    /* Set for a job that the library itself submits. */
     char name[32];
 };
 

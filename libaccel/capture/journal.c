@@ -87,7 +87,10 @@ void journal_add(struct journal *journal, enum record_type type, uint32_t open,
     struct record_header header = { type, open, size + tail_size };
     size_t start;
 
-    /* Not after the record, so that a last free cannot fail unheard. */
+    /*
+     * Flush before the record, not after it: a final free has no way to report
+     * a failure.
+     */
     if (tail_size && journal->pending.count >= PENDING_MAX) {
         flush(journal);
     }
@@ -103,7 +106,7 @@ void journal_add(struct journal *journal, enum record_type type, uint32_t open,
     }
 }
 
-/* Takes the file, which is emptied only once it is known to be no other's. */
+/* Locks the file, and truncates it only if no other process is writing it. */
 static enum accel_status take(struct journal *journal, bool *busy)
 {
     journal->fd = open(journal->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);

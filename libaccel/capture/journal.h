@@ -24,9 +24,11 @@ void journal_add(struct journal *journal, enum record_type type, uint32_t open,
                  size_t tail_size);
 /* Unless @status is ACCEL_OK, ends the capture with this thread's message. */
 void journal_note(struct journal *journal, enum accel_status status);
-/* Gives the failure, if there has been one. */
+/* Returns the first failure, if there has been one. */
 enum accel_status journal_status(const struct journal *journal);
-/* After this, the records so far outlive the process. */
+/*
+ * Writes out the records so far, so that they survive a crash of the process.
+ */
 enum accel_status journal_commit(struct journal *journal);
 
 #endif

@@ -56,7 +56,10 @@ static enum accel_status read_header(const char *data, size_t size,
     return ACCEL_OK;
 }
 
-/* Gives what is wrong with the next record, or NULL after passing it. */
+/*
+ * Returns what is wrong with the next record, or steps over it and returns
+ * NULL.
+ */
 static const char *check_record(struct reader *reader, uint64_t *checksum)
 {
     const char *start = reader->data + reader->offset;

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Splits a capture file into records. What they say is the caller's to check.
- */
+/* Splits a capture file into records. The caller validates their contents. */
 #ifndef LIBACCEL_CAPTURE_READER_H
 #define LIBACCEL_CAPTURE_READER_H
 

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A collective that is called is a graph of one op, compiled at its first use.
+ * The accel_comm_*() collectives. Each is a graph of one op, compiled at its
+ * first use.
  */
 #include "collective/comm.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* Of all ranks together, so that it fits a tag. */
+/* The limit for all ranks together, so that the count fits in a tag. */
 #define MAX_ELEMENTS (INT64_C(1) << 37)
 
 struct call {
@@ -22,7 +23,9 @@ static struct call_kind kind_of(enum collective collective,
     return (struct call_kind){ collective, dtype, .to = -1, .from = -1 };
 }
 
-/* How many times the call's count the operand has, and the result. */
+/*
+ * The sizes of the operand and of the result, in multiples of the call's count.
+ */
 static unsigned src_parts(const struct accel_comm *comm, enum collective which)
 {
     return which == COLLECTIVE_REDUCE_SCATTER || which == COLLECTIVE_ALL_TO_ALL
@@ -261,7 +264,7 @@ enum accel_status accel_comm_all_to_all(struct accel_comm *comm,
                                       dst, src, count });
 }
 
-/* One that is too large for any mesh stays so. */
+/* Saturates, so that a rank that is too large stays out of range. */
 static int as_rank(unsigned rank)
 {
     return rank < INT32_MAX ? (int)rank : INT32_MAX;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Communicators: a stream, its connections, and the job that meets the peers.
+ * Communicators: a stream, its connections, and the handshake with the peers.
  */
 #include "collective/comm.h"
 
@@ -120,7 +120,7 @@ static enum accel_status connect_all(struct queue *queue, void *argument)
 }
 
 /* Ranks that differ in any of this would choose different algorithms. */
-static uint64_t greeting_tag(const struct accel_comm *comm)
+static uint64_t handshake_tag(const struct accel_comm *comm)
 {
     const uint64_t *figures = comm->device->figures;
     struct qnpu_fabric_shape shape = qnpu_fabric_shape(figures);
@@ -131,14 +131,14 @@ static uint64_t greeting_tag(const struct accel_comm *comm)
     mesh.struct_size = mesh.rank = 0;
     digest = XXH3_64bits_withSeed(&mesh, sizeof(mesh), digest);
     return comm->size * TAG_COUNT_UNIT +
-           tag_kind(COLLECTIVE_GREETING, 0, digest);
+           tag_kind(COLLECTIVE_HANDSHAKE, 0, digest);
 }
 
-static enum accel_status write_greeting(const struct accel_comm *comm,
-                                        struct accel_cmdbuf *cmdbuf)
+static enum accel_status write_handshake(const struct accel_comm *comm,
+                                         struct accel_cmdbuf *cmdbuf)
 {
     struct qnpu_transfer transfers[QNPU_EXCHANGE_MAX_TRANSFERS];
-    uint64_t tag = greeting_tag(comm);
+    uint64_t tag = handshake_tag(comm);
     unsigned self = comm->mesh.rank, count = 0;
 
     TRY(accel_cmdbuf_label(cmdbuf, "accel_comm_create"));
@@ -160,13 +160,13 @@ static enum accel_status write_greeting(const struct accel_comm *comm,
     return ACCEL_OK;
 }
 
-static enum accel_status greet(const struct accel_comm *comm)
+static enum accel_status submit_handshake(const struct accel_comm *comm)
 {
     struct accel_job job = { .struct_size = sizeof(job) };
     enum accel_status status;
 
     TRY(accel_cmdbuf_create(comm->device, &job.cmdbuf));
-    status = write_greeting(comm, job.cmdbuf);
+    status = write_handshake(comm, job.cmdbuf);
     if (status == ACCEL_OK) {
         status = accel_stream_submit(comm->stream, &job);
     }
@@ -202,7 +202,7 @@ static enum accel_status join(struct accel_comm *comm,
     stream.flags = joining.options.stream_flags | ACCEL_STREAM_USER_MODE;
     TRY(accel_stream_create(comm->device, &stream, &comm->stream));
     TRY(stream_with_queue(comm->stream, connect_all, &joining));
-    return comm->size > 1 ? greet(comm) : ACCEL_OK;
+    return comm->size > 1 ? submit_handshake(comm) : ACCEL_OK;
 }
 
 enum accel_status accel_comm_create(struct accel_device *device,

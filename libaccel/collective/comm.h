@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A communicator, as the calls on it see it. */
+/* The internals of a communicator, which comm.c and calls.c share. */
 #ifndef LIBACCEL_COLLECTIVE_COMM_H
 #define LIBACCEL_COLLECTIVE_COMM_H
 
@@ -8,7 +8,7 @@
 #include "runtime/device.h"
 #include "util/array.h"
 
-/* All that a call's recipe depends on. It has no padding. */
+/* The cache key of a call's recipe. It has no padding. */
 struct call_kind {
     enum collective collective;
     enum accel_dtype dtype;
@@ -30,7 +30,7 @@ struct accel_comm {
     unsigned size;
     int64_t small_bytes;
 
-    /* Covers the rest. */
+    /* Protects the fields below. */
     pthread_mutex_t lock;
     ARRAY(struct compiled_call) calls;
 };

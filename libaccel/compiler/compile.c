@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* From a graph to a recipe: the cache, or else the passes and the back end. */
+/*
+ * Compiles a graph to a recipe: tries the cache, then runs the passes and the
+ * back end.
+ */
 #include "compiler/compile.h"
 
 #include <inttypes.h>
@@ -30,7 +33,7 @@ static enum accel_status generate(struct program *program)
     return emit(program);
 }
 
-/* No pass runs on it, so each op rounds its result as the graph says. */
+/* No pass runs on the init graph, so each op rounds its result to its type. */
 static enum accel_status generate_init(struct program *program)
 {
     struct program init = { .graph = program->graph->init };
@@ -119,7 +122,7 @@ static enum accel_status compile(const struct accel_graph *graph,
     if (options->sram_size) {
         target.sram_size = options->sram_size;
     }
-    /* Beside so slow a memory, nothing else counts. */
+    /* Make HBM so slow that its traffic outweighs every other cost. */
     if (options->flags & ACCEL_COMPILE_LEAST_TRAFFIC) {
         target.figures[QNPU_FIGURE_HBM_RATE] = 1;
     }
@@ -151,7 +154,7 @@ find_or_compile(const struct accel_graph *graph, struct accel_device *device,
 {
     struct cache_entry entry = { 0 };
     struct debug debug = { 0 };
-    /* The options that shape a recipe which may be cached. */
+    /* The options that affect a cacheable recipe. */
     uint64_t key[] = { 0, options->sram_size, options->flags };
 
     _Static_assert(sizeof(*options) ==

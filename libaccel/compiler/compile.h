@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* Compiles a graph for a caller that looks inside the program. */
+/* Compiles a graph for a caller that inspects the lowered program. */
 #ifndef LIBACCEL_COMPILER_COMPILE_H
 #define LIBACCEL_COMPILER_COMPILE_H
 
 #include "compiler/backend/program.h"
 
-/* With no cache. The caller frees the program and its graph, in any case. */
+/*
+ * Bypasses the cache. The caller frees the program and its graph, even on
+ * failure.
+ */
 enum accel_status compile_program(const struct accel_graph *graph,
                                   struct accel_device *device,
                                   const struct accel_compile_options *options,

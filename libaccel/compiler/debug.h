@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The switches of ACCEL_DEBUG. All zeros is none. */
+/* The switches of ACCEL_DEBUG. A zeroed struct has them all off. */
 #ifndef LIBACCEL_COMPILER_DEBUG_H
 #define LIBACCEL_COMPILER_DEBUG_H
 
@@ -7,11 +7,11 @@
 
 struct debug {
     bool graphs, passes, validate;
-    /* Tells this compile's files from the process's others. */
+    /* Distinguishes this compile's files from the process's other files. */
     unsigned number;
 };
 
-/* Reads the variable, and deals with the graph as it was built. */
+/* Reads the variable, then saves and validates the graph as it was built. */
 enum accel_status debug_begin(struct debug *debug,
                               const struct accel_graph *graph);
 /* A pass_observer, whose @opaque is the struct debug. */

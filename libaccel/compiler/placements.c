@@ -15,13 +15,13 @@ struct life {
 
 struct report {
     struct program program;
-    /* Of the image's expressions, and of the graph's. */
+    /* The values of the image's expressions, and of the graph's. */
     int64_t *values, *sizes;
     uint64_t *addresses;
     struct life *lives;
 };
 
-/* All that a loop touches lives through the whole of it. */
+/* Every value that a loop touches is live for the whole loop. */
 static void find_lives(struct report *report)
 {
     const struct program *program = &report->program;

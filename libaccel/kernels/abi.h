@@ -64,9 +64,10 @@ enum {
 };
 
 /*
- * Paged, the blocks of all sequences follow each other, with a spare one for
- * each, and there is no batch. Q holds the tokens of them all, K and V are [D,
- * groups, keys of a page, pages], and there is no mask.
+ * In paged attention, the blocks of all sequences are consecutive, with one
+ * spare block for each sequence, and there is no batch. Q holds the tokens of
+ * all sequences, K and V are [D, groups, page size, pages], and there is no
+ * mask.
  */
 enum {
     ATTENTION_PAGE_TABLE =
@@ -154,7 +155,7 @@ enum {
 enum {
     COMBINE_ARG_OP,
     COMBINE_ARG_LANES,
-    COMBINE_ARG_POSITION, /* how many of the others come before its own */
+    COMBINE_ARG_POSITION, /* how many peers' parts precede this rank's */
     COMBINE_ARG_DIVISOR,
 };
 enum combine_op {

@@ -2,7 +2,7 @@
 /*
  * Attention for one block of rows. It walks the keys a block at a time with a
  * running softmax, so the scores never leave local memory. No branch depends on
- * a score, so that its modelled time does not. It does skip the keys that a
+ * a score, so the modelled time does not either. It does skip the keys that a
  * mask hides at the end of a block, such as the padding of a cache.
  */
 #include <float.h>
@@ -16,14 +16,16 @@
 #define KEYS 512
 /* A power of two would put all rows in the same sets of the host's cache. */
 #define SCORE_STRIDE (KEYS + 16)
-/* Masked keys are skipped in so many, which keeps the MME's vectors full. */
+/*
+ * Masked keys are skipped in multiples of this, to keep the MME's vectors full.
+ */
 #define SKIP_UNIT 16
 
 struct query {
     long token, head;
-    /* It sees the keys before this one. */
+    /* The query sees the keys before this one. */
     long key_end;
-    /* Of the scores so far; the sum is of exp(score - max). */
+    /* The running maximum of the scores, and the sum of exp(score - max). */
     float max, sum;
 };
 
@@ -66,7 +68,7 @@ static long first_block(long sequence)
 /* The last sequence that starts at or before a block. */
 static long owner_of(long row_block)
 {
-    /* Its number is less than the block's by no more than the full blocks. */
+    /* Its index is below the block's by at most the number of full blocks. */
     long full =
         tpc_size(ATTENTION_Q, 2) * share() / tpc_arg(ATTENTION_ARG_ROWS);
     long low = row_block - tpc_min(full, row_block);
@@ -100,7 +102,9 @@ static void find_sequence(struct block *block, long sequence)
     }
 }
 
-/* Points @part at a key, and returns how many of @wanted follow it there. */
+/*
+ * Points @part at a key, and returns how many of @wanted are contiguous there.
+ */
 static long find_keys(const struct block *block, struct qnpu_block *part,
                       long key, long wanted)
 {
@@ -155,13 +159,15 @@ static bool hides_from(const float *mask, long key, long keys)
     return tile_reduce_max(mask + key, keys - key) == -INFINITY;
 }
 
-/* How many of these keys are left without those that no row sees at the end. */
+/*
+ * How many of these keys remain after dropping trailing keys that no row sees.
+ */
 static long without_hidden(const struct block *block, long first_key, long keys)
 {
     long units = (keys + SKIP_UNIT - 1) / SKIP_UNIT, needed = 0;
     float mask[KEYS];
 
-    /* The last row most often sees the furthest. */
+    /* The last row usually sees the most keys, so start there. */
     for (long r = block->rows - 1; r >= 0 && needed < units; r--) {
         long enough = units;
 
@@ -187,7 +193,7 @@ static void weigh(struct block *block, long r, float *scores, long first_key,
                   long keys, long all)
 {
     struct query *query = &block->queries[r];
-    /* The order of a sum follows its length, so that is the row's own. */
+    /* A sum's order depends on its length, so use the row's own length. */
     long own = query->key_end > first_key
                    ? tpc_min(query->key_end - first_key, all)
                    : 0;
@@ -264,7 +270,9 @@ static void attend(struct block *block, float *scores)
             pv.a = tpc_local_block(scores + done, SCORE_STRIDE);
             tpc_mme_issue(&pv);
         }
-        /* The next block's scores go where these are being read. */
+        /*
+         * The next block's scores will overwrite the ones that are being read.
+         */
         tpc_mme_wait();
     }
 }
@@ -295,7 +303,7 @@ void tpc_main(long row_block, long group, long sequence, long i3, long i4)
     block.q = lanes;
     if (is_paged()) {
         sequence = owner_of(row_block);
-        /* The search needs them in order, so each is checked by someone. */
+        /* The search needs sorted starts, so some instance checks each one. */
         if (row_block != sequence &&
             row_block < tpc_size(ATTENTION_LENGTHS, 0)) {
             find_sequence(&block, row_block);

@@ -36,7 +36,7 @@ static void combine_integers(int32_t *a, const int32_t *b, long op, long n)
     }
 }
 
-/* A lane has 32 bits, so these take the scalar unit. */
+/* A lane has 32 bits, so 64-bit values use the scalar unit. */
 static void combine_wide(int64_t *a, const int64_t *b, long op, long n)
 {
     for (long i = 0; i < n; i++) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The library's kernels, as build.mk embeds them. Each starts at offset 0. */
+/* The library's kernels, as the build embeds them. Each starts at offset 0. */
 #ifndef LIBACCEL_KERNELS_IMAGES_H
 #define LIBACCEL_KERNELS_IMAGES_H
 

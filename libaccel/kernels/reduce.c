@@ -2,23 +2,23 @@
 /* Reduces each row to one element. */
 #include "row.h"
 
-/* No branch depends on the row, so that its modelled time does not. */
+/* No branch depends on the data, so the modelled time does not either. */
 static int32_t row_argmax(struct row *row, float *tile)
 {
     /* The best so far, and the best of this chunk. */
-    float rivals[2] = { -INFINITY };
+    float best_two[2] = { -INFINITY };
     int32_t places[2] = { 0 };
 
     for_each_chunk(row) {
         row_load(row, tile);
         int32_t lane = tile_reduce_argmax(tile, row->lanes);
 
-        rivals[1] = tile[lane];
+        best_two[1] = tile[lane];
         places[1] = row->at[0] + lane;
 
-        int32_t winner = tile_reduce_argmax(rivals, 2);
+        int32_t winner = tile_reduce_argmax(best_two, 2);
 
-        rivals[0] = rivals[winner];
+        best_two[0] = best_two[winner];
         places[0] = places[winner];
     }
     return places[0];

@@ -10,7 +10,7 @@
 #include "abi.h"
 
 struct row {
-    /* Of the current chunk. */
+    /* The coordinates of the current chunk. */
     long at[QNPU_DIMS];
     long lanes;
     long length;
@@ -62,7 +62,7 @@ TPC_INLINE float row_sum(struct row *row, float *tile)
     return sum;
 }
 
-/* Unlike fmaxf(), these keep a NaN. */
+/* Unlike fmaxf(), these propagate a NaN. */
 TPC_INLINE float row_max(struct row *row, float *tile)
 {
     float best = -INFINITY;

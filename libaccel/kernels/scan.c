@@ -2,7 +2,7 @@
 /* Running sums, products or extremes of each row, on the scalar unit. */
 #include "row.h"
 
-/* A NaN stays. */
+/* A NaN propagates. */
 static float next_float(long op, float so_far, float x)
 {
     if (op == COMBINE_SUM || op == COMBINE_PRODUCT) {

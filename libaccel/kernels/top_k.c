@@ -4,7 +4,7 @@
 
 #define TAKEN (-1)
 
-/* The best so far, in order, and after them the chunk in hand. */
+/* The best elements so far, in order, followed by the current chunk. */
 struct candidates {
     float values[TOP_K_MAX + ROW_CHUNK];
     int32_t indices[TOP_K_MAX + ROW_CHUNK];
@@ -23,7 +23,10 @@ static void keep_best(struct candidates *all, long k)
     for (long i = 0; i < kept; i++) {
         long best = tile_reduce_argmax(all->values, all->count);
 
-        /* Only minus infinity is left, which is also the mark of the taken. */
+        /*
+         * Only minus infinity is left, and that also marks elements already
+         * taken.
+         */
         if (all->indices[best] == TAKEN) {
             while (all->indices[untaken] == TAKEN) {
                 untaken++;

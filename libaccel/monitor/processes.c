@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Who has the devices open, by /proc. A process may end, or close a file, at
- * any point of the search, so what cannot be read is passed over.
+ * Finds the processes that have devices open, through /proc. A process may exit
+ * or close a file at any point of the search, so anything that cannot be read
+ * is skipped.
  */
 #include "monitor/processes.h"
 
@@ -27,7 +28,7 @@ struct search {
     ARRAY(uint64_t) clients;
 };
 
-/* What one open device holds and has done. */
+/* The memory and the time that one open device has used. */
 struct usage {
     uint64_t client, hbm_bytes, host_bytes, busy_ns;
 };

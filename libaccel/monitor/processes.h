@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Who has the devices open, by /proc. */
+/* Finds the processes that have devices open, through /proc. */
 #ifndef LIBACCEL_MONITOR_PROCESSES_H
 #define LIBACCEL_MONITOR_PROCESSES_H
 

@@ -71,7 +71,9 @@ static enum accel_health health_of(const struct drm_qnpu_telemetry *telemetry)
     }
 }
 
-/* False if the figures describe no fabric: the driver does not check them. */
+/*
+ * False if the parameters describe no valid fabric; the driver does not check.
+ */
 static bool find_shape(const struct drm_qnpu_telemetry *telemetry,
                        struct qnpu_fabric_shape *shape)
 {
@@ -188,7 +190,7 @@ static enum accel_status check_index(const char *what, unsigned index,
     return ACCEL_OK;
 }
 
-/* The driver bounds this too, but the array's size is the library's to know. */
+/* The driver limits this too, but only the library knows the array's size. */
 static unsigned port_count(const struct drm_qnpu_telemetry *telemetry)
 {
     uint64_t count = telemetry->figures[QNPU_FIGURE_LINK_COUNT];
@@ -232,7 +234,7 @@ enum accel_status accel_reading_get_device(const struct accel_reading *reading,
         .responding = telemetry->responding,
     };
 
-    /* The chip books each moment of a job to one engine. */
+    /* The chip attributes each moment of a job to exactly one engine. */
     for (unsigned i = 0; i < QNPU_ENGINE_COUNT; i++) {
         answer.busy_ns += chip->counters[QNPU_COUNTER_MME_NS + i];
     }

@@ -15,8 +15,8 @@
 #define GUARD_SIZE QNPU_PAGE_SIZE
 
 /*
- * Linux allows a process 65,530 mappings. While buffers hold this many, reads
- * and writes do not keep the ones that they make.
+ * Linux allows a process 65,530 mappings. Once buffers hold this many, reads
+ * and writes unmap the buffer again afterwards.
  */
 #define KEPT_MAPPINGS_MAX 16384
 
@@ -80,8 +80,10 @@ static int bind(struct accel_buffer *buffer)
     return err;
 }
 
-/* Binds @memory at @address, or anywhere if that is zero. It is the buffer's,
- * or freed on failure. */
+/*
+ * Binds @memory at @address, or anywhere if that is zero. The buffer takes
+ * ownership of @memory, which is freed on failure.
+ */
 static int buffer_new(struct accel_device *device,
                       struct backend_memory *memory, uint64_t address,
                       uint64_t size, bool read_only,
@@ -425,7 +427,7 @@ enum accel_status buffer_check_access(const struct accel_buffer *buffer,
     return ACCEL_OK;
 }
 
-/* Copies from @src, or if that is NULL to @dst. */
+/* Copies from @src into the buffer or, if @src is NULL, from it to @dst. */
 static enum accel_status transfer(struct accel_buffer *buffer, uint64_t offset,
                                   void *dst, const void *src, size_t size,
                                   bool keep_mapping)
@@ -452,7 +454,7 @@ static enum accel_status transfer(struct accel_buffer *buffer, uint64_t offset,
         device->ops->memory_unmap(buffer->memory, data);
     }
 
-    /* A mapping of memory that is lost does not fault: it shows nonsense. */
+    /* A mapping of lost memory does not fault: it reads as garbage. */
     err = buffer->wrapped ? 0 : device->ops->memory_check(buffer->memory);
     return err ? error_from_errno(err, "cannot %s the buffer",
                                   src ? "write" : "read")

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A buffer, as the other objects see it. */
+/* The internals of a buffer. */
 #ifndef LIBACCEL_RUNTIME_BUFFER_H
 #define LIBACCEL_RUNTIME_BUFFER_H
 
@@ -18,7 +18,7 @@ struct accel_buffer {
     bool wrapped;
     /* The CPU's mapping. Set once, when it is first needed. */
     _Atomic(void *) data;
-    /* The capture's, under its lock. */
+    /* Owned by the capture, and protected by its lock. */
     struct watch *watch;
     bool labels_captured;
 };
@@ -28,14 +28,15 @@ enum accel_status buffer_create_constant(struct accel_device *device,
                                          const void *data, size_t size,
                                          struct accel_buffer **buffer);
 
-/* For a replay, which has the device to itself. */
+/* For a replay, which is the only user of the device. */
 enum accel_status buffer_create_at(struct accel_device *device,
                                    uint64_t address, uint64_t size, bool host,
                                    bool read_only,
                                    struct accel_buffer **buffer);
 
 /*
- * A mapping whose writes a capture does not look for. The buffer is not empty.
+ * A mapping that a capture does not scan for writes. The buffer must not be
+ * empty.
  */
 enum accel_status buffer_map_unwatched(struct accel_buffer *buffer,
                                        void **data);

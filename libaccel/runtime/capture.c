@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Records what a process does with its devices. Writes by a call are recorded
- * as they happen. Only buffers that can change without one are scanned.
+ * Records what a process does with its devices. Writes through the API are
+ * recorded as they happen. Only buffers that can change without an API call are
+ * scanned.
  */
 #include "runtime/capture.h"
 
@@ -21,7 +22,7 @@ struct watch {
     struct accel_buffer *buffer;
     const char *data;
     bool shared;
-    /* Of each page, as the replay will have it. */
+    /* A hash of each page, as the replay will have it. */
     uint64_t hashes[];
 };
 
@@ -40,7 +41,7 @@ static pthread_mutex_t current_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct capture *current;
 static bool watching_forks;
 
-/* The parent's file stays open, and so locked: the child takes another. */
+/* The parent's file stays open and locked, so the child opens another. */
 static void enter_child(void)
 {
     pthread_mutex_init(&current_lock, NULL);
@@ -239,7 +240,7 @@ static void scan(struct watch *watch, uint64_t flags)
     }
 }
 
-/* Changes are the results of a job of @device's, unless that is NULL. */
+/* Changes count as results of a job on @device, unless that is NULL. */
 static void scan_all(struct capture *capture, const struct accel_device *device)
 {
     for (struct watch *watch = LIST_FIRST(&capture->watches); watch;
@@ -310,7 +311,7 @@ void capture_stream_end(struct accel_device *device, uint64_t id)
     unlock(capture);
 }
 
-/* What a failure's message needs, once for each command buffer. */
+/* Records what an error message needs, once for each command buffer. */
 static uint64_t add_cmdbuf(const struct accel_cmdbuf *cmdbuf,
                            const struct record_commands *commands)
 {

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What the runtime tells a capture. Apart from capture_open(), these are called
- * only if the device has one. A failure ends the capture, and from then on each
- * of these that gives a status gives it.
+ * The hooks through which the runtime records a capture. Apart from
+ * capture_open(), they are called only if the device has a capture. A failure
+ * ends the capture, and every later hook that returns a status returns that
+ * failure.
  *
- * The capture's lock comes after a queue's.
+ * Take the capture's lock after a queue's.
  */
 #ifndef LIBACCEL_RUNTIME_CAPTURE_H
 #define LIBACCEL_RUNTIME_CAPTURE_H
@@ -19,19 +20,22 @@ void capture_buffer(struct accel_buffer *buffer, bool host);
 void capture_buffer_end(struct accel_buffer *buffer);
 
 enum capture_exposure {
-    CAPTURE_MAPPED,  /* until now, the capture saw every change */
-    CAPTURE_WRAPPED, /* it came with contents */
-    CAPTURE_SHARED,  /* so did it, and other devices may write it */
+    CAPTURE_MAPPED,  /* the capture has seen every change so far */
+    CAPTURE_WRAPPED, /* it already had contents */
+    CAPTURE_SHARED,  /* likewise, and other devices may write it */
 };
 
-/* From now on the buffer can change without a call. */
+/* From now on the buffer can change without an API call. */
 void capture_watch(struct accel_buffer *buffer, enum capture_exposure exposure);
-/* Copies from @src, or if that is NULL to @dst. @data maps the buffer. */
+/*
+ * Copies from @src into the buffer or, if @src is NULL, from it to @dst. @data
+ * is the buffer's mapping.
+ */
 enum accel_status capture_transfer(struct accel_buffer *buffer, char *data,
                                    uint64_t offset, void *dst, const void *src,
                                    size_t size);
 
-/* Gives the stream's id. */
+/* Returns the stream's id. */
 uint64_t capture_stream(struct accel_device *device,
                         const struct drm_qnpu_stream_create *args);
 void capture_stream_end(struct accel_device *device, uint64_t id);

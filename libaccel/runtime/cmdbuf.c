@@ -29,7 +29,7 @@ struct accel_cmdbuf {
     atomic_size_t refs;
     struct accel_device *device;
     struct packet_list engines[QNPU_ENGINE_COUNT];
-    /* Strings, end to end. A label is one more than its name's offset. */
+    /* Concatenated strings. A label is its name's offset plus one. */
     struct bytes names;
     uint32_t label;
     ARRAY(struct launched_kernel) kernels;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A command buffer, as streams see it. */
+/* The internals of a command buffer, for streams. */
 #ifndef LIBACCEL_RUNTIME_CMDBUF_H
 #define LIBACCEL_RUNTIME_CMDBUF_H
 
@@ -7,7 +7,7 @@
 #include "runtime/device.h"
 #include "runtime/kernel.h"
 
-/* Where a command buffer's packets lie on the chip, for each busy engine. */
+/* The device address of a command buffer's packets, for each engine it uses. */
 struct cmdbuf_image {
     struct drm_qnpu_commands commands[QNPU_ENGINE_COUNT];
     uint32_t count;
@@ -49,11 +49,11 @@ enum accel_status cmdbuf_add_kernel(struct accel_cmdbuf *cmdbuf, size_t packet,
 const char *cmdbuf_label_name(const struct accel_cmdbuf *cmdbuf,
                               uint32_t label);
 
-/* Where a sealed buffer's kernel was when the TPC packet at @packet failed. */
+/* The source line of the kernel whose TPC packet, at @packet, failed. */
 struct source_line cmdbuf_find_line(const struct accel_cmdbuf *cmdbuf,
                                     uint64_t packet, uint64_t pc);
 
-/* A packet of a sealed buffer, as it lies on the device. */
+/* Identifies a packet of a sealed buffer on the device. */
 struct packet_identity {
     uint32_t engine, opcode;
     const char *label;

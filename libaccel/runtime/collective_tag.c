@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Puts a transfer's tag in words. */
+/* Describes a transfer's tag, for error messages. */
 #include "runtime/collective_tag.h"
 
 #include <inttypes.h>
@@ -31,7 +31,7 @@ struct tag_text tag_text(uint64_t tag)
                detail <= ACCEL_COMBINE_MEAN) {
         snprintf(more, sizeof(more), " (%s)", combine_names[detail]);
     }
-    if (kind == COLLECTIVE_GREETING) {
+    if (kind == COLLECTIVE_HANDSHAKE) {
         snprintf(result.text, sizeof(result.text),
                  "a mesh of %" PRIu64 " ranks (shape and wiring %04x)", count,
                  detail);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The tag of a transfer says which collective it is part of, so that the chips
- * catch ranks that disagree, and a message can say how.
+ * A transfer's tag identifies its collective, so that the chips can detect
+ * ranks that disagree, and the error message can say how.
  */
 #ifndef LIBACCEL_RUNTIME_COLLECTIVE_TAG_H
 #define LIBACCEL_RUNTIME_COLLECTIVE_TAG_H
@@ -9,8 +9,8 @@
 #include "accel/collective.h"
 
 enum collective {
-    /* Zero is left to packets that are written by hand. */
-    COLLECTIVE_GREETING = 1,
+    /* Zero is reserved for hand-written packets. */
+    COLLECTIVE_HANDSHAKE = 1,
     COLLECTIVE_ALL_REDUCE,
     COLLECTIVE_REDUCE_SCATTER,
     COLLECTIVE_ALL_GATHER,
@@ -31,7 +31,7 @@ static inline int64_t tag_kind(enum collective kind, enum accel_dtype dtype,
     return kind | dtype << 4 | detail << 8;
 }
 
-/* By enum accel_combine, and ended by NULL. */
+/* Indexed by enum accel_combine, and ended by NULL. */
 extern const char *const combine_names[];
 
 struct tag_text {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Devices: choosing a backend, opening, and what a chip says of itself. */
+/* Devices: choosing a backend, opening, and querying the chip. */
 #include "runtime/device.h"
 
 #include <stdlib.h>

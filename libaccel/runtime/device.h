@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* An open device, as the other objects see it. */
+/* The internals of an open device. */
 #ifndef LIBACCEL_RUNTIME_DEVICE_H
 #define LIBACCEL_RUNTIME_DEVICE_H
 
@@ -18,7 +18,7 @@
  * @addresses_lock. A command buffer's comes before @queues_lock.
  */
 struct accel_device {
-    /* The caller's, and one for each object of the device. */
+    /* One for the caller, and one for each object of the device. */
     atomic_size_t refs;
     unsigned fork_depth;
     const struct backend *ops;
@@ -37,7 +37,7 @@ struct accel_device {
     LIST_HEAD(, queue) queues;
 };
 
-/* Takes over @backend, whatever the outcome. */
+/* Takes ownership of @backend, even on failure. */
 enum accel_status device_new(const struct backend *ops,
                              struct backend_device *backend,
                              struct accel_device **device);
@@ -50,7 +50,7 @@ static inline bool device_is_inherited(const struct accel_device *device)
     return device->fork_depth != os_fork_depth;
 }
 
-/* Every public function passes this before it takes a lock or calls @ops. */
+/* Every public function calls this before it takes a lock or calls @ops. */
 static inline enum accel_status device_enter(const struct accel_device *device)
 {
     if (device_is_inherited(device)) {
@@ -73,10 +73,13 @@ static inline enum accel_status device_owns(const struct accel_device *device,
     return ACCEL_OK;
 }
 
-/* By ACCEL_BACKEND. */
+/* Chooses the backend that ACCEL_BACKEND names. */
 enum accel_status device_choose_backend(const struct backend **ops);
 
-/* @name_of is accel_KIND_name(), for the @kind that an error speaks of. */
+/*
+ * Finds @name among those of @name_of, which is accel_KIND_name(). @kind is for
+ * the error message.
+ */
 enum accel_status device_find_name(const char *(*name_of)(unsigned),
                                    const char *kind, const char *name,
                                    unsigned *index);

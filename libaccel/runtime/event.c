@@ -13,7 +13,7 @@ static enum accel_status mark(struct queue *queue, void *point)
 {
     enum accel_status status = queue_mark(queue, point);
 
-    /* If the queue has failed, it is the event that says so. */
+    /* If the queue has failed, the event reports that, not this call. */
     if (status != ACCEL_OK && !queue_failure(queue)) {
         return status;
     }

@@ -8,7 +8,7 @@
 
 #include "accel/graph.h"
 
-/* Plain numbers lie strictly between minus this and this. */
+/* Plain numbers are strictly between -DIM_LIMIT and DIM_LIMIT. */
 #define DIM_LIMIT (INT64_C(1) << 62)
 
 enum expr_kind {
@@ -18,7 +18,7 @@ enum expr_kind {
     EXPR_DIV,     /* a / b, rounded down; b is positive */
     EXPR_MIN,
     EXPR_MAX,
-    EXPR_ROUND, /* of the loop that the chip is in; on the host, 0 */
+    EXPR_ROUND, /* the current loop iteration; 0 on the host */
 };
 
 struct expr {
@@ -50,7 +50,7 @@ static inline int64_t dim_value(accel_dim dim, const int64_t *values)
     return dim_is_number(dim) ? dim : values[dim_index(dim)];
 }
 
-/* With no @values, a size that is no plain number is -1. */
+/* If @values is NULL, a symbolic size gives -1. */
 static inline int64_t dim_value_if_known(accel_dim dim, const int64_t *values)
 {
     return values || dim_is_number(dim) ? dim_value(dim, values) : -1;

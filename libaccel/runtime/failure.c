@@ -205,13 +205,13 @@ static void say_place(struct failure *failure, const struct failed_job *job)
     if (fault->pc && fault->engine != QNPU_ENGINE_NIC) {
         say(failure, ", pc 0x%" PRIx64, fault->pc);
     }
-    if (job->rival.opcode) {
+    if (job->other_access.opcode) {
         say(failure, "; no wait orders it with the access");
-        say_packet(failure, job->rival, fault->detail);
+        say_packet(failure, job->other_access, fault->detail);
     }
-    if (job->rival_source.line) {
+    if (job->other_access_source.line) {
         say(failure, "; it has not waited for the operation issued");
-        say_source(failure, job->rival_source);
+        say_source(failure, job->other_access_source);
     }
 }
 
@@ -221,9 +221,9 @@ void failed_job_locate(struct failed_job *job,
 {
     job->source = cmdbuf_find_line(cmdbuf, error->packet, error->pc);
     if (error->error_class == QNPU_ERROR_RACE) {
-        job->rival = cmdbuf_identify(cmdbuf, error->detail);
+        job->other_access = cmdbuf_identify(cmdbuf, error->detail);
     } else if (error->error_class == QNPU_ERROR_TPC_RACE) {
-        job->rival_source =
+        job->other_access_source =
             cmdbuf_find_line(cmdbuf, error->packet, error->detail);
     }
 }

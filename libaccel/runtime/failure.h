@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Why a stream's job failed, as a record and in words. */
+/* Why a stream's job failed, as a record and as a message. */
 #ifndef LIBACCEL_RUNTIME_FAILURE_H
 #define LIBACCEL_RUNTIME_FAILURE_H
 
@@ -19,20 +19,20 @@ struct failed_job {
     const char *label;
     struct source_line source;
     /* In a race: the other packet, or the line that issued the GEMM. */
-    struct packet_identity rival;
-    struct source_line rival_source;
+    struct packet_identity other_access;
+    struct source_line other_access_source;
     /* The job was the check behind accel_stream_wait_event(). */
     bool checks_event;
     /* Zero on a user-mode stream. */
     uint32_t budget_ms;
 };
 
-/* Fills in what the job's command buffer tells of the record. */
+/* Fills in the details of the error record that the command buffer knows. */
 void failed_job_locate(struct failed_job *job,
                        const struct accel_cmdbuf *cmdbuf,
                        const struct drm_qnpu_error *error);
 
-/* A @state that is still active stands for a stream that was destroyed. */
+/* If @state is still active, the stream was destroyed. */
 void failure_describe(struct failure *failure,
                       const struct drm_qnpu_stream_state *state,
                       const struct failed_job *job);

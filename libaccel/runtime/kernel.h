@@ -14,7 +14,10 @@ struct accel_kernel {
 };
 
 bool kernel_has_magic(const void *data, size_t room);
-/* Checks the file at the start of @room bytes. @kernel points into them. */
+/*
+ * Checks the kernel file at @data, which has @room bytes. @kernel points into
+ * it.
+ */
 enum accel_status kernel_parse(const void *data, size_t room,
                                struct accel_kernel *kernel);
 

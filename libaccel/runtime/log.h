@@ -12,7 +12,7 @@
 
 struct log {
     struct accel_buffer *buffer;
-    /* What was taken last. */
+    /* The text that was last returned to the caller. */
     char *text;
 };
 

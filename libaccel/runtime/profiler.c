@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* From a queue's ring of trace records to a file, with the packets' names. */
+/*
+ * Copies a queue's ring of trace records to a file, adding the packets' names.
+ */
 #include "runtime/profiler.h"
 
 #include <errno.h>
@@ -49,7 +51,7 @@ static enum accel_status create_file(struct profiler *profiler,
              device->info.profile);
     memcpy(header.figures, device->figures, sizeof(device->figures));
     TRY(folder_create(folder));
-    /* Processes in several VMs may have one id. */
+    /* Processes in different VMs may have the same pid. */
     TRY(path_format(profiler->path, "%s/%010u-%06u-XXXXXX" ACCEL_PROFILE_SUFFIX,
                     folder, header.pid, header.stream));
     fd = mkostemps(profiler->path, strlen(ACCEL_PROFILE_SUFFIX), O_CLOEXEC);
@@ -165,8 +167,8 @@ static bool copy_job(struct profiler *profiler, uint64_t job,
 }
 
 /*
- * The program's own work is not at fault, so it goes on. The file ends within
- * an entry, which tells its reader that there was more.
+ * The program's own work has not failed, so let it continue. The file ends in
+ * the middle of an entry, which tells a reader that it is incomplete.
  */
 static void give_up(struct profiler *profiler, off_t whole)
 {

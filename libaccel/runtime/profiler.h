@@ -7,7 +7,7 @@
 
 struct profiler;
 
-/* The queue's first job must be these. */
+/* The packets that must be the queue's first job. */
 struct profiler_packets {
     struct qnpu_packet header;
     struct qnpu_trace_packet trace;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A queue's life: its creation, the ends of its jobs, and its own end. */
+/* A submission queue's lifecycle: creation, job completion and destruction. */
 #include "runtime/queue_state.h"
 
 #include <errno.h>
@@ -10,10 +10,10 @@
 #include "runtime/capture.h"
 #include "runtime/profiler.h"
 
-/* Reads of a polled ring between two questions to the driver. */
+/* How many times a polled ring is read between two queries to the driver. */
 #define POLL_SPINS 50000
 
-/* Lets go of what the jobs from @completed up to @count hold. */
+/* Releases the resources of the jobs from @completed up to @count. */
 static void release_jobs(struct queue *queue, uint64_t count)
 {
     for (uint64_t job = queue->completed; job < count; job++) {
@@ -294,8 +294,9 @@ uint64_t queue_lost_job_thread(const struct queue *queue, unsigned index)
 }
 
 /*
- * The ring is believed only when it says that all is well. A stop, a count that
- * cannot be, and silence (a lost device's ring shows zeros) go to the driver.
+ * The ring is trusted only when it reports success. The driver is asked if the
+ * ring shows a stop, an impossible count, or no progress (a lost device's ring
+ * reads as zeros).
  */
 static int wait_on_ring(struct queue *queue, uint64_t count, int64_t deadline)
 {

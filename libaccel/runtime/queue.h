@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A queue is one stream of the driver's, and the jobs in flight on it. It ends
- * for good at its first failure, and an accel_stream then takes a new one.
- * Events hold on to theirs, so no recovery can change what they report.
+ * A submission queue: one of the driver's streams, and the jobs in flight on
+ * it. It ends permanently at its first failure, and its accel_stream then
+ * creates a new one. An event keeps a reference to its queue, so recovery
+ * cannot change what the event reports.
  */
 #ifndef LIBACCEL_RUNTIME_QUEUE_H
 #define LIBACCEL_RUNTIME_QUEUE_H
@@ -17,16 +18,16 @@
 struct queue;
 
 struct queue_job {
-    /* A command buffer, sealed, and then @words are its parameters. */
+    /* A sealed command buffer, whose parameters are then in @words. */
     struct accel_cmdbuf *cmdbuf;
     const struct cmdbuf_image *image;
-    /* Or the name of a job of the library's own, whose packets are @words. */
+    /* Or the name of an internal job, whose packets are in @words. */
     const char *name;
     const void *words;
     uint32_t word_count;
     struct accel_buffer *const *buffers;
     size_t buffer_count;
-    /* What a job of the library's own writes, in the first buffer. */
+    /* The range of the first buffer that an internal job writes. */
     uint64_t written_offset, written_size;
     /* It is the check behind accel_stream_wait_event(). */
     bool checks_event;
@@ -51,12 +52,12 @@ void queue_put(struct queue *queue);
 struct accel_device *queue_device(const struct queue *queue);
 struct backend_stream *queue_stream(const struct queue *queue);
 
-/* These three wait for room, and give the queue's failure if it has ended. */
+/* These three wait for room, and return the queue's failure if it has ended. */
 enum accel_status queue_submit(struct queue *queue,
                                const struct queue_job *job);
 /* @point, which takes no reference, is valid even on failure. */
 enum accel_status queue_mark(struct queue *queue, struct queue_point *point);
-/* Later jobs start after @point, and only if it is reached. */
+/* Later jobs start after @point, and only if its jobs succeed. */
 enum accel_status queue_follow(struct queue *queue,
                                const struct queue_point *point);
 
@@ -66,12 +67,15 @@ enum accel_status queue_wait(struct queue *queue, uint64_t count,
 
 /* Asks the driver, and adds the queue's counters to @counters if not NULL. */
 void queue_refresh(struct queue *queue, uint64_t counters[QNPU_COUNTER_END]);
-/* Lets go of what the finished jobs of all the device's queues hold. */
+/* Releases the resources of finished jobs on all of the device's queues. */
 void queue_reap_all(struct accel_device *device);
 
 /* NULL until the queue is known to have ended. */
 const struct failure *queue_failure(const struct queue *queue);
-/* The os_thread_id() behind each job that an ended queue lost, then zero. */
+/*
+ * The os_thread_id() that submitted each job that an ended queue lost; zero
+ * after the last.
+ */
 uint64_t queue_lost_job_thread(const struct queue *queue, unsigned index);
 
 #endif

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Has one queue wait for a point in another. */
+/* Makes one submission queue wait for a point in another. */
 #include "runtime/queue_state.h"
 
 /*
- * A fence signals whether its job succeeded or not, so the chip itself checks
- * an event. The marker is a job that stores its count, which it does only if
- * all before it succeeded. The check runs after the marker's fence, and
- * deadlocks, which ends its own queue, unless it finds that count.
+ * A fence signals whether or not its job succeeded, so the chip itself checks
+ * an event, with two jobs. The marker stores its count, and runs only if all
+ * earlier jobs succeeded. The check runs after the marker's fence. If it does
+ * not find that count, it deadlocks on purpose, which ends its own queue.
  */
 struct marker_packets {
     struct qnpu_packet header;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The inside of a queue, for the queue*.c files alone. */
+/* The internals of a submission queue, for the queue*.c files only. */
 #ifndef LIBACCEL_RUNTIME_QUEUE_STATE_H
 #define LIBACCEL_RUNTIME_QUEUE_STATE_H
 
@@ -37,7 +37,10 @@ struct queue {
     /* Under the device's queues_lock. */
     LIST_ENTRY(queue) link;
 
-    /* Covers every write to the rest. Only a capture holds it during a wait. */
+    /*
+     * Protects writes to the fields below. Only a capture holds it while
+     * waiting.
+     */
     pthread_mutex_t lock;
     _Atomic uint64_t submitted;
     /* Jobs that are known to have succeeded. Their slots are free. */
@@ -77,7 +80,7 @@ static inline bool ring_is_active(const struct qnpu_ring *ring)
 /* The rest need the queue's lock. */
 
 void queue_complete_locked(struct queue *queue, uint64_t count);
-/* Takes in what the driver knows. With @cancel, the queue ends in any case. */
+/* Updates the queue from the driver. With @cancel, the queue always ends. */
 void queue_refresh_locked(struct queue *queue, bool cancel);
 /* @slot is NULL if no job was lost. */
 void queue_describe(const struct queue *queue, const struct job_slot *slot,
@@ -85,7 +88,7 @@ void queue_describe(const struct queue *queue, const struct job_slot *slot,
                     struct failure *failure);
 /* Waits, with the lock dropped, until a job of @word_count words fits. */
 enum accel_status queue_make_room(struct queue *queue, uint32_t word_count);
-/* Gives @job to the chip. There is room, and @sent says how it is ordered. */
+/* Submits @job. The caller has made room, and @sent says how it is ordered. */
 enum accel_status queue_push(struct queue *queue, const struct queue_job *job,
                              struct backend_job sent);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Gives jobs to a queue, and keeps what they use until they end. */
+/* Submits jobs, and keeps their resources alive until they end. */
 #include "runtime/queue_state.h"
 
 #include <stdlib.h>
@@ -35,7 +35,9 @@ enum accel_status queue_make_room(struct queue *queue, uint32_t word_count)
     }
     while (!queue->ended) {
         uint64_t pending = queue->submitted - queue->completed;
-        /* Each wait on the driver's stream is a call, so it frees many. */
+        /*
+         * Waiting in the driver costs an ioctl, so wait for many jobs at once.
+         */
         uint64_t enough = queue->completed + 1 + (ring ? 0 : pending / 4);
         enum accel_status status;
 
@@ -121,7 +123,7 @@ static enum accel_status send_captured(struct queue *queue,
     struct failure failure;
     bool failed;
 
-    /* Behind a failure, the job will never run. */
+    /* If an earlier job has failed, this one will never run. */
     get_state(queue, &state);
     if (state.status != DRM_QNPU_STREAM_ACTIVE) {
         *err = send(queue, sent);

@@ -24,7 +24,7 @@ struct accel_recipe {
     char *dump_dir;
 };
 
-/* One launch while it is put together. */
+/* The state of a launch that is being prepared. */
 struct call {
     const struct accel_recipe *recipe;
     const struct recipe_image *image;
@@ -37,7 +37,7 @@ struct call {
     struct accel_buffer *dumps;
 };
 
-/* The image of a launch is the start of a kernel file if a user wrote it. */
+/* A user's kernel is stored as a whole kernel file, with its source lines. */
 static enum accel_status note_kernel(struct accel_recipe *recipe,
                                      uint64_t offset)
 {
@@ -328,7 +328,10 @@ static enum accel_status submit(struct call *call,
     TRY(recipe_evaluate(call->image, call->launch.symbols, call->values));
     for (size_t i = 0; i < bound; i++) {
         TRY(bind_tensor(call, i));
-        /* Neighbours often share a buffer, which needs keeping only once. */
+        /*
+         * Adjacent tensors often share a buffer, which needs only one
+         * reference.
+         */
         if (count == 0 ||
             buffers[count - 1] != call->launch.tensors[i].buffer) {
             buffers[count++] = call->launch.tensors[i].buffer;

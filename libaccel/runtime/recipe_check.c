@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Checks every index in a recipe's image. What its packets ask for is left to
- * the chip, which confines them to the address space of the open device.
+ * Checks every index in a recipe's image. The chip checks the packets' own
+ * accesses, and confines them to the address space of the open device.
  */
 #include "runtime/recipe_file.h"
 

@@ -132,7 +132,7 @@ enum accel_status dump_write(const struct recipe_image *image,
     enum accel_status status = accel_event_wait(event, ACCEL_FOREVER);
 
     accel_event_destroy(event);
-    /* The program hears of a failed job where it would without the dump. */
+    /* A failed job is reported where it would be without the dump. */
     if (status != ACCEL_OK) {
         return ACCEL_OK;
     }

@@ -23,7 +23,7 @@ struct header {
     uint64_t size;
 };
 
-/* A reader that does not know the section may pass over it. */
+/* A reader that does not know the section may skip it. */
 #define SECTION_OPTIONAL 1
 /* Added to the id of a table that belongs to the init job. */
 #define SECTION_INIT 1024

@@ -10,11 +10,13 @@
 uint64_t recipe_file_size(const struct recipe_image *image);
 enum accel_status recipe_file_write(const struct recipe_image *image,
                                     const char *path, mode_t mode);
-/* The image is checked. It starts as zeros, and is freed after a failure. */
+/* Also validates the image, which must start zeroed and is freed on failure. */
 enum accel_status recipe_file_read(const char *path,
                                    struct recipe_image *image);
 
-/* That the image is safe to load, launch and print, wherever it came from. */
+/*
+ * Checks that the image is safe to load, launch and print, whatever its source.
+ */
 enum accel_status recipe_image_check(const struct recipe_image *image);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What can be worked out from a recipe's image with no device. */
+/* Queries on a recipe's image that need no device. */
 #include "runtime/recipe_image.h"
 
 #include <inttypes.h>

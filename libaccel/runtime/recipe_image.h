@@ -14,7 +14,7 @@
 #include "runtime/expr.h"
 #include "util/array.h"
 
-/* Slots and constants start at multiples of the TPC's unit of access. */
+/* Slots and constants are aligned to the TPC's access granule. */
 #define RECIPE_ALIGNMENT 256
 
 /* Fields called name or message are offsets into the image's strings. */
@@ -29,12 +29,12 @@ struct recipe_tensor {
     uint32_t written;
     accel_dim bytes;
     uint32_t rank;
-    /* A launch finds it a buffer, and writes it to a file. These come last. */
+    /* A launch allocates its buffer and dumps it to a file. These come last. */
     uint32_t dumped;
     accel_dim shape[ACCEL_MAX_RANK];
 };
 
-/* The recipe is right only for a device that has this figure. */
+/* The recipe is valid only on a device with this hardware parameter value. */
 struct recipe_figure {
     uint64_t name;
     uint64_t value;
@@ -53,7 +53,7 @@ struct recipe_image {
     ARRAY(struct recipe_tensor) tensors;
     ARRAY(struct recipe_guard) guards;
     /*
-     * The sizes of the places for intermediate values, in the order in which
+     * The sizes of the slots for intermediate values, in the order in which
      * they get SRAM.
      */
     ARRAY(accel_dim) slots;
@@ -146,7 +146,7 @@ const struct recipe_image *recipe_image_of(const struct accel_recipe *recipe);
 enum accel_status recipe_set_dump_dir(struct accel_recipe *recipe,
                                       const char *folder);
 
-/* Takes over @image, whatever the outcome. @device may be NULL. */
+/* Takes ownership of @image, even on failure. @device may be NULL. */
 enum accel_status recipe_create(struct accel_device *device,
                                 struct recipe_image *image,
                                 struct accel_recipe **recipe);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a recipe says of its tensors and symbols. */
+/* Queries on a recipe's tensors and symbols. */
 #include "runtime/recipe_image.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Carries out a capture's records on the sim backend. It drives the backend's
+ * Replays a capture's records on the sim backend. It drives the backend's
  * streams itself, because a queue's memory is in the capture like any buffer.
  */
 #include "accel/replay.h"
@@ -22,7 +22,7 @@
 #include "runtime/failure.h"
 #include "util/sized_struct.h"
 
-/* Each is a chip, with threads. */
+/* Each open device gets its own chip and threads. */
 #define MAX_OPENS QNPU_MAX_CONTEXTS
 #define WAIT_STEP_NS (100 * NS_PER_MS)
 
@@ -79,7 +79,7 @@ static enum accel_status open_chip(const struct record_open *captured,
         fprintf(text, ",job-budget-ms=%" PRIu32, captured->job_budget_ms);
     }
     for (unsigned i = 0; i < QNPU_FIGURE_END; i++) {
-        /* A figure that is newer than the capture has a slot of zero. */
+        /* A parameter that is newer than the capture reads as zero. */
         if (captured->figures[i]) {
             fprintf(text, ",%s=%" PRIu64, accel_figure_name(i),
                     captured->figures[i]);
@@ -256,7 +256,7 @@ static enum accel_status check_digest(struct replay *replay,
 static enum accel_status add_stream(struct replay_open *open,
                                     const struct record_stream *captured)
 {
-    /* Those that have failed are still here, but have left the chip. */
+    /* Failed streams stay in this list, but no longer exist on the chip. */
     if (open->streams.count == 64 * QNPU_MAX_STREAMS) {
         return refuse("%zu streams exist at once", open->streams.count);
     }

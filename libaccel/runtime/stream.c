@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Streams: one queue after another, each replaced once its failure is told. */
+/*
+ * Streams. Each has one submission queue at a time, which is replaced once its
+ * failure has been reported.
+ */
 #include "runtime/stream.h"
 
 #include <inttypes.h>
@@ -14,13 +17,13 @@
 #define STREAM_FLAGS \
     (ACCEL_STREAM_USER_MODE | ACCEL_STREAM_POLL | ACCEL_STREAM_NO_SRAM)
 
-#define UNTOLD_MAX 1024
+#define UNNOTIFIED_MAX 1024
 
 struct accel_stream {
     struct accel_device *device;
     struct accel_stream_options options;
 
-    /* Covers the rest. It is never held during a wait. */
+    /* Protects the fields below. It is never held during a wait. */
     pthread_mutex_t lock;
     struct queue *queue;
     /* @queue has failed, and accel_stream_synchronize() has said so. */
@@ -28,9 +31,9 @@ struct accel_stream {
     /* The latest failure that was reported. */
     struct failure failure;
     /* Threads that lost a job and have not synchronized since, oldest first. */
-    uint64_t untold[UNTOLD_MAX];
-    unsigned untold_count;
-    /* Of the queues before @queue. */
+    uint64_t unnotified[UNNOTIFIED_MAX];
+    unsigned unnotified_count;
+    /* The totals of the queues before @queue. */
     uint64_t counters[QNPU_COUNTER_END];
     struct accel_buffer *workspace;
     struct log log;
@@ -131,7 +134,7 @@ static enum accel_status recover(struct accel_stream *stream)
     stream->queue = queue;
     stream->reported = false;
 
-    /* It may be what failed: a bad page, or HBM that a reset wiped. */
+    /* The workspace may be the cause: a bad page, or HBM that a reset wiped. */
     buffer_put(stream->workspace);
     stream->workspace = NULL;
     return ACCEL_OK;
@@ -292,13 +295,13 @@ enum accel_status accel_stream_fill(struct accel_stream *stream,
     return stream_with_queue(stream, submit_to, &job);
 }
 
-/* Takes @thread off the list of the untold; false if it was not on it. */
-static bool tell(struct accel_stream *stream, uint64_t thread)
+/* Removes @thread from the threads to notify; false if it was not listed. */
+static bool take_notification(struct accel_stream *stream, uint64_t thread)
 {
-    for (unsigned i = 0; i < stream->untold_count; i++) {
-        if (stream->untold[i] == thread) {
-            memmove(&stream->untold[i], &stream->untold[i + 1],
-                    (--stream->untold_count - i) * sizeof(thread));
+    for (unsigned i = 0; i < stream->unnotified_count; i++) {
+        if (stream->unnotified[i] == thread) {
+            memmove(&stream->unnotified[i], &stream->unnotified[i + 1],
+                    (--stream->unnotified_count - i) * sizeof(thread));
             return true;
         }
     }
@@ -306,7 +309,8 @@ static bool tell(struct accel_stream *stream, uint64_t thread)
 }
 
 /*
- * The stream may take jobs again, but owes word to each thread that lost one.
+ * The stream accepts jobs again, but must still notify each thread that lost
+ * one.
  */
 static void note_failure(struct accel_stream *stream)
 {
@@ -316,10 +320,11 @@ static void note_failure(struct accel_stream *stream)
     stream->failure = *queue_failure(stream->queue);
     for (unsigned i = 0; (thread = queue_lost_job_thread(stream->queue, i));
          i++) {
-        if (!tell(stream, thread) && stream->untold_count == UNTOLD_MAX) {
-            tell(stream, stream->untold[0]);
+        if (!take_notification(stream, thread) &&
+            stream->unnotified_count == UNNOTIFIED_MAX) {
+            take_notification(stream, stream->unnotified[0]);
         }
-        stream->untold[stream->untold_count++] = thread;
+        stream->unnotified[stream->unnotified_count++] = thread;
     }
 }
 
@@ -344,9 +349,9 @@ enum accel_status accel_stream_synchronize(struct accel_stream *stream,
         if (queue == stream->queue && !stream->reported) {
             note_failure(stream);
         }
-        tell(stream, os_thread_id());
-    } else if (status == ACCEL_OK && stream->untold_count &&
-               tell(stream, os_thread_id())) {
+        take_notification(stream, os_thread_id());
+    } else if (status == ACCEL_OK && stream->unnotified_count &&
+               take_notification(stream, os_thread_id())) {
         status = failure_report(&stream->failure);
     }
     pthread_mutex_unlock(&stream->lock);
@@ -394,7 +399,9 @@ enum accel_status accel_stream_get_counter(struct accel_stream *stream,
 static enum accel_status grow_workspace(struct accel_stream *stream,
                                         uint64_t size)
 {
-    /* Growing by half spares a rising size a new buffer at each launch. */
+    /*
+     * Grow by half, so that a rising size does not reallocate at each launch.
+     */
     uint64_t ample = accel_buffer_size(stream->workspace) / 2 * 3;
 
     buffer_put(stream->workspace);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A stream, as events, recipes and communicators see it. */
+/* The internals of a stream, for events, recipes and communicators. */
 #ifndef LIBACCEL_RUNTIME_STREAM_H
 #define LIBACCEL_RUNTIME_STREAM_H
 
@@ -10,7 +10,7 @@ uint64_t stream_sram_size(const struct accel_stream *stream);
 
 /*
  * HBM of at least @size bytes that all jobs of the stream share for their
- * intermediate values. The caller gives it to accel_buffer_destroy().
+ * intermediate values. The caller releases it with accel_buffer_destroy().
  */
 enum accel_status stream_get_workspace(struct accel_stream *stream,
                                        uint64_t size,

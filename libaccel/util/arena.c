@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Memory that is freed all at once. */
+/* An arena allocator, whose memory is freed all at once. */
 #include "util/arena.h"
 
 #include <stdalign.h>

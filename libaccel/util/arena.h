@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Memory that is freed all at once. All zeros is an empty arena. */
+/*
+ * An arena allocator, whose memory is freed all at once. A zeroed arena is
+ * empty.
+ */
 #ifndef LIBACCEL_UTIL_ARENA_H
 #define LIBACCEL_UTIL_ARENA_H
 
@@ -11,7 +14,7 @@ struct arena {
     size_t room;
 };
 
-/* These leave a message and return NULL when memory runs out. */
+/* These set the error message and return NULL when memory runs out. */
 void *arena_zeroed(struct arena *arena, size_t count, size_t size);
 void *arena_copy(struct arena *arena, const void *src, size_t size);
 char *arena_string(struct arena *arena, const char *string);

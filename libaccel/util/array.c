@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Arrays that grow. */
+/* Dynamic arrays. */
 #include "util/array.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Arrays that grow. All zeros is an empty one; free() its items when done. */
+/* Dynamic arrays. A zeroed array is empty; free() its items when done. */
 #ifndef LIBACCEL_UTIL_ARRAY_H
 #define LIBACCEL_UTIL_ARRAY_H
 
@@ -11,7 +11,7 @@
         size_t count, capacity;  \
     }
 
-/* Appends @n items from @src, or zeros if it is NULL. Gives a status. */
+/* Appends @n items from @src, or zeros if it is NULL. Returns a status. */
 #define array_append(array, src, n)                                          \
     array_append_items(&(array)->items, &(array)->count, &(array)->capacity, \
                        sizeof(*(array)->items),                              \

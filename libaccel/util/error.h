@@ -7,11 +7,17 @@
 
 #define ERROR_MESSAGE_SIZE 512
 
-/* Sets this thread's message, which may be an argument, and returns @status. */
+/*
+ * Sets this thread's error message, and returns @status. The old message may be
+ * one of the arguments.
+ */
 __attribute__((format(printf, 2, 3))) enum accel_status
 error_set(enum accel_status status, const char *format, ...);
 
-/* That of the message, for a failure that came back as an invalid value. */
+/*
+ * The last error's status, for a function that reports failure by returning an
+ * invalid value.
+ */
 enum accel_status error_last_status(void);
 
 enum accel_status error_no_memory(void);

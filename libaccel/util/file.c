@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Whole files, read and replaced. */
+/* Reads and replaces whole files. */
 #include "util/file.h"
 
 #include <errno.h>

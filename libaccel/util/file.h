@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Whole files, read and replaced. */
+/* Reads and replaces whole files. */
 #ifndef LIBACCEL_UTIL_FILE_H
 #define LIBACCEL_UTIL_FILE_H
 
@@ -22,26 +22,26 @@ struct file_reader {
 };
 
 enum accel_status file_open(struct file_reader *file, const char *path);
-/* Reads on to the end, or until the size has passed @limit. */
+/* Reads to the end of the file, or until the size exceeds @limit. */
 enum accel_status file_read(struct file_reader *file, size_t limit);
 void file_close(struct file_reader *file);
 
 /*
- * A reader finds the old contents or the new, whenever the writer is killed.
- * Meanwhile the new are in a file whose name is @path and a suffix. @mode
- * is as for open().
+ * Replaces a file atomically: a reader finds either the old contents or the
+ * new, even if the writer is killed. The new contents are first written to
+ * @path plus a suffix. @mode is as for open().
  */
 enum accel_status file_replace(const char *path, mode_t mode,
                                const struct file_part *parts, size_t count);
 
-/* With the folders above it. */
+/* Also creates its parent folders. */
 enum accel_status folder_create(const char *path);
 
 /* @path holds PATH_MAX bytes. */
 __attribute__((format(printf, 2, 3))) enum accel_status
 path_format(char *path, const char *format, ...);
 
-/* Where graphs and tensors are dumped, unless the program says. */
+/* The default folder for dumps of graphs and tensors. */
 const char *dump_folder(void);
 
 #endif

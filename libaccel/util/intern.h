@@ -14,8 +14,8 @@ struct intern_table {
 };
 
 /*
- * If @key is known, *@value becomes the number that it was first given.
- * Otherwise it is given *@value.
+ * If @key is in the table, sets *@value to its number. Otherwise adds it with
+ * the number *@value.
  */
 enum accel_status intern(struct intern_table *table, const void *key,
                          size_t size, size_t *value);

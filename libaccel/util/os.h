@@ -19,7 +19,7 @@ int64_t os_deadline(uint64_t timeout_ns);
 /* NULL if the variable is unset or empty, or the program is set-user-ID. */
 const char *os_variable(const char *name);
 
-/* A number for the calling thread that no other thread ever has. */
+/* An id for the calling thread that is never reused. */
 uint64_t os_thread_id(void);
 
 /* Differs between a parent and its child, after os_watch_forks(). */

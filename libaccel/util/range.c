@@ -11,7 +11,7 @@ static uint64_t max(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-/* The tree is balanced because these are as good as random. */
+/* Pseudo-random priorities keep the tree balanced. */
 static uint64_t priority(const struct range *range)
 {
     uint64_t x = range->start * 0x9e3779b97f4a7c15;
@@ -19,7 +19,7 @@ static uint64_t priority(const struct range *range)
     return (x ^ (x >> 32)) * 0xd6e8feb86659fd93;
 }
 
-/* The widest gap from @low to @high, between which all of @tree lies. */
+/* The widest gap between @low and @high, which enclose all of @tree. */
 static uint64_t widest_gap(const struct range *tree, uint64_t low,
                            uint64_t high)
 {

@@ -13,7 +13,7 @@ struct range {
     uint64_t start;
     uint64_t size;
 
-    /* The allocator's: the subtree's extent, and the widest gap within it. */
+    /* Private to the allocator: the subtree's extent, and its widest gap. */
     struct range *left, *right;
     uint64_t low, high, gap;
 };
@@ -25,11 +25,11 @@ struct range_space {
 };
 
 /*
- * Takes @size bytes, which are whole pages. If there is room to, the start is
- * aligned to the largest huge page that the range can hold.
+ * Allocates @size bytes, a whole number of pages. If there is room, the start
+ * is aligned to the largest huge page that the range can hold.
  */
 bool range_alloc(struct range_space *space, struct range *range, uint64_t size);
-/* Takes the free bytes that @range names. */
+/* Allocates exactly the addresses in @range, which must be free. */
 void range_insert(struct range_space *space, struct range *range);
 void range_free(struct range_space *space, struct range *range);
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* The caller's structs that begin with struct_size. */
+/* Copies the public structs that begin with struct_size. */
 #include "util/sized_struct.h"
 
 #include <string.h>
 
 #include "util/error.h"
 
-/* No struct will grow this large, so such a size was never set. */
+/* No struct will grow this large, so a larger struct_size is uninitialised. */
 #define SIZED_STRUCT_MAX 4096
 
 static enum accel_status sized_struct_size(const void *sized,

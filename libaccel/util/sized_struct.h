@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The caller's structs that begin with struct_size. */
+/* Copies the public structs that begin with struct_size. */
 #ifndef LIBACCEL_UTIL_SIZED_STRUCT_H
 #define LIBACCEL_UTIL_SIZED_STRUCT_H
 

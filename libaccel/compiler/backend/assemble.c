@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Gives the steps of a tile program their places in local memory, and writes
- * their instructions. A step that is the same all along a row is *uniform*: it
- * takes one lane, and is handed to other steps in a register.
+ * Assigns local memory to the steps of a tile program, and writes their
+ * instructions.
+ *
+ * A step whose value is constant along a row is *uniform*: it takes one lane,
+ * and is passed to other steps in a register.
  */
 #include "compiler/backend/assemble.h"
 
@@ -22,7 +24,7 @@ _Static_assert(UNIFORMS + 4 * TILE_PROGRAM_MAX_STEPS <= TILES, "no room");
 enum reg {
     ZERO = 0,
     RA = 1,
-    /* rs1 to rs3 of the instruction in hand, then its rd. */
+    /* rs1 to rs3 of the current instruction, then its rd. */
     OPERAND = 5,
     DESTINATION = 8,
     SCRATCH = 9,
@@ -56,7 +58,7 @@ enum {
 struct place {
     bool uniform;
     unsigned last_use;
-    /* If it is not uniform. */
+    /* Used only if the step is not uniform. */
     unsigned tile;
 };
 
@@ -66,9 +68,9 @@ struct assembler {
     enum accel_status status;
     struct place places[TILE_PROGRAM_MAX_STEPS];
     unsigned tile_count;
-    /* Where a uniform step is spread out when a whole row of it is needed. */
+    /* Holds a uniform step that is broadcast to a whole row. */
     unsigned spare_tile;
-    /* The register whose value the tile length has. */
+    /* The register from which the current tile length was set. */
     enum reg length;
 };
 
@@ -154,12 +156,12 @@ static uint32_t address_of(const struct assembler *as, unsigned step)
     return place->uniform ? UNIFORMS + 4 * step : tile_address(as, place->tile);
 }
 
-/* The low 32 bits of the argument: as a lane, it is in memory already. */
+/* The address of the argument's low 32 bits, which serve as a lane in place. */
 #define ROW_LENGTH                                               \
     (QNPU_TPC_LAUNCH_BASE + offsetof(struct qnpu_launch, args) + \
      TILE_ARG_ROW_LENGTH * sizeof(uint64_t))
 
-/* The value of a uniform step, or the address of another. */
+/* Loads a uniform step's value, or any other step's address. */
 static void load_operand(struct assembler *as, enum reg reg, unsigned step)
 {
     const struct tile_step *source = &as->program->steps[step];
@@ -193,7 +195,7 @@ static void load_tile(struct assembler *as, enum reg reg, unsigned step)
 static void transfer(struct assembler *as, enum qnpu_tile_class direction,
                      uint32_t tensor)
 {
-    /* The one lane of a broadcast row is not there if the row is empty. */
+    /* If the row is empty, the one lane of a broadcast row does not exist. */
     bool clipped = as->program->reduces && as->length == ONE;
 
     load_immediate(as, OPERAND, tensor);
@@ -260,7 +262,7 @@ static void assemble_prologue(struct assembler *as)
     }
     load_memory(as, SCRATCH, WIDTH_64, ROW_LENGTH);
     r_type(as, RV_OP, 0, FUNCT7_SUB, SCRATCH, SCRATCH, INDEX);
-    /* Skips one instruction: an offset below 32 lies in the rd field. */
+    /* Skips one instruction: an offset below 32 fits in the rd field. */
     r_type(as, RV_BRANCH, BRANCH_GE, 0, 8, SCRATCH, LANES);
     i_type(as, RV_OP_IMM, 0, LANES, SCRATCH, 0);
 }

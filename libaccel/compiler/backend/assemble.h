@@ -13,11 +13,11 @@ enum {
 struct tile_code {
     /* The caller frees them. */
     ARRAY(uint32_t) words;
-    /* Instance i0 takes this many lanes of a row, from i0 times as many. */
+    /* Lanes per instance. Instance i0 starts at lane i0 * @lanes of its row. */
     int64_t lanes;
 };
 
-/* The most lanes that each of so many tiles can have. */
+/* The maximum lanes per tile if local memory must hold @tiles tiles. */
 int64_t tile_lanes_for(unsigned tiles);
 
 enum accel_status tile_assemble(const struct tile_program *tiles,

@@ -15,11 +15,14 @@ struct emitter {
     struct program *program;
     struct recipe_image *image;
     const struct dim_table *dims;
-    /* By the graph's expression: its twin in the image, or 0 if it has none. */
-    accel_dim *twins;
+    /* Maps a graph expression to its copy in the image, or to 0 if none. */
+    accel_dim *image_dims;
     struct intern_table strings;
     struct intern_table guards;
-    /* By engine: the words at which its open loop's body and rounds start. */
+    /*
+     * For each engine: the word offsets of the open LOOP packet's body, and of
+     * the packets that it repeats.
+     */
     struct {
         size_t body, rounds;
     } loops[QNPU_ENGINE_COUNT];
@@ -38,7 +41,10 @@ static enum accel_status add_string(struct emitter *emitter, const char *string,
     return array_append(&emitter->image->strings, string, size);
 }
 
-/* A patch can multiply and the packet can hold a number, so neither is sent. */
+/*
+ * A size as scale * variable + constant. Only the variable needs a job
+ * parameter: the patch holds the scale, and the packet holds the constant.
+ */
 struct affine {
     int64_t scale;
     accel_dim variable;
@@ -62,13 +68,13 @@ static struct affine split(const struct emitter *emitter, accel_dim dim)
 static void need(struct emitter *emitter, accel_dim dim)
 {
     if (!dim_is_number(dim)) {
-        emitter->twins[dim_index(dim)] = ACCEL_DIM_INVALID;
+        emitter->image_dims[dim_index(dim)] = ACCEL_DIM_INVALID;
     }
 }
 
-static accel_dim twin(const struct emitter *emitter, accel_dim dim)
+static accel_dim image_dim(const struct emitter *emitter, accel_dim dim)
 {
-    return dim_value(dim, emitter->twins);
+    return dim_value(dim, emitter->image_dims);
 }
 
 static void find_needed_exprs(struct emitter *emitter)
@@ -97,7 +103,7 @@ static void find_needed_exprs(struct emitter *emitter)
         }
     }
     for (size_t i = emitter->dims->entries.count; i-- > 0;) {
-        if (emitter->twins[i]) {
+        if (emitter->image_dims[i]) {
             need(emitter, emitter->dims->entries.items[i].expr.a);
             need(emitter, emitter->dims->entries.items[i].expr.b);
         }
@@ -112,15 +118,15 @@ static enum accel_status emit_exprs(struct emitter *emitter)
     for (size_t i = 0; i < emitter->dims->entries.count; i++) {
         struct expr expr = emitter->dims->entries.items[i].expr;
 
-        if (emitter->twins[i]) {
-            expr.a = twin(emitter, expr.a);
-            expr.b = twin(emitter, expr.b);
-            emitter->twins[i] = dim_from_index(image->exprs.count);
+        if (emitter->image_dims[i]) {
+            expr.a = image_dim(emitter, expr.a);
+            expr.b = image_dim(emitter, expr.b);
+            emitter->image_dims[i] = dim_from_index(image->exprs.count);
             TRY(array_push(&image->exprs, &expr));
         }
     }
     for (size_t i = 0; i < image->slots.count; i++) {
-        image->slots.items[i] = twin(emitter, image->slots.items[i]);
+        image->slots.items[i] = image_dim(emitter, image->slots.items[i]);
     }
     return ACCEL_OK;
 }
@@ -146,13 +152,13 @@ static enum accel_status emit_tensors(struct emitter *emitter)
         const struct graph_tensor *from = &graph->tensors.items[i];
         struct recipe_tensor tensor = {
             .dtype = from->dtype,
-            .bytes = twin(emitter, from->bytes),
+            .bytes = image_dim(emitter, from->bytes),
             .rank = from->rank,
             .dumped = from->dumped,
         };
 
         for (unsigned axis = 0; axis < from->rank; axis++) {
-            tensor.shape[axis] = twin(emitter, from->shape[axis]);
+            tensor.shape[axis] = image_dim(emitter, from->shape[axis]);
         }
         TRY(add_string(emitter, from->name, &tensor.name));
         TRY(array_push(&image->tensors, &tensor));
@@ -165,15 +171,15 @@ static enum accel_status emit_tensors(struct emitter *emitter)
     return ACCEL_OK;
 }
 
-/* Every layer of a model has the same guards; the first speaks for them all. */
+/* Every layer of a model has the same guards, so only the first is emitted. */
 static enum accel_status emit_guards(struct emitter *emitter)
 {
     const struct accel_graph *graph = emitter->program->graph;
 
     for (size_t i = 0; i < graph->guards.count; i++) {
         const struct guard *from = &graph->guards.items[i];
-        struct recipe_guard guard = { 0, twin(emitter, from->low),
-                                      twin(emitter, from->high) };
+        struct recipe_guard guard = { 0, image_dim(emitter, from->low),
+                                      image_dim(emitter, from->high) };
         size_t first = i;
 
         TRY(intern(&emitter->guards, &guard, sizeof(guard), &first));
@@ -239,7 +245,7 @@ static enum accel_status emit_packet(struct emitter *emitter,
         }
         body[fixup->word] += value.constant;
         if (value.scale) {
-            size_t expr = dim_index(twin(emitter, value.variable));
+            size_t expr = dim_index(image_dim(emitter, value.variable));
 
             patches[count++] = param_patch(
                 fixup->word, recipe_expr_param(emitter->image, expr),
@@ -316,11 +322,11 @@ enum accel_status emit(struct program *program)
         .program = program,
         .image = &program->image,
         .dims = dims,
-        .twins = arena_zeroed(&program->arena, dims->entries.count,
-                              sizeof(accel_dim)),
+        .image_dims = arena_zeroed(&program->arena, dims->entries.count,
+                                   sizeof(accel_dim)),
     };
     enum accel_status status =
-        emitter.twins ? emit_all(&emitter) : ACCEL_ERROR_NO_MEMORY;
+        emitter.image_dims ? emit_all(&emitter) : ACCEL_ERROR_NO_MEMORY;
 
     intern_free(&emitter.strings);
     intern_free(&emitter.guards);

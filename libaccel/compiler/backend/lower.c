@@ -64,7 +64,7 @@ void program_free(struct program *program)
     arena_free(&program->arena);
 }
 
-/* A value that is all of an output is computed straight into its buffer. */
+/* A value that is a whole output is computed directly into that buffer. */
 static void claim_for_output(struct program *program,
                              const struct accel_value *output)
 {
@@ -153,7 +153,7 @@ enum accel_status lower(struct program *program)
     for_each_node(node, graph) {
         TRY(assign_storage(program, node));
     }
-    /* Scratch nodes are added meanwhile. */
+    /* The loop appends scratch nodes as it goes. */
     for (size_t id = 0; id < count; id++) {
         const struct accel_value *node = graph->nodes.items[id];
 

@@ -200,7 +200,7 @@ enum accel_status lower_copy(struct program *program,
                              const struct accel_value *node, struct layout dst,
                              struct layout src)
 {
-    /* The layout pass had it computed where it is wanted. */
+    /* The layout pass has already placed the value at its destination. */
     if (memcmp(&dst, &src, sizeof(dst)) == 0) {
         return ACCEL_OK;
     }
@@ -208,7 +208,7 @@ enum accel_status lower_copy(struct program *program,
         return lower_conversion(program, node, dst, src);
     }
 
-    /* Results leave on an engine of their own, so as not to hold up loads. */
+    /* Results use a separate DMA engine, so that they do not delay loads. */
     enum qnpu_engine engine =
         node->op == &op_join ? QNPU_ENGINE_DMA1 : QNPU_ENGINE_DMA0;
     struct layout sides[] = { dst, src };

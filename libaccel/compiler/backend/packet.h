@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* What the ops' lowerings use to write a packet whose fields are symbolic. */
+/*
+ * Helpers with which an op's lowering writes a packet that has symbolic fields.
+ */
 #ifndef LIBACCEL_COMPILER_BACKEND_PACKET_H
 #define LIBACCEL_COMPILER_BACKEND_PACKET_H
 
@@ -21,7 +23,10 @@ struct packet {
     _Alignas(uint64_t) char body[PACKET_MAX_WORDS * sizeof(uint64_t)];
 };
 
-/* Returns the zeroed body. Plain fields are assigned; the others are set. */
+/*
+ * Returns the zeroed body. Assign constant fields directly, and use
+ * packet_set*() for symbolic ones.
+ */
 void *packet_begin(struct packet *packet, struct program *program,
                    const struct accel_value *node, enum qnpu_engine engine,
                    enum qnpu_opcode opcode, size_t size);
@@ -30,7 +35,7 @@ enum accel_status packet_end(struct packet *packet);
 void packet_set(struct packet *packet, __le64 *field, accel_dim dim);
 void packet_set_sizes(struct packet *packet, __le64 *fields,
                       const accel_dim *dims, unsigned count);
-/* @elements of the layout's type, in bytes. */
+/* Sets @field to the size in bytes of @elements of the layout's type. */
 void packet_set_bytes(struct packet *packet, __le64 *field,
                       const struct layout *layout, accel_dim elements);
 void packet_set_address(struct packet *packet, __le64 *field,
@@ -39,25 +44,25 @@ void packet_set_log_address(struct packet *packet, __le64 *field);
 void packet_set_view(struct packet *packet, struct qnpu_view *view,
                      const struct layout *layout, enum access access);
 
-/* A launch over one instance, until the grid is set. */
+/* Begins a launch. It has one instance unless the caller sets the grid. */
 struct qnpu_launch *packet_begin_launch(struct packet *packet,
                                         struct program *program,
                                         const struct accel_value *node,
                                         const struct kernel_image *kernel);
 /*
- * A launch with an instance for each run of the first input along @axis, and
- * with that input and the result as its first tensors.
+ * Begins a launch with one instance for each row of the first input along
+ * @axis. That input and the result are its first tensors.
  */
 struct qnpu_launch *packet_begin_rows(struct packet *packet,
                                       struct program *program,
                                       const struct accel_value *node,
                                       const struct kernel_image *kernel,
                                       unsigned axis);
-/* Gives the launch its next tensor: an empty one, or that of a layout. */
+/* Appends a tensor to the launch: an empty one, or one for a layout. */
 struct qnpu_tensor *packet_next_tensor(struct packet *packet);
 void packet_add_tensor(struct packet *packet, const struct layout *layout,
                        enum access access);
-/* Number @written of them is written, and the others are read. */
+/* The kernel writes the tensor at index @written, and reads the others. */
 void packet_add_tensors(struct packet *packet, const struct layout *layouts,
                         unsigned count, unsigned written);
 

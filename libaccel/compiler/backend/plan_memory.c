@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Puts temporaries whose lives do not overlap in the same slot. A slot's size
- * is symbolic, and each launch decides which slots fit in SRAM.
+ * Puts temporaries whose lifetimes do not overlap in the same slot. A slot's
+ * size is symbolic, and each launch decides which slots fit in SRAM.
  */
 #include "compiler/backend/program.h"
 
@@ -14,7 +14,7 @@
 struct slot {
     accel_dim bytes;
     size_t accesses;
-    /* Its place before the slots are sorted. */
+    /* Its index before the slots are sorted. */
     size_t number;
 };
 
@@ -26,7 +26,7 @@ struct life {
 struct planner {
     struct program *program;
     struct dim_table *dims;
-    /* By node. */
+    /* Indexed by node. */
     struct life *lives;
     ARRAY(struct slot) slots;
     ARRAY(size_t) free_slots;
@@ -42,7 +42,7 @@ static size_t node_of(const struct planner *planner, const struct fixup *fixup)
     return fixup->storage - planner->program->storages;
 }
 
-/* The ratio of the larger to the smaller, at their largest; 0 if equal. */
+/* The ratio of the larger size to the smaller, at their maxima; 0 if equal. */
 static double misfit(const struct planner *planner, accel_dim a, accel_dim b)
 {
     double x = (double)dim_range(planner->dims, a).max + RECIPE_ALIGNMENT;
@@ -54,7 +54,7 @@ static double misfit(const struct planner *planner, accel_dim a, accel_dim b)
     return x > y ? x / y : y / x;
 }
 
-/* A small value in a large slot would follow that slot out of SRAM. */
+/* A small value in a large slot would be evicted from SRAM with that slot. */
 #define WORST_MISFIT 4
 
 static enum accel_status take_slot(struct planner *planner, accel_dim bytes,
@@ -91,7 +91,7 @@ static enum accel_status take_slot(struct planner *planner, accel_dim bytes,
                                             : ACCEL_OK;
 }
 
-/* A size in the first round of its loop, where a slice is at its largest. */
+/* A size in the first iteration of its loop, where a tile is largest. */
 static accel_dim in_first_round(struct dim_table *dims, accel_dim dim)
 {
     if (!dim_is_per_round(dims, dim)) {
@@ -138,7 +138,7 @@ static enum accel_status place(struct planner *planner, size_t id)
     return take_slot(planner, bytes, &storage->index);
 }
 
-/* A slice must be in SRAM before all else: that is what it is for. */
+/* Tiles get SRAM before anything else, since that is the point of tiling. */
 #define SLICE_WEIGHT 1000000
 
 static enum accel_status begin_lives(struct planner *planner,
@@ -189,7 +189,7 @@ static int busiest_first(const void *left, const void *right)
     return a->number < b->number ? -1 : 1;
 }
 
-/* SRAM goes to slots in their order, and saves the most in the busiest. */
+/* Slots get SRAM in order, so sort the most accessed ones first. */
 static enum accel_status publish_slots(struct planner *planner)
 {
     struct program *program = planner->program;
@@ -227,7 +227,7 @@ static enum accel_status plan(struct planner *planner)
             }
         }
     }
-    /* All that a loop touches lives through the whole of it. */
+    /* Every value that a loop touches is live for the whole loop. */
     for (size_t first = 0, end; first < count; first = end) {
         end = program_block_end(planner->program, &tasks[first]) - tasks;
         for (size_t t = first; t < end; t++) {

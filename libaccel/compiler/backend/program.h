@@ -17,7 +17,7 @@ enum storage_kind {
     STORAGE_TEMPORARY, /* index: its slot, once memory is planned */
     STORAGE_TENSOR,    /* index: the number of an input or output */
     STORAGE_CONSTANT,  /* index: its offset in the recipe's constants */
-    STORAGE_LOG,       /* the stream's, to which only the TPC writes */
+    STORAGE_LOG,       /* the stream's log; only the TPC writes it */
 };
 
 /* The memory of a node. */
@@ -25,8 +25,8 @@ struct storage {
     enum storage_kind kind;
     size_t index;
     /*
-     * If not zero, the value is one round's, and its slot has two halves of
-     * this many bytes, which the rounds of its loop use in turn.
+     * If not zero, the value is double-buffered: its slot has two halves of
+     * this many bytes, and the iterations of its loop alternate between them.
      */
     accel_dim half;
 };
@@ -43,7 +43,7 @@ struct fixup {
     enum access access;
     const struct storage *storage;
     accel_dim dim;
-    /* Or, if @scale is not zero, adds that many times a register. */
+    /* Or, if @scale is not zero, adds @scale times register @reg. */
     unsigned reg;
     int64_t scale;
 };
@@ -51,12 +51,12 @@ struct fixup {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a designator */
 #define WORD_OF(type, field) .word = offsetof(type, field) / sizeof(uint64_t)
 
-/* The queue's register that counts the rounds of a loop. */
+/* The engine queue's register that counts a loop's iterations (rounds). */
 #define ROUND_REGISTER 0
 
 struct task {
     const struct accel_value *node;
-    /* The node that opens the loop around it, or NULL. */
+    /* The node that opens the enclosing loop, or NULL. */
     const struct accel_value *loop;
     enum qnpu_engine engine;
     enum qnpu_opcode opcode;
@@ -67,11 +67,16 @@ struct task {
 
     /* Set by synchronise(): the task of each engine that must end first. */
     struct task *waits_for[QNPU_ENGINE_COUNT];
-    /* Likewise, but its run of two rounds ago, which used the same halves. */
+    /*
+     * Likewise, but for that task two iterations ago, when it used the same
+     * half of each double buffer.
+     */
     struct task *waits_for_old[QNPU_ENGINE_COUNT];
     bool signals;
 
-    /* Set by sequence(): what its signal brings a sync object to. */
+    /*
+     * Set by sequence(): the semaphore that it signals, and the value reached.
+     */
     struct {
         unsigned object;
         accel_dim first;
@@ -85,7 +90,7 @@ struct program {
     struct accel_graph *graph;
     uint64_t figures[QNPU_FIGURE_END];
     struct arena arena;
-    /* By node. */
+    /* Indexed by node. */
     struct storage *storages;
     task_list tasks;
     /* The tasks, with the packets that order them and compute their fields. */
@@ -104,7 +109,8 @@ static inline struct storage *program_storage(const struct program *program,
 }
 
 /*
- * The end of the run of tasks from @first that are in its loop, or just itself.
+ * The end of the run of tasks in @first's loop. Outside a loop, the run is just
+ * @first.
  */
 struct task *program_block_end(const struct program *program,
                                struct task *first);
@@ -112,7 +118,7 @@ struct task *program_block_end(const struct program *program,
 enum accel_status program_add_constant(struct program *program,
                                        const void *data, size_t size,
                                        size_t *offset);
-/* Memory of @node's own. Only a collective may ask, and at most this often. */
+/* Scratch memory for @node. Only collectives use it, at most this many each. */
 #define SCRATCH_PER_NODE 2
 enum accel_status program_add_scratch(struct program *program,
                                       const struct accel_value *node,

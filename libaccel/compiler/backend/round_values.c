@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What changes from round to round of a loop cannot come from the parameters.
- * This puts ALU packets before a packet that needs such a value. Its terms are
- * grouped by the part that changes, each group goes to a register, and patches
- * add the groups up. So an address takes one register, whatever its shape.
+ * A value that changes between the iterations (rounds) of a loop cannot be a
+ * job parameter, so this inserts ALU packets that compute it before the packet
+ * that needs it. The value's terms are grouped by their varying factor, each
+ * group is computed into a register, and patches add the groups up. So an
+ * address needs one register, whatever its shape.
  */
 #include "compiler/backend/program.h"
 
@@ -16,7 +17,7 @@ struct computer {
     struct program *program;
     struct dim_table *dims;
     task_list packets;
-    /* The packet in hand, and what is in registers for it. */
+    /* The current packet, and the values that registers hold for it. */
     const struct task *task;
     struct expr registers[QNPU_QUEUE_REGISTERS];
     unsigned register_count;
@@ -31,7 +32,7 @@ static enum qnpu_alu_op alu_op(int64_t kind)
     case EXPR_PRODUCT:
         return QNPU_ALU_MUL;
     case EXPR_DIV:
-        /* It rounds toward zero, but no slice's numerator is negative. */
+        /* It rounds toward zero, but a tile's numerators are never negative. */
         return QNPU_ALU_DIV;
     case EXPR_MIN:
         return QNPU_ALU_MIN;
@@ -75,9 +76,7 @@ static enum accel_status load(struct computer *computer, struct expr expr,
                        : ACCEL_ERROR_NO_MEMORY;
 }
 
-/*
- * A monomial of atoms that change with the round, times a size that does not.
- */
+/* A monomial that varies with the iteration, times a loop-invariant size. */
 struct group {
     accel_dim varying, fixed;
 };
@@ -99,7 +98,7 @@ static struct group separate(struct dim_table *dims, struct dim_term term)
 }
 
 struct groups {
-    /* The first holds what does not change. */
+    /* The first group holds the loop-invariant terms. */
     struct group items[DIM_MAX_TERMS + 1];
     unsigned count;
 };
@@ -130,7 +129,7 @@ static bool group_terms(struct dim_table *dims, accel_dim rest,
     return groups->items[0].fixed != ACCEL_DIM_INVALID;
 }
 
-/* The minimum changes no value. It makes one atom of the two terms. */
+/* The min() never changes the value; it only makes the two terms one atom. */
 static accel_dim round_parity(struct dim_table *dims)
 {
     accel_dim round = dim_round(dims);

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Adds the packets that order the queues: WAIT, SIGNAL, LOOP and END_LOOP.
+ * Adds the packets that order the engine queues: WAIT, SIGNAL, LOOP and
+ * END_LOOP.
  *
- * Sync objects come in banks of one for each engine, in which that engine
- * counts its signals. Bank 0 serves outside of loops. Loops take the others in
- * turn, so that the value to wait for is a short polynomial however many came
- * before.
+ * Semaphores come in banks, with one for each engine, in which that engine
+ * counts its signals. Bank 0 is used outside loops. Loops use the other banks
+ * in rotation, so that the value to wait for stays a short polynomial however
+ * many loops came before.
  */
 #include "compiler/backend/program.h"
 
@@ -21,7 +22,7 @@ struct sequencer {
     size_t loops;
 };
 
-/* A packet on the queue of @by, with one word that may vary. */
+/* Adds a packet to the engine queue of @by, with one word that may vary. */
 static enum accel_status add(struct sequencer *sequencer, const struct task *by,
                              enum qnpu_opcode opcode, const void *body,
                              size_t size, struct fixup fixup)
@@ -59,7 +60,7 @@ static enum accel_status add_sync(struct sequencer *sequencer,
         (struct fixup){ WORD_OF(struct qnpu_sync, value), .dim = value });
 }
 
-/* The value of @task's sync object once it has signalled in a round. */
+/* The value of @task's semaphore once it has signalled in a given iteration. */
 static accel_dim signal_value(struct sequencer *sequencer,
                               const struct task *task, accel_dim round)
 {
@@ -86,7 +87,7 @@ static enum accel_status add_waits(struct sequencer *sequencer,
 
         TRY(add_sync(sequencer, task, QNPU_OP_WAIT, other->signal.object,
                      signal_value(sequencer, other, round)));
-        /* What this round has done, earlier ones have too. */
+        /* A wait within this iteration implies the wait for an earlier one. */
         old = together ? NULL : old;
     }
     if (!old) {

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Finds the waits between engines. A task waits for the last write to what it
- * reads, and for the reads too if it writes. Since a queue runs in order, a
- * wait is left out when earlier ones imply it; vector clocks tell when.
+ * reads, and for the reads too if it writes. Since an engine queue runs in
+ * order, a wait is left out when earlier ones imply it; vector clocks tell
+ * when.
  */
 #include "compiler/backend/program.h"
 
-/* For each engine, the latest of its tasks; NULL stands before them all. */
+/* A vector clock: each engine's latest task, or NULL for before the first. */
 struct clock {
     struct task *latest[QNPU_ENGINE_COUNT];
 };
@@ -15,14 +16,14 @@ struct clock {
 struct resource {
     struct task *writer;
     struct clock readers;
-    /* The loop for which order_rounds() has dealt with it. */
+    /* The loop for which order_rounds() has already handled it. */
     const struct accel_value *recycled_in;
 };
 
 struct tracker {
     struct program *program;
     struct resource *resources;
-    /* By task: what is known to have ended once it has. */
+    /* For each task: the tasks that are known to have ended when it has. */
     struct clock *ended;
     struct clock engines[QNPU_ENGINE_COUNT];
 };
@@ -64,7 +65,7 @@ static struct resource *resource_of(const struct tracker *tracker,
                                storage->index];
 }
 
-/* What @task must come after, as it records its own accesses. */
+/* Returns the tasks that @task must follow, and records its accesses. */
 static struct clock dependencies(struct tracker *tracker, struct task *task)
 {
     struct clock needs = { 0 };
@@ -87,7 +88,7 @@ static struct clock dependencies(struct tracker *tracker, struct task *task)
     return needs;
 }
 
-/* Takes the latest task out of @clock, since it may imply the others. */
+/* Removes and returns the latest task of @clock, which may imply the others. */
 static struct task *take_latest(struct clock *clock)
 {
     struct task *latest = NULL;
@@ -122,7 +123,7 @@ static void order_task(struct tracker *tracker, struct task *task)
     tracker->ended[task - first] = *known;
 }
 
-/* What is known of the round before, given what is known of one round. */
+/* What is known of the previous iteration, given what is known of this one. */
 static struct clock round_before(const struct tracker *tracker,
                                  struct clock round,
                                  const struct accel_value *loop)
@@ -138,8 +139,9 @@ static struct clock round_before(const struct tracker *tracker,
 }
 
 /*
- * The first task to write a half waits for all who used it two rounds ago. The
- * resource holds them, now that one round has been gone through.
+ * The first task to write one half of a double buffer waits for all tasks that
+ * used that half two iterations ago. The resource lists those tasks, because
+ * one whole iteration has been processed by now.
  */
 static void order_rounds(struct tracker *tracker, struct task *task)
 {

@@ -140,9 +140,7 @@ bool node_is_generated(const struct accel_value *node)
     if (node->fused_into || !node->op->lower) {
         return true;
     }
-    /*
-     * An op with a kernel of its own uses that, unless it has taken others in.
-     */
+    /* An op with its own kernel uses that, unless others are fused into it. */
     for (unsigned i = 0; i < node->input_count; i++) {
         if (node->inputs[i]->fused_into == node) {
             return true;
@@ -161,7 +159,10 @@ struct expansion {
     } done[TILE_PROGRAM_MAX_NODES + TILE_PROGRAM_MAX_LOADS];
     unsigned done_count;
     accel_dim row_length;
-    /* By tensor: it has one element for each row, even for an empty one. */
+    /*
+     * For each tensor: whether it has one element per row, even if the row is
+     * empty.
+     */
     bool per_row[QNPU_LAUNCH_MAX_TENSORS];
 };
 

@@ -13,7 +13,7 @@
 #define TILE_PROGRAM_MAX_NODES 48
 /* One of a launch's tensors is the result. */
 #define TILE_PROGRAM_MAX_LOADS (QNPU_LAUNCH_MAX_TENSORS - 1)
-/* What the expansion of one node may take, its inputs included. */
+/* Upper bounds for the expansion of one node, its inputs included. */
 #define TILE_STEPS_PER_NODE 16
 #define TILE_TEMPORARIES_PER_NODE 2
 #define TILE_PROGRAM_MAX_STEPS (TILE_PROGRAM_MAX_NODES * TILE_STEPS_PER_NODE)
@@ -38,10 +38,10 @@ struct tile_step {
 struct tile_program {
     struct tile_step steps[TILE_PROGRAM_MAX_STEPS];
     unsigned step_count;
-    /* The result, then what is loaded; all have the sizes of the domain. */
+    /* The result, then the inputs; all have the sizes of the domain. */
     struct layout tensors[QNPU_LAUNCH_MAX_TENSORS];
     unsigned tensor_count;
-    /* Then an instance takes a whole row, and otherwise a part of one. */
+    /* If set, an instance processes a whole row; otherwise, part of one. */
     bool reduces;
     /* The step to store, and whether that is one element for each row. */
     unsigned result;
@@ -60,7 +60,7 @@ unsigned tile_ternary(struct tile_program *tiles, enum qnpu_tile_ternary op,
                       unsigned a, unsigned b, unsigned c);
 unsigned tile_reduce(struct tile_program *tiles, enum qnpu_tile_reduce op,
                      unsigned a);
-/* From the lanes of one type to those of another; @a itself if they agree. */
+/* Converts lanes between types. Returns @a if both use the same lane type. */
 unsigned tile_convert(struct tile_program *tiles, unsigned a,
                       enum accel_dtype from, enum accel_dtype to);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The disk cache: one recipe file for each key, whose time of modification is
- * that of its last use.
+ * The disk cache: one recipe file for each key, whose modification time records
+ * its last use.
  *
  * Readers take no lock, since an entry appears by a rename and is checked as it
  * is read. Writers lock the ledger, which holds an upper bound of the space in
@@ -195,7 +195,7 @@ enum accel_status cache_locate(struct cache_entry *entry,
         uint64_t figure;
 
         TRY(accel_device_get_figure(device, accel_figure_name(i), &figure));
-        /* A graph that depends on where it runs says so itself. */
+        /* Leave out the chip id: a graph that depends on it says so itself. */
         figure = i == QNPU_FIGURE_CHIP_ID ? 0 : figure;
         add_to_key(entry, &figure, sizeof(figure));
     }
@@ -253,7 +253,7 @@ static int oldest_first(const void *left, const void *right)
     return (int)(a->used.tv_nsec - b->used.tv_nsec);
 }
 
-/* An entry, or what a writer that was killed left of one. */
+/* Whether the file is an entry, or a killed writer's temporary file. */
 static bool is_ours(const char *name)
 {
     return strspn(name, "0123456789abcdef") == KEY_DIGITS &&
@@ -300,7 +300,7 @@ static bool audit(const struct cache_entry *entry, uint64_t more,
     return listed && ledger->bytes + more <= entry->limit;
 }
 
-/* A writer that is stopped with the lock must not hold up the others. */
+/* Times out, so that a stopped writer cannot block the others. */
 static bool lock(int fd)
 {
     const struct timespec pause = { 0, NS_PER_MS };
@@ -316,7 +316,8 @@ static bool lock(int fd)
 }
 
 /*
- * Before the entry is written, so that one that is left half done is counted.
+ * Updates the ledger before the entry is written, so that a partly written
+ * entry is counted too.
  */
 static bool charge(const struct cache_entry *entry, int fd, uint64_t bytes)
 {
@@ -345,7 +346,7 @@ void cache_store(const struct cache_entry *entry, struct recipe_image *image)
     uint64_t bytes = in_blocks(recipe_file_size(image));
     int fd = -1;
 
-    /* With no entry above a third, eviction always leaves the latest two. */
+    /* No entry exceeds a third of the limit, so the latest two always stay. */
     if (bytes <= entry->limit / 3 && folder_create(entry->folder) == ACCEL_OK &&
         path_format(path, "%s/ledger", entry->folder) == ACCEL_OK) {
         fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);

@@ -9,7 +9,7 @@
 #include "runtime/recipe_image.h"
 
 struct cache_entry {
-    /* In bytes; zero if the cache is not in use. */
+    /* The size limit in bytes; zero if the cache is not in use. */
     uint64_t limit;
     uint64_t key[2];
     char folder[PATH_MAX];
@@ -17,8 +17,9 @@ struct cache_entry {
 };
 
 /*
- * Finds the place of a recipe. @options is all else that the result depends on.
- * Fails only for a variable that makes no sense, or for lack of memory.
+ * Computes a recipe's key and path. @options is everything else that the result
+ * depends on. Fails only for an invalid environment variable, or for lack of
+ * memory.
  */
 enum accel_status cache_locate(struct cache_entry *entry,
                                const struct accel_graph *graph,

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Adds nodes and sizes to a graph, and keeps the failure of one that is wrong.
- */
+/* Adds nodes and sizes to a graph, and records the error if one is invalid. */
 #include "compiler/ir/build.h"
 
 #include <inttypes.h>
@@ -21,7 +19,7 @@ struct accel_value *graph_fail(struct accel_graph *graph,
     return NULL;
 }
 
-/* The caller passed on the result of a failed call, or else a bad one. */
+/* The caller passed in the result of a failed call, or an invalid argument. */
 static void repeat_failure(struct accel_graph *graph, const char *who,
                            const char *what)
 {

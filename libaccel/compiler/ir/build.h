@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the ops use to add themselves to a graph and to check their operands. */
+/* Helpers with which ops add themselves to a graph and check their operands. */
 #ifndef LIBACCEL_COMPILER_IR_BUILD_H
 #define LIBACCEL_COMPILER_IR_BUILD_H
 
@@ -22,7 +22,7 @@ bool draft_open(struct accel_graph *graph, struct accel_value *draft);
 bool draft_set_shape(struct accel_value *draft, unsigned rank,
                      const accel_dim *shape);
 bool draft_check_dim(struct accel_value *draft, accel_dim dim);
-/* Turns a negative axis into its positive twin. */
+/* Also converts a negative axis to the equivalent positive one. */
 bool draft_check_axis(struct accel_value *draft, unsigned rank, int *axis);
 
 /* Records this thread's message, and returns NULL. */
@@ -34,20 +34,23 @@ struct accel_value *graph_fail(struct accel_graph *graph,
 enum accel_status graph_status(const struct accel_graph *graph,
                                const struct accel_value *node);
 
-/* Requires @low <= @high: now if that can be decided, else at each launch. */
+/*
+ * Requires @low <= @high. It is checked now if possible, or else at each
+ * launch.
+ */
 enum accel_status node_require(const struct accel_value *node, accel_dim low,
                                accel_dim high, const char *otherwise);
 enum accel_status node_check_float(const struct accel_value *node,
                                    const struct accel_value *operand);
 enum accel_status node_check_integer(const struct accel_value *node,
                                      const struct accel_value *operand);
-/* That @operand can be broadcast to the shape. */
+/* Checks that @operand can be broadcast to the shape. */
 enum accel_status node_check_broadcast(const struct accel_value *node,
                                        const struct accel_value *operand,
                                        unsigned rank, const accel_dim *shape);
 /*
- * Widens the node's shape to cover @operand's too, but for @skip inner axes,
- * which are left as they are.
+ * Broadcasts the node's shape with @operand's, except for the @skip innermost
+ * axes, which are left as they are.
  */
 enum accel_status node_broadcast_with(struct accel_value *node,
                                       const struct accel_value *operand,
@@ -57,10 +60,13 @@ void node_shape_like(struct accel_value *node, const struct accel_value *other);
 /* A dense copy of @x as it is now. */
 struct accel_value *graph_add_copy(struct accel_graph *graph,
                                    struct accel_value *x);
-/* @x itself if it is dense already. */
+/* Returns @x if it is already dense, and otherwise a dense copy. */
 struct accel_value *graph_make_dense(struct accel_graph *graph,
                                      struct accel_value *x);
-/* Checks the destination of a write, and copies @x if it is part of it. */
+/*
+ * The first checks a write's destination. The second copies @x if it is part of
+ * that destination.
+ */
 enum accel_status node_check_destination(const struct accel_value *node);
 struct accel_value *graph_separate(struct accel_graph *graph,
                                    struct accel_value *x,

@@ -13,7 +13,7 @@
 
 #include "util/error.h"
 
-/* Sorted by monomial, with no factor of zero. */
+/* Terms are sorted by monomial, and none has a zero factor. */
 struct polynomial {
     int64_t constant;
     unsigned count;
@@ -405,7 +405,7 @@ static accel_dim divide_term(struct dim_table *table, struct dim_term a,
                                                        : ACCEL_DIM_INVALID;
 }
 
-/* It finds the quotient if that or @b is a single term. */
+/* Finds the quotient only if the quotient or @b is a single term. */
 accel_dim dim_div_exactly(struct dim_table *table, accel_dim a, accel_dim b)
 {
     accel_dim sum = 0, others = b;
@@ -430,7 +430,7 @@ accel_dim dim_div_exactly(struct dim_table *table, accel_dim a, accel_dim b)
 /* How many parts of a size includes() looks at. */
 #define SEARCH_BUDGET 64
 
-/* Whether @whole is @part, or an extreme of this kind over it and others. */
+/* Whether @whole is @part, or a min or max of this kind that includes it. */
 static bool includes(const struct dim_table *table, enum expr_kind kind,
                      accel_dim whole, accel_dim part)
 {

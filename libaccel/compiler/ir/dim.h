@@ -4,7 +4,8 @@
  * atoms that are symbols, quotients, minima and maxima, and each is stored
  * once. So two sizes are equal as polynomials exactly if their handles are.
  *
- * A failure leaves a message and gives ACCEL_DIM_INVALID, which spreads.
+ * A failure sets the error message and returns ACCEL_DIM_INVALID, which
+ * propagates through later operations.
  */
 #ifndef LIBACCEL_COMPILER_IR_DIM_H
 #define LIBACCEL_COMPILER_IR_DIM_H
@@ -44,7 +45,7 @@ enum accel_status dim_table_copy(struct dim_table *copy,
                                  const struct dim_table *table);
 void dim_table_free(struct dim_table *table);
 
-/* Fills in a value for each entry, once the @symbols are found in range. */
+/* Checks that the @symbols are in range, and evaluates every entry. */
 enum accel_status dim_table_evaluate(const struct dim_table *table,
                                      const int64_t *symbols, int64_t *values);
 
@@ -52,7 +53,7 @@ enum accel_status dim_table_evaluate(const struct dim_table *table,
 bool dim_is_valid(const struct dim_table *table, accel_dim dim);
 struct dim_range dim_range(const struct dim_table *table, accel_dim dim);
 
-/* Of a size that is no plain number. It moves when the table grows. */
+/* The entry of a symbolic size. Growing the table invalidates the pointer. */
 static inline const struct expr *dim_expr(const struct dim_table *table,
                                           accel_dim dim)
 {
@@ -67,7 +68,10 @@ accel_dim dim_sub(struct dim_table *table, accel_dim a, accel_dim b);
 accel_dim dim_mul(struct dim_table *table, accel_dim a, accel_dim b);
 accel_dim dim_div(struct dim_table *table, accel_dim a, accel_dim b);
 accel_dim dim_div_up(struct dim_table *table, accel_dim a, int64_t b);
-/* The polynomial that gives @a times @b. With none it leaves no message. */
+/*
+ * Returns @a / @b as a polynomial. If there is none, it fails without a
+ * message.
+ */
 accel_dim dim_div_exactly(struct dim_table *table, accel_dim a, accel_dim b);
 accel_dim dim_min(struct dim_table *table, accel_dim a, accel_dim b);
 accel_dim dim_max(struct dim_table *table, accel_dim a, accel_dim b);
@@ -80,17 +84,19 @@ struct dim_term {
     accel_dim monomial;
 };
 
-/* Takes the first term off *@rest, which is 0 when none is left. */
+/*
+ * Removes and returns the first term of *@rest, which is 0 when none is left.
+ */
 struct dim_term dim_next_term(const struct dim_table *table, accel_dim *rest);
 
-/* The number of the current round of a loop, from 0. Loops do not nest. */
-accel_dim dim_round(struct dim_table *table);
 /*
- * Whether the size changes from round to round, so that the chip computes it.
+ * The index of a loop's current iteration (round), from 0. Loops do not nest.
  */
+accel_dim dim_round(struct dim_table *table);
+/* Whether the size varies between iterations, so that the chip computes it. */
 bool dim_is_per_round(const struct dim_table *table, accel_dim dim);
 
-/* For messages; a long one is cut short. */
+/* For error messages; long text is truncated. */
 struct dim_text {
     char text[96];
 };

@@ -82,7 +82,8 @@ static unsigned chip_of(const struct group *group, unsigned member)
 }
 
 /*
- * A mask of the fabric's axes along which a member is not where the first is.
+ * A mask of the fabric axes on which a member's position differs from the first
+ * member's.
  */
 static unsigned moved_along(const struct group *group,
                             const struct qnpu_fabric_shape *shape,
@@ -98,7 +99,9 @@ static unsigned moved_along(const struct group *group,
     return mask;
 }
 
-/* The run of members that stay on one axis, or all that are left. */
+/*
+ * How many members in a row differ along only one axis; or all that are left.
+ */
 static unsigned level_size(const struct group *group,
                            const struct qnpu_fabric_shape *shape,
                            unsigned stride)
@@ -164,15 +167,15 @@ struct levels group_levels(const struct group *group, const uint64_t *figures)
     return levels;
 }
 
-accel_dim share_start(struct dim_table *dims, accel_dim rows, unsigned member,
+accel_dim chunk_start(struct dim_table *dims, accel_dim rows, unsigned member,
                       unsigned members)
 {
     return dim_div_up(dims, dim_mul(dims, rows, member), members);
 }
 
-accel_dim share_count(struct dim_table *dims, accel_dim rows, unsigned member,
+accel_dim chunk_count(struct dim_table *dims, accel_dim rows, unsigned member,
                       unsigned members)
 {
-    return dim_sub(dims, share_start(dims, rows, member + 1, members),
-                   share_start(dims, rows, member, members));
+    return dim_sub(dims, chunk_start(dims, rows, member + 1, members),
+                   chunk_start(dims, rows, member, members));
 }

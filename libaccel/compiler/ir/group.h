@@ -9,7 +9,7 @@
 #include "compiler/ir/dim.h"
 
 /*
- * Checks a caller's mesh, and copies it with ones for the zeros of its shape.
+ * Checks a caller's mesh and copies it, replacing zeros in its shape with ones.
  */
 enum accel_status mesh_read(struct accel_mesh *mesh,
                             const struct accel_mesh *given);
@@ -24,10 +24,10 @@ struct group {
 struct group group_of(const struct accel_mesh *mesh, unsigned axes);
 unsigned group_rank(const struct group *group, unsigned member);
 
-/* The first row of @member, where @members share @rows. */
-accel_dim share_start(struct dim_table *dims, accel_dim rows, unsigned member,
+/* The first row of @member's chunk, when @rows are split among @members. */
+accel_dim chunk_start(struct dim_table *dims, accel_dim rows, unsigned member,
                       unsigned members);
-accel_dim share_count(struct dim_table *dims, accel_dim rows, unsigned member,
+accel_dim chunk_count(struct dim_table *dims, accel_dim rows, unsigned member,
                       unsigned members);
 
 /*
@@ -36,9 +36,9 @@ accel_dim share_count(struct dim_table *dims, accel_dim rows, unsigned member,
  */
 struct level {
     unsigned size, stride, self;
-    /* Each reaches all the others without passing through a third. */
+    /* Every member has a direct link to every other. */
     bool direct;
-    /* The last is wired to the first. */
+    /* The last member is linked to the first. */
     bool ring;
 };
 
@@ -51,7 +51,7 @@ struct levels {
     int64_t small_bytes;
 };
 
-/* The same on every member, but for @self. */
+/* The result is the same on every member, except for @self. */
 struct levels group_levels(const struct group *group, const uint64_t *figures);
 
 static inline unsigned level_rank(const struct group *group,
@@ -62,9 +62,9 @@ static inline unsigned level_rank(const struct group *group,
 }
 
 /*
- * Where a rank meets more peers than one packet takes, it meets them in batches
- * of @width. Both ends of a pair find the same batch, so nobody waits in a
- * circle.
+ * If a rank has more peers than one packet can address, it exchanges with them
+ * in batches of @width. Both ends of a pair compute the same batch, so the
+ * ranks cannot deadlock.
  */
 static inline unsigned pair_batch(unsigned a, unsigned b, unsigned size,
                                   unsigned width)

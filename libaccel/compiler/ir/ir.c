@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The life of a graph, and questions about its nodes. */
+/* Creates, copies and frees graphs, and answers queries about their nodes. */
 #include "compiler/ir/ir.h"
 
 #include <stdarg.h>
@@ -38,25 +38,25 @@ static enum accel_status copy_contents(struct accel_graph *copy,
                      graph->tensors.count));
     TRY(array_append(&copy->guards, graph->guards.items, graph->guards.count));
     for_each_node(node, graph) {
-        struct accel_value *twin =
+        struct accel_value *new_node =
             arena_copy(&copy->arena, node, sizeof(*node));
         struct accel_value **inputs =
             arena_zeroed(&copy->arena, node->input_count, sizeof(*inputs));
 
-        if (!twin || !inputs) {
+        if (!new_node || !inputs) {
             return ACCEL_ERROR_NO_MEMORY;
         }
-        twin->graph = copy;
-        twin->inputs = inputs;
+        new_node->graph = copy;
+        new_node->inputs = inputs;
         for (unsigned i = 0; i < node->input_count; i++) {
             inputs[i] = copy->nodes.items[node->inputs[i]->id];
         }
-        twin->placement = NULL;
-        TRY(array_push(&copy->nodes, &twin));
+        new_node->placement = NULL;
+        TRY(array_push(&copy->nodes, &new_node));
     }
-    for_each_node(twin, copy) {
-        if (twin->fused_into) {
-            twin->fused_into = copy->nodes.items[twin->fused_into->id];
+    for_each_node(new_node, copy) {
+        if (new_node->fused_into) {
+            new_node->fused_into = copy->nodes.items[new_node->fused_into->id];
         }
     }
     copy->first_pass = graph->first_pass;

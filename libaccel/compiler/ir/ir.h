@@ -21,12 +21,12 @@ struct op;
 
 struct accel_value {
     struct accel_graph *graph;
-    /* Its place in the graph's list. */
+    /* Its index in the graph's list. */
     size_t id;
     const struct op *op;
     /* The user's name for it, or NULL. */
     const char *scope;
-    /* What followed its % in the text that it was read from, or NULL. */
+    /* Its name after the % in the text that it was parsed from, or NULL. */
     const char *label;
 
     struct accel_value **inputs;
@@ -37,21 +37,21 @@ struct accel_value {
     const void *data;
     size_t data_size;
 
-    /* Zero for a node that has only an effect. */
+    /* Zero for a node that has only a side effect. */
     enum accel_dtype dtype;
     unsigned rank;
     accel_dim shape[ACCEL_MAX_RANK];
 
     /* Set by graph_analyse(). */
     unsigned uses;
-    /* An input of the graph that some node writes. */
+    /* Whether it is a graph input that some node writes. */
     bool written;
     /* How many writes to inputs come before it. */
     size_t epoch;
 
     /* The node whose kernel computes this one, which then has no memory. */
     struct accel_value *fused_into;
-    /* Where the layout pass has put its value, if that is not as above. */
+    /* Set by the layout pass if the value is not stored dense and row-major. */
     const struct layout *placement;
 };
 
@@ -61,13 +61,13 @@ struct guard {
     accel_dim low, high;
 };
 
-/* In a rank's graph: where an axis of a tensor lies in the whole. */
+/* In a rank's graph: this rank's shard of one axis of a tensor. */
 struct tensor_part {
     uint32_t mesh_axes, repeat;
     accel_dim whole, start;
 };
 
-/* An input or an output. It outlives its node, so that numbers stay put. */
+/* An input or an output. It outlives its node, so tensor numbers are stable. */
 struct graph_tensor {
     const char *name;
     enum accel_dtype dtype;
@@ -92,7 +92,9 @@ struct accel_graph {
     /* The passes before this one can no longer run. */
     unsigned first_pass;
     const char *scope;
-    /* The latest failure, for the calls that are given its result. */
+    /*
+     * The latest failure, which calls repeat when they are passed its result.
+     */
     enum accel_status failure;
     char message[ERROR_MESSAGE_SIZE];
 };
@@ -122,7 +124,7 @@ enum accel_status graph_copy(const struct accel_graph *graph,
 /* Copies what @graph has borrowed, so that it can outlive the original. */
 enum accel_status graph_own_data(struct accel_graph *graph);
 
-/* Numbers the nodes, and brings what they record of each other up to date. */
+/* Numbers the nodes, and recomputes their uses, written flags and epochs. */
 void graph_analyse(struct accel_graph *graph);
 
 /* The node that holds a value's memory. */
@@ -159,7 +161,7 @@ struct node_name {
 
 struct node_name node_name(const struct accel_value *node);
 
-/* Leaves a message that starts with the node's name. */
+/* Sets an error message that starts with the node's name. */
 __attribute__((format(printf, 3, 4))) enum accel_status
 node_error(const struct accel_value *node, enum accel_status status,
            const char *format, ...);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Where the elements of a value lie. */
+/* Layouts: where the elements of a value are in memory. */
 #include "compiler/ir/layout.h"
 
 #include "compiler/ir/op.h"

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Where the elements of a value lie. Unlike a shape, a layout lists the
- * innermost dimension first, as the chip does, and always has all of them.
+ * Layouts: where the elements of a value are in memory. Unlike a shape, a
+ * layout lists the innermost dimension first, as the chip does, and always has
+ * all of them.
  */
 #ifndef LIBACCEL_COMPILER_IR_LAYOUT_H
 #define LIBACCEL_COMPILER_IR_LAYOUT_H
@@ -19,7 +20,7 @@ struct layout {
 };
 
 struct layout layout_of(const struct accel_value *node);
-/* That of @node, broadcast to the sizes of @like. */
+/* The layout of @node, broadcast to the sizes of @like. */
 struct layout layout_broadcast(const struct accel_value *node,
                                const struct layout *like);
 
@@ -34,12 +35,13 @@ void layout_slice(struct layout *layout, unsigned dim, accel_dim start,
                   accel_dim count);
 /* Whether the first @dims dimensions are one run of adjacent elements. */
 bool layout_is_dense(const struct layout *layout, unsigned dims);
-/* Whether it is all of its base, in the base's order. */
+/* Whether it covers all of its base, in the base's order. */
 bool layout_is_whole(const struct layout *layout);
 
 /*
- * The dimensions in the order in which they lie in memory, innermost first, as
- * far as the bounds of the strides tell. Those that take no room stay in place.
+ * Sorts the dimensions into memory order, innermost first, as far as the ranges
+ * of the strides decide it. Dimensions that take no memory keep their
+ * positions.
  */
 void layout_order(const struct layout *layout, unsigned order[QNPU_DIMS]);
 /* Puts the dimensions of all these layouts in the first one's order. */

@@ -12,15 +12,15 @@ struct program;
 struct tile_program;
 
 enum op_flags {
-    /* It is kept although nothing uses its value. */
+    /* It has a side effect, so it is kept even if nothing uses its value. */
     OP_EFFECT = 1 << 0,
-    /* Its first input is a part of an input of the graph, which it changes. */
+    /* It writes its first input, which is a graph input or a view of one. */
     OP_WRITES_INPUT = 1 << 1,
     /* Its data is the name of an input or output. */
     OP_NAMED = 1 << 2,
     /*
-     * It needs its inputs and its result to lie as the graph says. Any other op
-     * takes every layout that layout_of() may give.
+     * Its inputs and its result must keep the layouts that the graph gives
+     * them. Any other op accepts every layout that layout_of() may return.
      */
     OP_NEEDS_LAYOUT = 1 << 3,
     /* It computes in f32, and can store its result as any type of float. */
@@ -29,23 +29,22 @@ enum op_flags {
     OP_EXACT = 1 << 5,
     /* Its shape is given to infer(); any other op starts from a rank of 0. */
     OP_GIVEN_SHAPE = 1 << 6,
-    /* Its data is bytes, whose number infer() checks. */
+    /* Its data is raw bytes, whose size infer() checks. */
     OP_DATA = 1 << 7,
-    /* For the layout pass: its result is best with its axes in an input's
-     * order, */
+    /* For the layout pass: its result prefers the axis order of an input. */
     OP_KEEPS_ORDER = 1 << 8,
-    /* or with axis 1 innermost. */
+    /* For the layout pass: its result prefers axis 1 innermost. */
     OP_CHANNELS_INNERMOST = 1 << 9,
-    /* Other ranks count on it, so it is never removed, merged or folded. */
+    /* Other ranks rely on it, so it is never removed, merged or folded. */
     OP_COLLECTIVE = 1 << 10,
 };
 
 enum attr_kind {
     ATTR_NUMBER = 1, /* from min to max */
     ATTR_SIZE,       /* an accel_dim */
-    ATTR_SIZES,      /* this and those that follow: a size for each axis */
+    ATTR_SIZES,      /* one size for each axis, from this attribute on */
     ATTR_F32,        /* its bits */
-    ATTR_LANE,       /* the bits of an f32 or an i32, as the node's type is */
+    ATTR_LANE,       /* the bits of an f32 or an i32, by the node's type */
     ATTR_AXIS,       /* of the first input, not negative */
     ATTR_ENUM,       /* an index into names, which ends with NULL */
 };
@@ -60,11 +59,11 @@ struct op_attr {
 #define ATTR_NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define ATTR_BOOL ATTR_ENUM, ATTR_NAMES("false", "true")
 
-/* What an op's link() gives, other than an axis of its result. */
+/* What an op's link() returns, other than an axis of its result. */
 enum {
     /* The op needs all of the axis. */
     LINK_WHOLE = -1,
-    /* Its result is the sum, or the extreme, of those for the axis's parts. */
+    /* The op reduces this axis, so partial results must be combined. */
     LINK_SUMMED = -2,
 };
 
@@ -82,11 +81,11 @@ struct op {
      * layout that a bias does not vary along.
      */
     unsigned factors, row_dims;
-    /* By index in the node's attr; the others are zero. */
+    /* Indexed like the node's attr; unused entries are zero. */
     struct op_attr attrs[NODE_ATTRS];
     /*
      * Sets the type and the shape. The node may come from a text file, so this
-     * checks all that lowering relies on, but for what is declared above.
+     * checks all that lowering relies on, except what is declared above.
      */
     enum accel_status (*infer)(struct accel_value *node);
     /* Adds the packets that compute the node. NULL if none are needed. */
@@ -99,39 +98,41 @@ struct op {
     unsigned (*expand)(struct tile_program *tiles,
                        const struct accel_value *node, const unsigned *inputs);
     /*
-     * For an op that can work on a slice of its outermost axis: whether it then
-     * needs only the same slice of an input, which has an axis of that size.
-     * Elementwise ops need none.
+     * For an op that can be tiled along its outermost axis: whether a tile of
+     * the result needs only the same rows of this input, which has an axis of
+     * that size. Elementwise ops do not need this hook.
      */
     bool (*follows_rows)(const struct accel_value *node, unsigned input);
     /*
-     * For sharding: the axis of the result whose parts each need only the same
-     * part of this axis of an input. For a write, the result is what is
-     * written. Elementwise ops need none, and any other op with none is not
-     * split.
+     * For sharding: returns the result axis that corresponds to this axis of an
+     * input, so that a shard of the one needs only the same shard of the other.
+     * For a write, the result is the destination. Elementwise ops do not need
+     * this hook, and any other op without it is not sharded.
      */
     int (*link)(const struct accel_value *node, unsigned input, unsigned axis);
     /*
-     * For an op that only moves its inputs: where one goes, if anywhere. It is
-     * asked about each in turn, and @dst keeps its answer about the one before.
+     * For an op that only moves its inputs: sets @dst to where this input goes,
+     * or returns false if it goes nowhere. It is called for each input in
+     * order, and on entry @dst still holds the answer for the previous one.
      */
     bool (*destination)(const struct accel_value *node, unsigned input,
                         struct layout *dst);
 };
 
 /*
- * For an op that broadcasts, and for one that also works along its last axis.
+ * follows_rows() for an op that broadcasts, and for one that also works along
+ * its last axis.
  */
 bool follows_rows_if_same_rank(const struct accel_value *node, unsigned input);
 bool follows_rows_but_last_axis(const struct accel_value *node, unsigned input);
-/* The value whose axes an op's links name. */
+/* The value whose axes an op's link() refers to. */
 const struct accel_value *node_subject(const struct accel_value *node);
 int link_broadcast(const struct accel_value *node, unsigned input,
                    unsigned axis);
 int link_leading_axes(const struct accel_value *node, unsigned input,
                       unsigned axis);
-/* Whether the rows of a look-up's table can be dealt to several ranks. */
-bool table_can_be_dealt(const struct accel_value *table);
+/* Whether the rows of a look-up's table can be sharded over several ranks. */
+bool table_can_be_sharded(const struct accel_value *table);
 
 /* NULL if ops/registry.c lists no such op. */
 const struct op *op_find(const char *name, size_t length);
@@ -197,7 +198,7 @@ enum {
     ATTENTION_CAUSAL
 };
 extern const struct op op_matmul_attention;
-/* Whether it can stand for these two matmuls and the softmax between them. */
+/* Whether it can replace these two matmuls and the softmax between them. */
 bool matmul_attention_takes(const struct accel_value *scores,
                             const struct accel_value *result);
 
@@ -220,7 +221,7 @@ const struct op *op_collective(unsigned index);
 /* Whether the MME can add @addend after the inputs that @matmul already has. */
 bool matmul_can_add(const struct accel_value *matmul,
                     const struct accel_value *addend);
-/* The link of the axis that a product sums over. */
+/* What link() returns for the axis that a product sums over. */
 int matmul_link_terms(const struct accel_value *node);
 bool matmul_can_store(enum accel_dtype dtype);
 bool matmul_is_bias(const struct accel_value *matmul,

@@ -131,8 +131,8 @@ int link_leading_axes(const struct accel_value *node, unsigned input,
     return axis + 1 < node->inputs[input]->rank ? (int)axis : LINK_WHOLE;
 }
 
-/* A rank masks the rows that it lacks in 32-bit lanes, with a scalar zero. */
-bool table_can_be_dealt(const struct accel_value *table)
+/* A rank masks out other ranks' rows with a scalar zero, in 32-bit lanes. */
+bool table_can_be_sharded(const struct accel_value *table)
 {
     return dim_is_number(table->shape[0]) && table->shape[0] <= INT32_MAX &&
            table->dtype != ACCEL_I64 && table->dtype != ACCEL_E4M3 &&

@@ -43,7 +43,10 @@ enum accel_status writer_close(struct writer *writer, enum accel_status status,
     return status;
 }
 
-/* The bytes of the character at @s, or 0 if it is invalid or a control. */
+/*
+ * The length of the UTF-8 character at @s, or 0 if it is invalid or a control
+ * character.
+ */
 static size_t printable_length(const unsigned char *s, size_t size)
 {
     static const uint32_t least[] = { 0, 0x20, 0xa0, 0x800, 0x10000 };

@@ -8,7 +8,7 @@
 
 #include "compiler/ir/ir.h"
 
-/* A string that is written as a file, with the C locale's numbers. */
+/* A memory stream that formats numbers in the C locale. */
 struct writer {
     FILE *out;
     char *text;
@@ -17,7 +17,7 @@ struct writer {
 };
 
 enum accel_status writer_open(struct writer *writer);
-/* Hands over the string if all went well, and else returns @status. */
+/* On success, hands the string to the caller. Otherwise returns the error. */
 enum accel_status writer_close(struct writer *writer, enum accel_status status,
                                char **text);
 

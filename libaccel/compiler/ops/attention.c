@@ -38,7 +38,9 @@ static bool is_plain(accel_dim size, int64_t max)
     return dim_is_number(size) && size >= 1 && size <= max;
 }
 
-/* Checks Q, K and V but for their batches, and gives the result its shape. */
+/*
+ * Checks Q, K and V, except for their batch axes, and sets the result's shape.
+ */
 static enum accel_status infer_heads(struct accel_value *node)
 {
     struct dim_table *dims = node_dims(node);
@@ -96,7 +98,7 @@ static enum accel_status check_shapes(const struct accel_value *node,
 struct operands {
     struct layout tensors[ATTENTION_LENGTHS + 1];
     unsigned count;
-    /* The heads that share one of K's, and the batches or sequences. */
+    /* How many query heads share one KV head; and the batches or sequences. */
     int64_t share;
     accel_dim sequences;
     bool paged;
@@ -189,7 +191,10 @@ static bool follows_batch(const struct accel_value *node, unsigned input)
     return node->rank == 4 && follows_rows_if_same_rank(node, input);
 }
 
-/* By heads and by batch. A group of keys goes with the heads that share it. */
+/*
+ * Shards by heads and by batch. A KV head stays with the query heads that use
+ * it.
+ */
 static int link_attention(const struct accel_value *node, unsigned input,
                           unsigned axis)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Collectives as ops. Their algorithms are in libaccel/collective. */
+/* Collectives as ops. Their algorithms are in backend/collective. */
 #include "compiler/backend/collective/plan.h"
 #include "compiler/ir/build.h"
 
@@ -80,7 +80,7 @@ static enum accel_status require_equal(const struct accel_value *node,
     return node_require(node, b, a, otherwise);
 }
 
-/* For the ops that deal rows to the members. */
+/* For the ops that split rows among the members. */
 static enum accel_status infer_rows(struct accel_value *node,
                                     const struct group *group)
 {
@@ -91,7 +91,7 @@ static enum accel_status infer_rows(struct accel_value *node,
         return node_invalid(node, "a scalar has no rows");
     }
     if (kind_of(node) == COLLECTIVE_REDUCE_SCATTER) {
-        node->shape[0] = share_count(dims, rows, group->self, group->size);
+        node->shape[0] = chunk_count(dims, rows, group->self, group->size);
         return ACCEL_OK;
     }
     if (kind_of(node) == COLLECTIVE_ALL_TO_ALL) {
@@ -102,7 +102,7 @@ static enum accel_status infer_rows(struct accel_value *node,
     }
     node->shape[0] = node->attr[ROWS];
     return require_equal(
-        node, rows, share_count(dims, node->shape[0], group->self, group->size),
+        node, rows, chunk_count(dims, node->shape[0], group->self, group->size),
         "the operand is not this member's share of the rows");
 }
 
@@ -354,7 +354,7 @@ struct accel_value *accel_graph_send_receive(struct accel_graph *graph,
 {
     struct accel_mesh own;
 
-    /* As in a ring of one. */
+    /* A rank that sends to itself, as in a ring of one. */
     if (mesh && mesh_read(&own, mesh) == ACCEL_OK && to == own.rank &&
         from == own.rank) {
         return graph_add_copy(graph, x);

@@ -94,9 +94,7 @@ static enum accel_status infer_scalar(struct accel_value *node)
         return node_invalid(node, "%d is no %s", integer,
                             accel_dtype_name(node->dtype));
     }
-    /*
-     * It may stay unrounded in a lane, which is too coarse a liberty for FP8.
-     */
+    /* A scalar may stay unrounded in an f32 lane, which is too far from FP8. */
     if (node->dtype == ACCEL_E4M3 || node->dtype == ACCEL_E5M2) {
         return node_invalid(node, "it cannot be %s; cast one of f32",
                             accel_dtype_name(node->dtype));

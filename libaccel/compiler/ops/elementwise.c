@@ -14,7 +14,7 @@ enum takes {
 struct elementwise {
     struct op op;
     enum takes takes;
-    /* The tile instruction's operation, where the op is just that. */
+    /* The tile instruction's operation, if the op is a single instruction. */
     unsigned float_code, integer_code;
     bool compares;
 };
@@ -340,6 +340,6 @@ struct accel_value *accel_graph_cast(struct accel_graph *graph,
     if (x->dtype != dtype) {
         return graph_add(graph, &draft);
     }
-    /* An input may be written later, and a cast must not show that. */
+    /* An input may be written later, and the cast's result must not change. */
     return node_base(x)->op == &op_input ? graph_add_copy(graph, x) : x;
 }

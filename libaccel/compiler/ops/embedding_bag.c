@@ -67,7 +67,7 @@ static int link_bag(const struct accel_value *node, unsigned input,
         return input == BAG_TABLE ? 1 : LINK_WHOLE;
     }
     return node->attr[BAG_MODE] != ACCEL_BAG_MAX &&
-                   table_can_be_dealt(node->inputs[BAG_TABLE])
+                   table_can_be_sharded(node->inputs[BAG_TABLE])
                ? LINK_SUMMED
                : LINK_WHOLE;
 }

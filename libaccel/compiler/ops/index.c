@@ -48,7 +48,9 @@ static enum accel_status indexed_shape(const struct accel_value *node,
     return ACCEL_OK;
 }
 
-/* The side whose rows are the dimensions from @first on. */
+/*
+ * Sets the source or destination, whose rows are the dimensions from @first on.
+ */
 static void set_rows(struct packet *packet, struct qnpu_rows *rows,
                      const struct accel_value *value, unsigned first,
                      enum access access)
@@ -120,7 +122,7 @@ static int link_gather(const struct accel_value *node, unsigned input,
     if (axis > 0) {
         return (int)(node->inputs[INDICES]->rank + axis - 1);
     }
-    return table_can_be_dealt(node->inputs[TABLE]) ? LINK_SUMMED : LINK_WHOLE;
+    return table_can_be_sharded(node->inputs[TABLE]) ? LINK_SUMMED : LINK_WHOLE;
 }
 
 const struct op op_gather = {
@@ -186,7 +188,7 @@ static enum accel_status infer_scatter(struct accel_value *node)
     return check_rows(node, ROWS, row_rank_of(table));
 }
 
-/* Only within the rows. */
+/* A scatter can be sharded only along the axes within a row. */
 static int link_scatter(const struct accel_value *node, unsigned input,
                         unsigned axis)
 {

@@ -60,7 +60,9 @@ static enum accel_status lower_kernel(struct program *program,
 
     TRY(parse(node, &kernel));
 
-    /* All of the file goes into the recipe, which so keeps the source lines. */
+    /*
+     * The whole file goes into the recipe, so that it keeps the source lines.
+     */
     struct qnpu_launch *launch =
         packet_begin_launch(&packet, program, node,
                             &(struct kernel_image){ kernel.data, kernel.size });

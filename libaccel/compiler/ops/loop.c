@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Loops over slices of the outermost axis, which the slice pass makes. The
- * nodes between loop and end_loop run once in each round, and their sizes and
- * offsets may depend on its number. A join puts the slices of a value together.
+ * Loops over tiles of the outermost axis, which the slice pass creates. The
+ * nodes between loop and end_loop run once in each iteration (round), and their
+ * sizes and offsets may depend on its index. A join puts the tiles of a value
+ * together.
  */
 #include "compiler/backend/packet.h"
 #include "compiler/ir/build.h"
@@ -12,7 +13,7 @@ static enum accel_status infer_loop(struct accel_value *node)
     if (dim_is_per_round(node_dims(node), node->attr[LOOP_ROUNDS])) {
         return node_invalid(node, "its number of rounds depends on the round");
     }
-    /* Later packets rely on the waits inside it. */
+    /* It must run at least once: later packets rely on the waits inside it. */
     return node_require(node, 1, node->attr[LOOP_ROUNDS], "it has no round");
 }
 

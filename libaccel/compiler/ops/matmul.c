@@ -26,7 +26,9 @@ bool matmul_can_store(enum accel_dtype dtype)
     return dtype == ACCEL_F32 || dtype == ACCEL_BF16 || dtype == ACCEL_F16;
 }
 
-/* By its shape: a later pass may put a dense copy in place of a broadcast. */
+/*
+ * Decided by shape, as a later pass may replace a broadcast with a dense copy.
+ */
 bool matmul_is_bias(const struct accel_value *matmul,
                     const struct accel_value *addend)
 {
@@ -110,8 +112,8 @@ static enum accel_status infer_matmul(struct accel_value *node)
 }
 
 /*
- * Batches that share B are more rows of one product, which the MME then reads B
- * once for. @sides holds C, the @factors and the addends.
+ * Turns batches that share B into more rows of one product, so that the MME
+ * reads B only once. @sides holds C, the @factors and the addends.
  */
 static void fold_batches_into_rows(struct layout *sides, unsigned count,
                                    unsigned factors)
@@ -128,7 +130,9 @@ static void fold_batches_into_rows(struct layout *sides, unsigned count,
         trial[i] = i >= 1 + B && i <= factors ? sides[0] : sides[i];
     }
     layouts_collapse(trial, count, ROW);
-    /* With one row, a batch dimension may have moved in, and spoil a bias. */
+    /*
+     * With one row, a batch dimension may now be the rows, which breaks a bias.
+     */
     if (count == 1 + factors + 2 && trial[1 + factors].stride[ROW] != 0) {
         return;
     }
@@ -146,7 +150,7 @@ static void set_matrix(struct packet *packet, struct qnpu_matrix *matrix,
     packet_set_view(packet, &matrix->view, layout, access);
 }
 
-/* Sets all but B. */
+/* Sets every operand except B. */
 static void set_product(struct packet *packet, struct qnpu_gemm *gemm,
                         const struct accel_value *node)
 {
@@ -193,7 +197,7 @@ static bool matmul_follows_rows(const struct accel_value *node, unsigned input)
            (input != B || node->rank > 2);
 }
 
-/* Each rank would add the addends again. */
+/* Do not split a sum that has addends: every rank would add them. */
 int matmul_link_terms(const struct accel_value *node)
 {
     return node->input_count == node->op->factors ? LINK_SUMMED : LINK_WHOLE;

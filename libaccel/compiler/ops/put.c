@@ -65,7 +65,7 @@ static enum accel_status lower_put(struct program *program,
     return packet_end(&packet);
 }
 
-/* Batches and columns are each on their own. */
+/* Batches and columns are independent, so either can be sharded. */
 static int link_put(const struct accel_value *node, unsigned input,
                     unsigned axis)
 {

@@ -106,7 +106,7 @@ static enum accel_status check_sizes(const struct accel_value *node,
                                      const accel_dim *sizes, unsigned count)
 {
     for (unsigned i = 0; i < count; i++) {
-        /* The arithmetic that failed has left its message. */
+        /* The arithmetic that failed has already set the error message. */
         if (!dim_is_valid(node_dims(node), sizes[i])) {
             return node_error(node, ACCEL_ERROR_UNSUPPORTED, "%s",
                               accel_last_error());

@@ -22,7 +22,7 @@ static enum accel_status check_bounds(const struct accel_value *node)
         TRY(node_require(node, 0, stride, "a stride is negative"));
         end = dim_add(dims, end, dim_mul(dims, last, stride));
     }
-    /* An empty view may lie anywhere. */
+    /* An empty view may have any offset. */
     if (dim_range(dims, dim_sub(dims, room, end)).min < 0) {
         end = dim_mul(dims, end, dim_min(dims, node_elements(node), 1));
     }
@@ -217,7 +217,7 @@ static enum accel_status check_slice(const struct accel_value *draft,
             draft, "the step is %" PRId64 ", not from 1 to 2^31", step);
     }
 
-    /* One past the last element; for none, a step short of that. */
+    /* One past the last element; for an empty slice, one step less. */
     accel_dim end = dim_add(
         dims, start, dim_sub(dims, dim_mul(dims, count, step), step - 1));
 

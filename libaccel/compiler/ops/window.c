@@ -177,7 +177,7 @@ static bool conv_follows_rows(const struct accel_value *node, unsigned input)
     return input != WEIGHTS && follows_rows_if_same_rank(node, input);
 }
 
-/* By images, and with one group also by filters or by channels. */
+/* Shards by images and, if there is one group, also by filters or channels. */
 static int link_conv(const struct accel_value *node, unsigned input,
                      unsigned axis)
 {
@@ -212,8 +212,9 @@ const struct op op_conv2d = {
 };
 
 /*
- * The layout pass cannot move what the caller has laid out. So if that has its
- * channels apart, and the MME would gather it many times, this copies it.
+ * The layout pass cannot change the layout of the caller's tensors. So this
+ * copies one whose channels are not adjacent, if the MME would otherwise gather
+ * it many times.
  */
 static struct accel_value *channels_last(struct accel_graph *graph,
                                          struct accel_value *x)

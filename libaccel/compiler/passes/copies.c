@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Removes the copies whose users can read the original where it lies. */
+/* Removes a copy if its users can read the original in place. */
 #include "compiler/passes/pass.h"
 
 static enum accel_status run(struct rewrite *rewrite)
@@ -10,7 +10,10 @@ static enum accel_status run(struct rewrite *rewrite)
     if (!layout_matters) {
         return ACCEL_ERROR_NO_MEMORY;
     }
-    /* Users first, so that a copy of a copy passes its own users' needs on. */
+    /*
+     * Visit users first, so that their needs propagate through a chain of
+     * copies.
+     */
     for_each_node_reverse(node, rewrite->graph) {
         bool matters = node->op->flags & OP_NEEDS_LAYOUT;
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * In a loop, has the DMA engine bring an input's slice into SRAM if several
- * packets read it. Its queue runs a round ahead of theirs, into the other half
- * of the slice's memory. A slice that is read once is left where it is: a copy
- * would only add to the traffic.
+ * In a loop, prefetches an input's tile into SRAM by DMA if several packets
+ * read it. The DMA engine runs one iteration ahead of the readers, and fills
+ * the other half of the tile's double buffer. A tile that is read only once
+ * stays where it is, since a copy would only add traffic.
  */
 #include "compiler/passes/pass.h"
 

@@ -58,13 +58,15 @@ enum accel_status graph_add_dumps(struct accel_graph *graph,
     }
     if (graph->first_pass > 0) {
         return error_set(ACCEL_ERROR_INVALID,
-                         "dump: the graph has been through passes that bind "
-                         "it; use it as it was built");
+                         "dump: the graph has been through the slice pass or "
+                         "a later one; use it as it was built");
     }
     for (char *comma = list; (comma = strchr(comma, ',')); comma++) {
         *comma = '\0';
     }
-    /* Each follows its value at once, before any write can change a view. */
+    /*
+     * Each dump directly follows its value, before any write can change a view.
+     */
     graph->nodes.count = 0;
     for (size_t i = 0; i < node_count; i++) {
         const char *pattern = list;

@@ -1,19 +1,22 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Moves what depends on constants alone to the initialisation graph. The device
- * runs that each time the recipe is loaded. Its results are never stored, since
- * a fault in one run would then spoil all later ones.
+ * Moves the nodes that depend only on constants to the initialisation graph.
+ * The device runs that each time the recipe is loaded. Its results are never
+ * stored, since a fault in one run would then spoil all later ones.
  */
 #include "compiler/passes/pass.h"
 
 #include <string.h>
 
-/* A result may outgrow its inputs only up to this, as it stays in HBM. */
+/*
+ * A folded result stays in HBM, so above this size it may not exceed its
+ * inputs.
+ */
 #define SMALL_BYTES 65536
 
 struct facts {
     bool known;
-    /* Something that is not known reads it. */
+    /* A node that cannot be folded reads it. */
     bool wanted;
 };
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Has an op store its f32 result in the type to which it would be cast. */
+/*
+ * Removes a cast by making its producer store the f32 result in the target
+ * type.
+ */
 #include "compiler/passes/pass.h"
 
 static bool can_store(const struct accel_value *node, enum accel_dtype dtype)

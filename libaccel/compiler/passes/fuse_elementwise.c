@@ -18,19 +18,23 @@ struct group {
     unsigned members;
     /* Inputs from outside; one that is used twice counts twice. */
     unsigned loads;
-    /* Members and loads that take a tile, not one lane for a row. */
+    /*
+     * How many members and loads need a whole tile, not just one lane per row.
+     */
     unsigned tiles;
     bool reduces;
 };
 
 struct fuser {
-    /* By root. */
+    /* Indexed by root. */
     struct group *groups;
-    /* By node: the root of its users so far, or itself if they differ. */
+    /*
+     * For each node: its users' common root so far, or itself if they differ.
+     */
     struct accel_value **wanted_by;
-    /* By node: why it has not joined that root. */
+    /* For each node: why it has not joined that root. */
     const char **refusals;
-    /* It only follows the groups that the nodes name. */
+    /* Only verify the groups that the nodes' fused_into fields describe. */
     bool checking;
 };
 
@@ -40,7 +44,8 @@ static bool is_row_reduction(const struct accel_value *node)
 }
 
 /*
- * Whether nothing that the user asked for is lost if the value is not stored.
+ * Whether the value can stay in 32-bit lanes without skipping a rounding that
+ * the user asked for.
  */
 static bool can_stay_in_lanes(const struct accel_value *node)
 {
@@ -56,7 +61,7 @@ static unsigned takes_tile(const struct accel_value *node)
     return node_inner_dim(node, 0) != 1;
 }
 
-/* It covers the domain, or has one element for each of the domain's rows. */
+/* Whether it covers the domain, or has one element for each of its rows. */
 static bool fits_domain(const struct accel_value *node, unsigned rank,
                         const struct group *group)
 {

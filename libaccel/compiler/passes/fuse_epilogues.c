@@ -2,7 +2,7 @@
 /*
  * Moves the scale, the bias and the residual that follow a matmul into the
  * MME's epilogue. The later node becomes the matmul, since its other input may
- * not exist yet where the earlier one stands.
+ * not exist yet at the earlier node's position.
  */
 #include "compiler/passes/pass.h"
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Chooses where values lie. One whose only use is to be moved is computed at
- * its destination: in a concat, an output, a stored input or a transposed copy.
- * Others take the order of axes that their op prefers or their input has, so
- * that a chain of elementwise ops after a transpose or a convolution reads and
- * writes along memory.
+ * Chooses the layout of each value. A value whose only use is to be moved is
+ * computed directly at its destination: a concat, an output, a stored input or
+ * a transposed copy. Other values take the axis order that their op prefers or
+ * that their input has, so that a chain of elementwise ops after a transpose or
+ * a convolution accesses memory sequentially.
  */
 #include "compiler/passes/pass.h"
 
@@ -15,9 +15,9 @@
 struct facts {
     /* A user depends on its being dense and row-major. */
     bool pinned;
-    /* Of an input: the id of the latest packet so far that touches it. */
+    /* For an input: the id of the latest node so far that accesses it. */
     size_t last_touched;
-    /* Of a store: that of its input, just before it. */
+    /* For a store: its input's @last_touched, just before the store. */
     size_t touched_before;
     bool reordered;
     unsigned order[QNPU_DIMS];
@@ -63,18 +63,18 @@ static bool undo_permutation(const struct accel_value *view,
     result->base = dst->base;
     result->offset = dst->offset;
     for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
-        unsigned twin = 0;
+        unsigned match = 0;
 
-        while (twin < QNPU_DIMS &&
-               (matched[twin] || from.size[twin] != base.size[dim] ||
-                from.stride[twin] != base.stride[dim])) {
-            twin++;
+        while (match < QNPU_DIMS &&
+               (matched[match] || from.size[match] != base.size[dim] ||
+                from.stride[match] != base.stride[dim])) {
+            match++;
         }
-        if (twin == QNPU_DIMS) {
+        if (match == QNPU_DIMS) {
             return false;
         }
-        matched[twin] = true;
-        result->stride[dim] = dst->stride[twin];
+        matched[match] = true;
+        result->stride[dim] = dst->stride[match];
     }
     return from.offset == 0;
 }
@@ -90,7 +90,9 @@ static enum accel_status compute_at(struct rewrite *rewrite,
     if (value->uses != 1 || base->uses != 1 || !is_movable(base) ||
         base->id < barrier || base->dtype != dst->base->dtype ||
         memcmp(layout.size, dst->size, sizeof(layout.size)) != 0 ||
-        /* It is written in every round of its loop, and not just at its id. */
+        /*
+         * A join is written in every iteration, not just at its own position.
+         */
         (base->op == &op_join && dst->base->op == &op_input)) {
         return ACCEL_OK;
     }
@@ -113,7 +115,9 @@ static enum accel_status pass_destinations_on(struct rewrite *rewrite,
         if (!node->op->destination(node, i, &dst)) {
             continue;
         }
-        /* In an input of the graph, only the store knows how early is safe. */
+        /*
+         * Only the store knows how early a graph input can safely be written.
+         */
         if (node->op->flags & OP_WRITES_INPUT) {
             TRY(compute_at(rewrite, node->inputs[i], &dst,
                            facts[node->id].touched_before + 1));

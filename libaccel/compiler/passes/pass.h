@@ -12,7 +12,7 @@
 struct target {
     uint64_t figures[QNPU_FIGURE_END];
     uint64_t sram_size;
-    /* Hears why ops are left apart, if it is not NULL. */
+    /* If not NULL, called with the reason whenever two ops are not fused. */
     void (*remark)(void *opaque, const struct accel_remark *);
     void *opaque;
 };
@@ -28,7 +28,7 @@ struct rewrite {
     /* For the pass's own tables. */
     struct arena arena;
     bool progress;
-    /* By node: what takes its place, and whether it goes. */
+    /* For each node: its replacement, and whether it is to be removed. */
     struct accel_value **replacements;
     bool *removed;
     /* The nodes in their new order, if the pass gives one. */
@@ -44,13 +44,16 @@ struct pass {
 enum accel_status pass_run(const struct pass *pass, struct accel_graph *graph,
                            const struct target *target);
 
-/* Zeroed entries by node, and one more that all added nodes share; or NULL. */
+/*
+ * Returns a zeroed entry for each node, plus one that all added nodes share; or
+ * NULL.
+ */
 void *rewrite_table(struct rewrite *rewrite, size_t entry_size);
 
 /*
- * A pass that adds or moves nodes names each node in its new order. An added
- * one has one input or none, and the type, shape and scope of @like, if there
- * is one.
+ * A pass that adds or moves nodes must list every node in the new order, with
+ * these two. An added node has at most one input. It takes the type, shape and
+ * scope of @like, unless that is NULL.
  */
 enum accel_status rewrite_keep(struct rewrite *rewrite,
                                struct accel_value *node);
@@ -59,7 +62,7 @@ struct accel_value *rewrite_add(struct rewrite *rewrite, const struct op *op,
                                 const struct accel_value *like);
 
 void rewrite_remove(struct rewrite *rewrite, struct accel_value *node);
-/* Removes @node, and has its users use @other, which comes before it. */
+/* Removes @node, and redirects its users to @other, which must precede it. */
 void rewrite_replace(struct rewrite *rewrite, struct accel_value *node,
                      struct accel_value *other);
 /* Applies the replacements so far to the inputs of @node. */
@@ -70,12 +73,12 @@ __attribute__((format(printf, 4, 5))) bool
 rewrite_remark(const struct rewrite *rewrite,
                const struct accel_value *producer,
                const struct accel_value *consumer, const char *format, ...);
-/* Whether @producer can become part of its only user; if not, remarks on it. */
+/* Whether @producer can be fused into its only user; if not, reports why. */
 bool rewrite_can_absorb(const struct rewrite *rewrite,
                         const struct accel_value *producer,
                         const struct accel_value *consumer);
 
-/* That fuse-elementwise could have made the graph's groups. */
+/* Checks that fuse-elementwise could have made the graph's fusion groups. */
 enum accel_status graph_check_fusions(struct accel_graph *graph,
                                       const struct accel_value **culprit);
 

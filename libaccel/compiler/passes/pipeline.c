@@ -13,8 +13,8 @@ static const struct pass *const pipeline[] = {
 
 #define PASS_COUNT (sizeof(pipeline) / sizeof(*pipeline))
 
-/* This pass and the later ones make what no earlier one expects. */
-#define FIRST_BINDING_PASS (&pass_slice)
+/* This pass and later ones produce forms that earlier passes cannot handle. */
+#define FIRST_LATE_PASS (&pass_slice)
 
 const char *accel_pass_name(unsigned index)
 {
@@ -75,7 +75,7 @@ enum accel_status pipeline_parse(const char *names, uint64_t *passes)
 static enum accel_status run(struct accel_graph *graph,
                              const struct target *target, unsigned index)
 {
-    if (index >= index_of(FIRST_BINDING_PASS)) {
+    if (index >= index_of(FIRST_LATE_PASS)) {
         graph->first_pass = index + 1;
     }
     return pass_run(pipeline[index], graph, target);

@@ -7,7 +7,7 @@
 
 enum accel_status pipeline_find(const char *name, size_t length,
                                 unsigned *index);
-/* From names with commas between, or NULL, to a bit for each pass. */
+/* Parses comma-separated pass names, or NULL, into a mask of passes. */
 enum accel_status pipeline_parse(const char *names, uint64_t *passes);
 
 /* Called after each pass. A failure stops the pipeline. */
@@ -19,9 +19,9 @@ enum accel_status pipeline_run(struct accel_graph *graph,
                                const struct target *target, uint64_t skipped,
                                pass_observer *after_pass, const void *opaque);
 
-/* Whether the graph has gone too far for @pass to run. */
+/* Whether the graph is past the stage at which @pass can run. */
 bool pipeline_is_past(const struct accel_graph *graph, const struct pass *pass);
-/* Finds the placements again, which a copy of a graph and its text lack. */
+/* Recomputes the placements, which copying or printing a graph drops. */
 enum accel_status pipeline_restore(struct accel_graph *graph);
 
 #endif

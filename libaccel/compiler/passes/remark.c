@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Tells a listener why a pass left two ops apart. */
+/* Reports to the target's callback why a pass did not fuse two ops. */
 #include "compiler/passes/pass.h"
 
 #include <stdarg.h>

@@ -1,45 +1,44 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Where a run of ops treats the rows of its outermost axis apart from each
- * other, and its values can outgrow SRAM, this puts it in a loop over slices of
- * rows, if the timing model finds that faster. The number of rounds follows the
- * sizes of each launch, and is 1 if they are small. Each round has its own half
- * of the slices' memory, so one engine can start on the next slice while
- * another ends the last.
+ * Loop tiling. This finds runs of ops that process the rows of their outermost
+ * axis independently, and whose values can outgrow SRAM. It puts a run in a
+ * loop over tiles (slices) of rows, if the timing model predicts that to be
+ * faster. The number of iterations (rounds) depends on each launch's sizes, and
+ * is 1 if they are small. Tiles are double-buffered, so one engine can start on
+ * the next tile while another finishes the previous one.
  */
 #include <math.h>
 
 #include "compiler/ir/layout.h"
 #include "compiler/passes/slice_cost.h"
 
-/* More would only make each slice thinner. */
+/* More members would only make each tile thinner. */
 #define MAX_MEMBERS 32
 #define MAX_CUTS (4 * MAX_MEMBERS)
 
-/*
- * Both halves together leave a quarter of SRAM for what lives across the loop.
- */
+/* The two buffers leave a quarter of SRAM for values live across the loop. */
 #define SLICE_SHARE(sram_size) ((sram_size) / 8 * 3)
 
 struct facts {
-    /* It has a user that no generated kernel can take in. */
+    /* It has a user that cannot be part of a generated kernel. */
     bool stored;
     bool member;
     unsigned uses_inside;
-    /* Its slices put together, for the users after its loop. */
+    /* Its tiles joined together, for the users after its loop. */
     struct accel_value *whole;
 };
 
 struct slicer {
     struct rewrite *rewrite;
     struct dim_table *dims;
-    /* By node. */
+    /* Indexed by node. */
     struct facts *facts;
     struct accel_value *members[MAX_MEMBERS];
     unsigned member_count;
 
-    /* Of the loop that is being made: this round's rows, and the inputs'
-     * slices. */
+    /*
+     * For the loop being built: this iteration's rows, and the inputs' tiles.
+     */
     accel_dim start, rows;
     struct {
         const struct accel_value *whole;
@@ -78,7 +77,7 @@ static bool view_keeps_rows(const struct accel_value *view)
            dim_range(dims, dim_sub(dims, row, last)).min >= 1;
 }
 
-/* Whether a slice of @node needs just the same rows of this input. */
+/* Whether a tile of @node needs only the same rows of this input. */
 static bool is_cut(const struct slicer *slicer, const struct accel_value *node,
                    unsigned index)
 {
@@ -133,13 +132,13 @@ static bool escapes(const struct slicer *slicer, const struct accel_value *node)
 }
 
 struct costs {
-    /* Of all that a round keeps in SRAM, for each row. */
+    /* The bytes per row that an iteration keeps in SRAM. */
     accel_dim row_bytes;
-    /* Of one inner value, at the largest sizes. */
+    /* The bytes of the largest intermediate value, at the largest sizes. */
     double largest;
     struct stage stages[MAX_MEMBERS];
     unsigned stage_count;
-    /* Rows of a slice are rows of the MME's arrays. */
+    /* A tile's rows map to the rows of the MME's arrays. */
     bool fills_arrays;
 };
 
@@ -169,7 +168,9 @@ static void weigh_inputs(const struct slicer *slicer,
     }
 }
 
-/* An op that will be fused counts with the next that stores its result. */
+/*
+ * An op that will be fused is counted with the next op that stores its result.
+ */
 static void weigh(const struct slicer *slicer, struct costs *costs)
 {
     for (unsigned m = 0; m < slicer->member_count; m++) {
@@ -198,7 +199,7 @@ static void weigh(const struct slicer *slicer, struct costs *costs)
     }
 }
 
-/* As many as fit, less those that would leave part of an array idle. */
+/* As many rows as fit, rounded down so that no part of an MME array is idle. */
 static accel_dim rows_each(const struct slicer *slicer,
                            const struct costs *costs)
 {
@@ -301,7 +302,7 @@ static enum accel_status make_loop(struct slicer *slicer, accel_dim each)
                : ACCEL_ERROR_NO_MEMORY;
 }
 
-/* Returns the rows of a round, or 0 if the run is better left whole. */
+/* Returns the rows per iteration, or 0 if the run is faster untiled. */
 static accel_dim choose_slices(const struct slicer *slicer)
 {
     const struct target *target = slicer->rewrite->target;
@@ -363,7 +364,7 @@ static void use_wholes(const struct slicer *slicer, struct accel_value *node)
     }
 }
 
-/* A node that has nothing to do with the open run goes before it. */
+/* A node that is independent of the current run is moved before it. */
 static enum accel_status visit(struct slicer *slicer, struct accel_value *node)
 {
     use_wholes(slicer, node);
@@ -397,7 +398,7 @@ static enum accel_status run(struct rewrite *rewrite)
         return ACCEL_ERROR_NO_MEMORY;
     }
     for_each_node(node, rewrite->graph) {
-        /* Loops do not nest, and a kernel cannot be cut in two. */
+        /* Loops do not nest, and a fused kernel cannot be split. */
         if (node->op == &op_loop || node->fused_into || node->placement) {
             return ACCEL_OK;
         }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Times a run of ops by the rules that the chip times packets by. */
+/* Estimates the time of a run of ops, with the chip's own timing model. */
 #include "compiler/passes/slice_cost.h"
 
 #include "qnpu/timing.h"
@@ -31,7 +31,7 @@ static double product_ns(const uint64_t *figures,
                        rows * row_elements(node) / fmax(n, 1), n, k);
 }
 
-/* Its engine works while the bytes move. */
+/* Computation overlaps with data movement. */
 static double stage_ns(const uint64_t *figures, const struct stage *stage,
                        double rows, double row_bytes)
 {
@@ -44,7 +44,9 @@ static double stage_ns(const uint64_t *figures, const struct stage *stage,
                                      rows * row_bytes + stage->reread_bytes));
 }
 
-/* Whole, each packet waits for the last. In a loop, the engines overlap. */
+/*
+ * Untiled, each packet waits for the previous one. Tiled, the engines overlap.
+ */
 struct slice_times slice_times(const struct target *target,
                                const struct stage *stages, unsigned count,
                                double rows_each, double rows)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The modelled time of a run of ops, in a loop over slices and without one. */
+/* The modelled time of a run of ops, with and without tiling. */
 #ifndef LIBACCEL_COMPILER_PASSES_SLICE_COST_H
 #define LIBACCEL_COMPILER_PASSES_SLICE_COST_H
 
@@ -8,11 +8,11 @@
 /* One packet of the run. */
 struct stage {
     const struct accel_value *node;
-    /* For each row: of the elementwise ops that its kernel would take in, */
+    /* Per row: the lanes of the elementwise ops that would be fused into it. */
     double lanes;
-    /* what it moves in HBM in any case, and what a loop would keep in SRAM. */
+    /* Per row: the bytes always in HBM, and those that tiling keeps in SRAM. */
     double outer_bytes, inner_bytes;
-    /* What it reads whole, such as weights. */
+    /* Bytes that every iteration reads in full, such as weights. */
     double reread_bytes;
 };
 
@@ -21,7 +21,7 @@ struct slice_times {
     double looped_ns, whole_ns;
 };
 
-/* These two are at the largest sizes. */
+/* These two return their values at the largest sizes. */
 double most_of(const struct accel_value *node, accel_dim dim);
 double row_elements(const struct accel_value *node);
 

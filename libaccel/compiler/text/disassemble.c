@@ -16,7 +16,7 @@
 #define WORD_BYTES sizeof(uint64_t)
 
 enum field_kind {
-    NUMBERS, /* of 64 bits, which patches can change */
+    NUMBERS, /* 64 bits each, which patches can change */
     U32,
     F32,
     DTYPE,
@@ -71,7 +71,9 @@ struct field {
            PLACE(indexed, index), LINE("table"), PLACE(indexed, table),        \
            LINE("rows"), PLACE(indexed, rows))
 
-/* A packet that is not here, or has another size, is shown as its words. */
+/*
+ * A packet that is not listed here, or has another size, is shown as raw words.
+ */
 static const struct format {
     enum qnpu_opcode opcode;
     const char *name;
@@ -136,7 +138,7 @@ struct lister {
     FILE *out;
     const struct recipe_image *image;
     struct recipe_packet packet;
-    /* By unit of the constants: the size of the kernel that starts there. */
+    /* For each aligned unit of the constants: the size of the kernel there. */
     uint32_t *kernels;
 };
 
@@ -265,7 +267,7 @@ static bool is_blank(const struct lister *l, size_t word)
     return l->packet.body[word] == 0;
 }
 
-/* The word as the chip will see it: its patches, and its own value. */
+/* Prints the word as the chip computes it: its patches plus its own value. */
 static void write_word(const struct lister *l, size_t word)
 {
     int64_t value = (int64_t)l->packet.body[word];

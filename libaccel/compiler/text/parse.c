@@ -10,12 +10,12 @@
 
 #include "compiler/ir/build.h"
 
-/* A node's line while it is read. */
+/* The state while one node's line is parsed. */
 struct line {
     const char *where;
     struct accel_value draft;
     bool has_shape;
-    /* Attributes are read after the type, on which some depend. */
+    /* Attributes are parsed after the type, because some depend on it. */
     const char *attrs[NODE_ATTRS];
     int64_t tensor;
     struct word root;
@@ -569,7 +569,7 @@ static enum accel_status resolve_fusions(struct parser *p)
 }
 
 /*
- * The text's own come first, as their messages name the ops that a user added.
+ * Guards from the text come first, as their messages name the user's own ops.
  */
 static enum accel_status merge_guards(struct parser *p, bool only_listed)
 {
@@ -697,22 +697,22 @@ static enum accel_status compare(const char *first, const char *second)
 
 enum accel_status graph_validate(const struct accel_graph *graph)
 {
-    struct accel_graph *twin = NULL;
+    struct accel_graph *reparsed = NULL;
     char *first, *second = NULL;
 
     TRY(graph_print(graph, PRINT_ALL, &first));
 
     /* A pass may know that a guard holds where a shape rule does not. */
     enum accel_status status =
-        parse(first, strlen(first), "its text", true, &twin);
+        parse(first, strlen(first), "its text", true, &reparsed);
 
     if (status == ACCEL_OK) {
-        status = graph_print(twin, PRINT_ALL, &second);
+        status = graph_print(reparsed, PRINT_ALL, &second);
     }
     if (status == ACCEL_OK) {
         status = compare(first, second);
     }
-    accel_graph_destroy(twin);
+    accel_graph_destroy(reparsed);
     free(first);
     free(second);
     return status;

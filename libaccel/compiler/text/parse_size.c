@@ -5,7 +5,9 @@
 #define MAX_NESTING 64
 #define MAX_ROUND_STEPS 256
 
-/* The back end recurses over the part of a size that depends on the round. */
+/*
+ * The back end recurses over the part of a size that varies with the iteration.
+ */
 static bool is_short(const struct dim_table *dims, accel_dim dim, int *steps)
 {
     if (!dim_is_per_round(dims, dim)) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the two halves of the reader of graphs share. */
+/* State and helpers that parse.c and parse_size.c share. */
 #ifndef LIBACCEL_COMPILER_TEXT_PARSER_H
 #define LIBACCEL_COMPILER_TEXT_PARSER_H
 
@@ -20,25 +20,27 @@ struct tensor_number {
 struct parser {
     struct scanner s;
     struct accel_graph *graph;
-    /* Names of nodes to their ids, and of sizes to places in @sizes. */
+    /* Map node names to ids, and size names to indices in @sizes. */
     struct intern_table node_names, size_names;
     ARRAY(accel_dim) sizes;
     ARRAY(struct guard) guards;
     ARRAY(struct fusion) fusions;
     /* In the order of the text. */
     ARRAY(struct tensor_number) tensors;
-    /* The parts of the node in hand. */
+    /* The operands and data of the current node. */
     ARRAY(struct accel_value *) inputs;
     ARRAY(char) data;
 };
 
-/* Gives the library's own message its place in the text. */
+/* Adds the position @where to the library's current error message. */
 enum accel_status parser_failed_at(const struct parser *p, const char *where);
 enum accel_status parser_define(struct parser *p, struct intern_table *names,
                                 struct word name, size_t value);
 enum accel_status parser_look_up(struct parser *p, struct intern_table *names,
                                  struct word name, size_t *value);
-/* For what only @pass makes. */
+/*
+ * For syntax that only @pass produces: checks that the graph is past that pass.
+ */
 enum accel_status parser_require_pass(struct parser *p, const char *where,
                                       const struct pass *pass);
 

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Writes a graph as text. Polynomials stand where they are used. Their other
- * atoms than symbols get names, which keeps the text linear in the graph. Terms
- * are sorted by those names, since the table's own order depends on history.
+ * Writes a graph as text. Polynomials are printed inline. Their atoms, other
+ * than symbols, get names, which keeps the text's size linear in the graph's.
+ * Terms are sorted by those names, because the table's own order depends on how
+ * the graph was built.
  */
 #include "compiler/text/text.h"
 
@@ -24,9 +25,9 @@ struct printer {
     /* What each line of a node starts with. */
     const char *indent;
     struct arena arena;
-    /* By expression: 0 if unused; for an atom, one more than its number. */
+    /* For each expression: 0 if unused; for an atom, its number plus one. */
     size_t *numbers;
-    /* By symbol: whether its own name can stand for it. */
+    /* For each symbol: whether its own name can be used in the text. */
     bool *plain;
     bool *tensor_has_node;
     int64_t next_tensor;
@@ -385,7 +386,7 @@ static void print_tensor_number(struct printer *p, int64_t number)
 }
 
 /*
- * A comment: the reader runs the layout pass again, and so need not trust it.
+ * Only a comment: the parser reruns the layout pass, so it need not trust this.
  */
 static void print_placement(const struct printer *p,
                             const struct accel_value *node)
@@ -485,7 +486,7 @@ static enum accel_status print_init(FILE *out, const struct accel_graph *init,
     return status;
 }
 
-/* Of equal guards, a launch checks only the first. */
+/* A launch checks only the first of several equal guards. */
 static enum accel_status print_guards(const struct printer *p,
                                       struct intern_table *seen)
 {

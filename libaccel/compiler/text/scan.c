@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reads the words of the text form. */
+/* The tokenizer of the text form. */
 #include "compiler/text/scan.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Reads the words of the text form. Each call skips the blanks before its word.
+ * The tokenizer of the text form. Each call skips the blanks before its token.
  */
 #ifndef LIBACCEL_COMPILER_TEXT_SCAN_H
 #define LIBACCEL_COMPILER_TEXT_SCAN_H
@@ -8,11 +8,11 @@
 #include "compiler/text/text.h"
 
 struct scanner {
-    /* The text ends with a zero, and has no other. */
+    /* The text ends with a NUL, and contains no other. */
     const char *source, *start, *at;
     /* Within a list, the end of a line is a blank. */
     bool in_list;
-    /* The latest string, and a zero that its count leaves out. */
+    /* The latest string, followed by a NUL that its count does not include. */
     ARRAY(char) string;
 };
 
@@ -24,7 +24,7 @@ struct word {
 /* For "%.*s". */
 #define WORD(word) (int)((word).length < 64 ? (word).length : 64), (word).text
 
-/* Leaves a message about the place @where. */
+/* Sets an error message about the position @where. */
 __attribute__((format(printf, 3, 4))) enum accel_status
 scan_error(const struct scanner *s, const char *where, const char *format, ...);
 /* Says what was found in place of @what. */

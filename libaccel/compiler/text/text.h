@@ -26,7 +26,7 @@ enum print_mode {
 
 enum accel_status graph_print(const struct accel_graph *graph,
                               enum print_mode mode, char **text);
-/* That the graph's text is accepted, and gives the same text again. */
+/* Checks that the graph's text parses, and then prints the same again. */
 enum accel_status graph_validate(const struct accel_graph *graph);
 
 #endif

@@ -107,7 +107,7 @@ static uint32_t bits(uint32_t word, unsigned low, unsigned count)
     return word >> low & ((1U << count) - 1);
 }
 
-/* Writes name number @index of a list, unless that has none or a dash. */
+/* Writes name number @index of a list, unless it is missing or is a dash. */
 static bool write_name(FILE *out, const char *prefix, const char *names,
                        unsigned index)
 {

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* @address is the instruction's own. What is none is written as ".word". */
+/* @address is that of the instruction. An invalid one is written as ".word". */
 void write_tpc_instruction(FILE *out, uint32_t word, uint32_t address);
 
 #endif

@@ -38,8 +38,10 @@ struct format {
 
 static const struct format binary32 = { 23, 8 }, binary64 = { 52, 11 };
 
-/* digits * 2^exponent. A 1 in the last place may stand for digits that were
- * lost. */
+/*
+ * digits * 2^exponent. The last bit is sticky: it is set if nonzero digits were
+ * shifted out.
+ */
 struct number {
     bool negative;
     int exponent;

@@ -22,7 +22,7 @@ struct spec {
     bool left, zeros, alternate;
     const char *sign;
     int width, precision;
-    /* Of an integer argument. */
+    /* The width of an integer argument. */
     unsigned bits;
     char conversion;
 };
@@ -144,7 +144,7 @@ static struct decimal to_decimal(double value)
         (uint64_t)(value * (double)power_of_ten(DIGITS - 1) + 0.5), exponent });
 }
 
-/* To nearest even, at so many significant digits. */
+/* Rounds to @count significant digits, ties to even. */
 static struct decimal round_to(struct decimal x, int count)
 {
     if (count < DIGITS) {

@@ -4,7 +4,7 @@
 
 #include "tpc/tpc.h"
 
-/* How many lanes at the start of a range a tile instruction can take. */
+/* How many lanes at the start of a range one tile instruction can process. */
 static long whole_lanes(uintptr_t addresses, size_t size)
 {
     return addresses % sizeof(float)

@@ -6,19 +6,19 @@
 #include "compiler/backend/collective/plan.h"
 
 /*
- * A part of the value that goes through phases of its own. Its rows are dealt
- * to as many shares as the group has members.
+ * A part of the value that goes through the phases independently of the other
+ * parts. Its rows are divided into one chunk for each member of the group.
  */
-struct lane {
+struct channel {
     struct plan *plan;
     accel_dim first_element, rows;
-    /* The shares that this rank still deals with. */
-    unsigned first_share, shares;
-    /* Its next step, and how many peers it may meet in one packet. */
+    /* The chunks that this rank is still working on. */
+    unsigned first_chunk, chunks;
+    /* The next step, and the most peers that one packet may address. */
     unsigned step, width;
-    /* It is small enough to go straight to each peer, whatever the wiring. */
+    /* Small enough to send directly to each peer, whatever the wiring. */
     bool small;
-    /* Its stretch of the staging memory. */
+    /* The channel's region of the staging memory. */
     accel_dim staging, staging_size;
 };
 
@@ -28,29 +28,34 @@ struct origin {
     accel_dim offset;
 };
 
-/* @count shares from @first on. */
-struct span lane_span(const struct lane *lane, struct origin origin,
-                      unsigned first, unsigned count);
-/* From the shares of a level to this rank's part of them. */
-void lane_narrow(struct lane *lane, const struct level *level);
+/* The span of @count chunks, starting at @first. */
+struct span channel_span(const struct channel *channel, struct origin origin,
+                         unsigned first, unsigned count);
+/* Narrows the channel from a level's chunks to this rank's part of them. */
+void channel_narrow(struct channel *channel, const struct level *level);
 
-/* To the lane's next step. */
-void lane_add_transfer(struct lane *lane, unsigned peer, unsigned batch,
-                       struct span send, struct span receive);
+/* Adds a transfer to the channel's next step. */
+void channel_add_transfer(struct channel *channel, unsigned peer,
+                          unsigned batch, struct span send,
+                          struct span receive);
 
-/* These two narrow the lane, and the next widens it. */
-void phase_reduce_scatter(struct lane *lane, const struct level *level,
+/* Reduce-scatter and scatter narrow the channel; all-gather widens it. */
+void phase_reduce_scatter(struct channel *channel, const struct level *level,
                           struct origin dst, struct origin src,
                           unsigned divisor);
-/* Within the result. With @root past the level, its members only meet. */
-void phase_scatter(struct lane *lane, const struct level *level, unsigned root);
-void phase_all_gather(struct lane *lane, const struct level *level);
+/*
+ * Works in the result's memory. If @root is outside the level, the members only
+ * synchronise.
+ */
+void phase_scatter(struct channel *channel, const struct level *level,
+                   unsigned root);
+void phase_all_gather(struct channel *channel, const struct level *level);
 
-/* These move all the lane's shares at once. */
-void phase_all_reduce(struct lane *lane, const struct level *level,
+/* These move all of the channel's chunks at once. */
+void phase_all_reduce(struct channel *channel, const struct level *level,
                       struct origin src, unsigned divisor);
-void phase_broadcast(struct lane *lane, const struct level *level,
+void phase_broadcast(struct channel *channel, const struct level *level,
                      unsigned root);
-void phase_all_to_all(struct lane *lane, const struct level *level);
+void phase_all_to_all(struct channel *channel, const struct level *level);
 
 #endif

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * One rank's part in a collective, as steps. In each, its transfers run side by
- * side, and then the TPC combines what has arrived. Sizes are in elements.
+ * One rank's part in a collective, as a list of steps. In each step the
+ * transfers run concurrently, and then the TPC combines what has arrived. Sizes
+ * are in elements.
  */
 #ifndef LIBACCEL_COMPILER_BACKEND_COLLECTIVE_PLAN_H
 #define LIBACCEL_COMPILER_BACKEND_COLLECTIVE_PLAN_H
@@ -14,7 +15,7 @@ enum memory {
     MEMORY_NONE,
     MEMORY_INPUT,
     MEMORY_RESULT,
-    /* Where the peers' parts land; and sums that are not yet the result. */
+    /* Data received from peers; and partial sums. */
     MEMORY_STAGING,
     MEMORY_PARTIAL,
     MEMORY_COUNT
@@ -27,7 +28,7 @@ struct span {
 
 struct transfer {
     unsigned step, batch, peer;
-    /* Its place in the plan, which both ends of a connection agree on. */
+    /* Its position in the plan, which both ends of a connection agree on. */
     size_t order;
     struct span send, receive;
 };
@@ -43,7 +44,7 @@ struct combination {
 };
 
 struct plan {
-    /* What is asked for. */
+    /* The request. */
     struct dim_table *dims;
     struct group group;
     struct levels levels;
@@ -51,17 +52,19 @@ struct plan {
     enum accel_dtype dtype;
     enum accel_combine op;
     unsigned root;
-    /* Of the whole value, which the members share by rows. */
+    /* The size of the whole value, which is split among the members by rows. */
     accel_dim rows, row_elements;
     /* Ranks, or -1. */
     int to, from;
 
-    /* A copy before the first step, if it has a memory. */
+    /*
+     * A copy to make before the first step, unless its memory is MEMORY_NONE.
+     */
     struct span copy_to, copy_from;
     ARRAY(struct transfer) transfers;
     ARRAY(struct combination) combinations;
     accel_dim scratch[MEMORY_COUNT];
-    /* The first failure to add to those. */
+    /* The first failure to append to those arrays. */
     enum accel_status status;
 };
 

@@ -4,7 +4,7 @@
 
 #include "kernels/abi.h"
 
-/* A gather's operands are a bag's first two. */
+/* A gather's operands match the first two of an embedding bag. */
 _Static_assert(BAG_TABLE == 0 && BAG_INDICES == 1, "as in a gather");
 
 bool node_is_lookup(const struct accel_value *node)
@@ -46,7 +46,7 @@ struct accel_value *lookup_in_part(const struct accel_mesh *mesh,
     int64_t start = all / rows.units * split_start(&graph->dims, mesh, rows);
     struct accel_value *here =
         is_within(graph, indices, start, start + inputs[BAG_TABLE]->shape[0]);
-    /* An index that no rank has still fails the job. */
+    /* An index that is outside every rank's rows must still fail the job. */
     struct accel_value *elsewhere = accel_graph_select(
         graph, is_within(graph, indices, 0, all), number(graph, 0), indices);
     accel_dim shape[ACCEL_MAX_RANK] = { 1, 1, 1, 1, 1 };

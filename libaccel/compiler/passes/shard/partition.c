@@ -2,7 +2,7 @@
 /*
  * Makes one rank's graph. Each op is added again, on this rank's parts of its
  * operands. Every choice depends on the splits alone and never on the rank, so
- * that all ranks come to the same collectives in the same order.
+ * that all ranks issue the same collectives in the same order.
  *
  * The new nodes take the place of the old in a copy of the graph, and so share
  * their sizes.
@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* One of the ways in which this rank has a value. */
+/* This rank's part of a value under one sharding. A value may have several. */
 struct version {
     struct part part;
     struct version *next;
@@ -23,22 +23,25 @@ struct partitioner {
     struct dim_table *dims;
     struct accel_mesh mesh;
     struct arena arena;
-    /* Of the whole graph. */
+    /* The nodes of the unpartitioned graph. */
     struct accel_value **nodes;
     size_t node_count;
     struct graph_tensor *tensors;
     size_t tensor_count;
-    /* By node of that. */
+    /* Indexed by those nodes. */
     struct sharding *shardings;
     struct version **versions;
     bool *needed;
-    /* The only user, if a share of a sum is narrower after it or its own. */
+    /*
+     * The only user, if a partial sum has a narrower type after that user or
+     * after the user's own.
+     */
     const struct accel_value **narrower;
-    /* Mesh axes along which an operand, and so the result, is still a share. */
+    /* Mesh axes along which an operand, and so the result, is a partial sum. */
     unsigned *owed;
 };
 
-/* How an op's work is split: along the axes of its result, and of its sum. */
+/* How an op's work is split: along its result's axes, and the summed axis. */
 struct choice {
     struct sharding result;
     struct accel_split summed;
@@ -58,7 +61,7 @@ static struct accel_value *remember(struct partitioner *p,
                                  : graph_fail(p->graph, ACCEL_ERROR_NO_MEMORY);
 }
 
-/* The version that is best to make @wanted from; NULL for a view with none. */
+/* The best version to reshard to @wanted; NULL for a view that has none. */
 static const struct part *closest(const struct partitioner *p,
                                   const struct accel_value *node,
                                   const struct sharding *wanted)
@@ -79,7 +82,7 @@ static struct accel_value *fetch(struct partitioner *p,
                                  const struct accel_value *node,
                                  const struct sharding *wanted);
 
-/* A view is made where it is used, since it shows its base as it is then. */
+/* A view is built at each use, since it shows its base's current contents. */
 static struct part open_view(struct partitioner *p,
                              const struct accel_value *view)
 {
@@ -112,7 +115,7 @@ static struct accel_value *fetch(struct partitioner *p,
     return lasts ? remember(p, node, part) : part.value;
 }
 
-/* Whether every axis with this link has whole units, and there is one. */
+/* Whether some axis has this link, and all that do divide into whole units. */
 static bool admits(const struct partitioner *p, const struct accel_value *node,
                    int link, struct accel_split split)
 {
@@ -174,7 +177,7 @@ static struct accel_split agreed_sum(const struct partitioner *p,
     return first ? *first : (struct accel_split){ 0 };
 }
 
-/* Operands stay where they are if they can, and results are moved instead. */
+/* Prefers resharding the result to resharding the operands. */
 static struct choice choose(const struct partitioner *p,
                             const struct accel_value *node)
 {
@@ -208,7 +211,10 @@ static struct choice choose(const struct partitioner *p,
     return choice;
 }
 
-/* False after a failure. *@no_terms is set if this rank has none of the sum. */
+/*
+ * Returns false on failure. Sets *@no_terms if this rank has no terms of the
+ * sum.
+ */
 static bool fetch_operands(struct partitioner *p,
                            const struct accel_value *node,
                            const struct choice *choice,
@@ -263,7 +269,7 @@ static enum accel_combine combine_of(const struct accel_value *node)
     return kind == ACCEL_REDUCE_MAX ? ACCEL_COMBINE_MAX : ACCEL_COMBINE_SUM;
 }
 
-/* This rank's terms of a mean, each divided by the number of them all. */
+/* This rank's terms of a mean, each divided by the total number of terms. */
 static struct accel_value *share_of_mean(const struct accel_value *node,
                                          struct accel_value *draft)
 {
@@ -294,7 +300,7 @@ static struct accel_value *compute(struct partitioner *p,
     value = choice->summed.mesh_axes && node_is_lookup(node)
                 ? lookup_in_part(&p->mesh, node, choice->summed, draft)
                 : graph_add(p->graph, draft);
-    /* As the pass fuse-casts may have left it. */
+    /* The fuse-casts pass may have changed the result's type. */
     if (value && node->op->flags & OP_ANY_FLOAT_RESULT) {
         value->dtype = node->dtype;
     }
@@ -316,7 +322,10 @@ static struct accel_value draft_of(const struct accel_value *node)
     return draft;
 }
 
-/* Adds up the ranks' shares, or leaves that to the user that narrows them. */
+/*
+ * Adds up the ranks' partial sums, or defers that to the user that narrows
+ * them.
+ */
 static struct part settle(struct partitioner *p, const struct accel_value *node,
                           struct part part, unsigned axes)
 {
@@ -330,7 +339,7 @@ static struct part settle(struct partitioner *p, const struct accel_value *node,
                          &p->shardings[node->id]);
 }
 
-/* Whether the shares of a sum must be kept in f32, and the total be rounded. */
+/* Whether partial sums must be kept in f32, and only the total rounded. */
 static bool sums_wider(const struct partitioner *p,
                        const struct accel_value *node,
                        const struct choice *choice)
@@ -353,7 +362,7 @@ static enum accel_status add_op(struct partitioner *p,
     if (!fetch_operands(p, node, &choice, &draft, &idle)) {
         return p->graph->failure;
     }
-    /* Some ops take no size of zero, such as attention with no heads. */
+    /* Some ops reject a size of zero, such as attention with no heads. */
     idle &= combine_of(node) == ACCEL_COMBINE_SUM;
     sharding_shape(&p->mesh, subject, &choice.result, shape);
     for (unsigned axis = 0; axis < subject->rank; axis++) {
@@ -438,7 +447,10 @@ static enum accel_status add_tensor(struct partitioner *p,
     return ACCEL_OK;
 }
 
-/* No pass removes a collective, so what is not needed must go before. */
+/*
+ * No pass removes a collective, so dead nodes must be dropped before any is
+ * added.
+ */
 static enum accel_status find_needed(struct partitioner *p)
 {
     for_each_node_reverse(node, p->graph) {
@@ -544,8 +556,8 @@ enum accel_status accel_graph_partition(const struct accel_graph *graph,
     TRY(mesh_read(&partitioner.mesh, mesh));
     if (graph->first_pass > 0) {
         return error_set(ACCEL_ERROR_INVALID,
-                         "partition: the graph has been through passes that "
-                         "bind it; use it as it was built");
+                         "partition: the graph has been through the slice "
+                         "pass or a later one; use it as it was built");
     }
     TRY(graph_copy(graph, &partitioner.graph));
     status = partition(&partitioner);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Spreads the marked splits along the axes that ops link, forwards and
+ * Propagates the marked splits along the axes that ops link, forwards and
  * backwards, until nothing changes. An axis keeps the first split that reaches
  * it. Where two ops then disagree, the partitioner moves the data.
  */
@@ -10,7 +10,7 @@
 
 struct spreader {
     const struct accel_mesh *mesh;
-    /* By node. */
+    /* Indexed by node. */
     struct sharding *shardings;
     bool *marked;
     bool progress;

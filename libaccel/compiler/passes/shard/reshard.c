@@ -21,7 +21,10 @@ static struct mover mover_of(const struct accel_mesh *mesh,
     return (struct mover){ whole->graph, node_dims(whole), mesh, whole, part };
 }
 
-/* The part as [units, all before them, all within one], with @units of them. */
+/*
+ * Reshapes the part to [@units, everything before the units, everything within
+ * a unit].
+ */
 static struct accel_value *units_first(const struct mover *m, unsigned axis,
                                        struct accel_split split,
                                        accel_dim units)
@@ -40,7 +43,7 @@ static struct accel_value *units_first(const struct mover *m, unsigned axis,
         1);
 }
 
-/* The reverse, for a value that has @split along @axis from now on. */
+/* Undoes units_first(), for a value that now has @split along @axis. */
 static void put_back(struct mover *m, struct accel_value *value, unsigned axis,
                      struct accel_split split)
 {
@@ -117,7 +120,7 @@ static void exchange(struct mover *m, unsigned from, unsigned to,
     m->part.sharding.axis[to] = split;
 }
 
-/* A whole axis of the part that @wanted splits along just @axes; or -1. */
+/* An unsplit axis of the part that @wanted splits over exactly @axes; or -1. */
 static int find_taker(const struct mover *m, const struct sharding *wanted,
                       unsigned axes)
 {

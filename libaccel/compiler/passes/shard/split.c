@@ -34,7 +34,7 @@ accel_dim split_start(struct dim_table *dims, const struct accel_mesh *mesh,
 {
     struct group group = group_of(mesh, split.mesh_axes);
 
-    return share_start(dims, split.units, group.self, group.size);
+    return chunk_start(dims, split.units, group.self, group.size);
 }
 
 accel_dim split_count(struct dim_table *dims, const struct accel_mesh *mesh,
@@ -42,7 +42,7 @@ accel_dim split_count(struct dim_table *dims, const struct accel_mesh *mesh,
 {
     struct group group = group_of(mesh, split.mesh_axes);
 
-    return share_count(dims, split.units, group.self, group.size);
+    return chunk_count(dims, split.units, group.self, group.size);
 }
 
 accel_dim split_size(struct dim_table *dims, const struct accel_mesh *mesh,

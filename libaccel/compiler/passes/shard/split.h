@@ -9,8 +9,9 @@
 #include "compiler/ir/group.h"
 
 /*
- * A split here is all zeros, or has a repeat, two units or more, and only axes
- * along which the mesh has several ranks. So equal splits have equal fields.
+ * Splits here are canonical, so equal splits have equal fields. A split is
+ * either all zeros, or has a nonzero repeat, at least two units, and only mesh
+ * axes that have several ranks.
  */
 struct sharding {
     struct accel_split axis[ACCEL_MAX_RANK];
@@ -25,7 +26,9 @@ static inline bool split_equal(struct accel_split a, struct accel_split b)
 bool sharding_equal(const struct sharding *a, const struct sharding *b);
 unsigned sharding_mesh_axes(const struct sharding *sharding);
 
-/* The elements of a unit, or ACCEL_DIM_INVALID if @size has no whole number. */
+/*
+ * The elements in a unit, or ACCEL_DIM_INVALID if @size does not divide evenly.
+ */
 accel_dim split_granule(struct dim_table *dims, accel_dim size,
                         struct accel_split split);
 /* This rank's first unit, and how many it has. */
@@ -45,8 +48,9 @@ void sharding_shape(const struct accel_mesh *mesh,
 int node_link(const struct accel_value *node, unsigned input, unsigned axis);
 
 /*
- * views.c. Gives the view's splits for its base's, and takes out of @base those
- * that the view cannot follow. True if there were none.
+ * views.c. Derives the view's splits from its base's, and removes from @base
+ * those that cannot propagate through the view. Returns true if it removed
+ * none.
  */
 bool view_follow(const struct accel_value *view, struct sharding *base,
                  struct sharding *result);
@@ -54,7 +58,8 @@ bool view_follow(const struct accel_value *view, struct sharding *base,
 int view_trace(const struct accel_value *view, unsigned axis,
                struct accel_split *split);
 /*
- * The view of this rank's part of its base, which has splits that it follows.
+ * Builds the view on this rank's part of its base, all of whose splits must
+ * propagate through the view.
  */
 struct accel_value *view_of_part(const struct accel_mesh *mesh,
                                  const struct accel_value *view,
@@ -72,13 +77,13 @@ struct part {
     struct sharding sharding;
 };
 
-/* reshard.c. Whether one is had from the other with no collective. */
+/* reshard.c. Whether resharding needs no collective. */
 bool reshard_is_local(const struct sharding *from, const struct sharding *to);
 struct accel_value *reshard(const struct accel_mesh *mesh,
                             const struct accel_value *whole, struct part part,
                             const struct sharding *to);
 /*
- * Combines the ranks' shares of a sum along @axes. Where @wanted is split along
+ * Combines the ranks' partial sums along @axes. Where @wanted is split along
  * those, each rank gets only its part.
  */
 struct part combine_parts(const struct accel_mesh *mesh,
@@ -87,8 +92,8 @@ struct part combine_parts(const struct accel_mesh *mesh,
                           const struct sharding *wanted);
 
 /*
- * lookups.c. A gather or an embedding bag, from the rows of its table that are
- * here. What the other ranks hold counts as zero.
+ * lookups.c. A gather or an embedding bag on this rank's rows of the table.
+ * Other ranks' rows count as zero.
  */
 bool node_is_lookup(const struct accel_value *node);
 struct accel_value *lookup_in_part(const struct accel_mesh *mesh,

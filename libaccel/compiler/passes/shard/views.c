@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Splits through views. In its base's row-major order a split value is periods,
- * each of equal units. A view follows the split if one of its axes runs through
- * whole periods, and each other axis steps over periods or stays within a unit.
+ * Propagates splits through views. In its base's row-major order, a split value
+ * is a sequence of periods, each made of equal units. A split propagates
+ * through a view if one of the view's axes runs through whole periods, and
+ * every other axis either steps over periods or stays within one unit.
  */
 #include "compiler/passes/shard/split.h"
 
@@ -33,7 +34,7 @@ static struct pattern pattern_of(const struct accel_value *base, unsigned axis,
     return (struct pattern){ unit, dim_mul(dims, unit, split.units) };
 }
 
-/* Takes the whole periods out of *@offset, and returns how many they are. */
+/* Subtracts the whole periods from *@offset, and returns their number. */
 static accel_dim take_periods(struct dim_table *dims, accel_dim *offset,
                               accel_dim period)
 {
@@ -49,7 +50,7 @@ static accel_dim take_periods(struct dim_table *dims, accel_dim *offset,
     return periods;
 }
 
-/* How many periods an axis runs through, or zero if that is no whole number. */
+/* How many periods an axis runs through, or zero if not a whole number. */
 static uint32_t repeat_of(struct dim_table *dims, accel_dim size,
                           accel_dim stride, struct pattern pattern)
 {
@@ -84,7 +85,10 @@ static bool others_fit(const struct accel_value *view, unsigned runner,
            1;
 }
 
-/* The view's axis that takes a split of its base, with its repeat; or -1. */
+/*
+ * Returns the view's axis that inherits a split of its base, and its repeat; or
+ * -1.
+ */
 static int follow(const struct accel_value *view, unsigned base_axis,
                   struct accel_split *split)
 {
