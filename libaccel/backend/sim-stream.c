@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * The sim backend's streams, the dependencies between them, and the watchdog.
- */
+/* The sim backend's streams, their order among themselves, and the watchdog. */
 #include "backend/sim.h"
 
 #include <errno.h>
@@ -14,7 +12,7 @@
 #define RING_JOBS BACKEND_MAX_JOBS
 #define RING_SIZE (QNPU_RING_JOBS_OFFSET + RING_JOBS * sizeof(struct qnpu_job))
 
-/* How often the watchdog runs while any job is unfinished. */
+/* How often the watchdog looks, while any job is unfinished. */
 #define TICK_NS (20 * NS_PER_MS)
 
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
@@ -107,7 +105,7 @@ static void release_dependents(const struct sim_stream *stream)
     sim_signal_raise(&sim->watchdog_signal);
 }
 
-/* Returns false if the ring's completion count is impossible. */
+/* False if the count in the ring cannot be true. */
 static bool read_completed(struct sim_stream *stream)
 {
     uint64_t completed = LOAD(stream->ring->completed);
@@ -159,7 +157,7 @@ static bool over_budget(const struct sim_stream *stream)
            LOAD(ring->completed) == stream->completed;
 }
 
-/* Updates the stream from what the chip has written in the ring. */
+/* Takes in what the chip has written in the ring. */
 static void update(struct sim_stream *stream)
 {
     uint32_t state;
@@ -172,7 +170,7 @@ static void update(struct sim_stream *stream)
         halt(stream, DRM_QNPU_STREAM_FAULTED);
     } else if (state == QNPU_STREAM_STOPPED) {
         read_record(stream);
-        /* If we did not stop the stream, an engine reset must have. */
+        /* Only the reset of an engine stops a stream that we did not. */
         set_status(stream, stream->error.error_class == QNPU_ERROR_STOPPED
                                ? DRM_QNPU_STREAM_RESET
                                : DRM_QNPU_STREAM_FAULTED);
