@@ -19,7 +19,8 @@ def old_accel_vm(tmp_path_factory):
     tree = tmp_path_factory.mktemp("release")
     sources = subprocess.check_output(["git", "-C", ROOT, "archive", FIRST_RELEASE])
     subprocess.run(["tar", "-xC", tree], input=sources, check=True)
-    subprocess.run(["make", "-sC", tree, "build/bin/accel-vm", "build/lib/qnpu/init"], check=True)
+    targets = ["build/bin/accel-vm", "build/lib/qnpu/init"]
+    subprocess.run(["make", "-sC", tree, "BUILD=build", *targets], check=True)
     for part in ("qemu-10.0", "kernel-6.12"):
         (tree / "build/lib/qnpu" / part).symlink_to(BUILD / "lib/qnpu" / part)
     return tree / "build/bin/accel-vm"
@@ -36,11 +37,11 @@ def test_it_restores_and_can_be_saved_again(old_accel_vm, tmp_path):
     ) as owner:
         assert owner.stdout.readline() == b"one\n"
         subprocess.run([old_accel_vm, "save", "--vm", name, "--stop", file], check=True)
-    with restored(file, name):
-        output(run("save", "--vm", name, again))
 
     assert output(run("restore", file, input=b"0\n")) == "two\nkept\naccel0\n"
     assert (tmp_path / "log").read_text() == "one\nlast\n"
     assert f"{tmp_path}/log has changed" in refusal(FAILED, "restore", file)
+    with restored(file, name, "--allow-changed"):
+        output(run("save", "--vm", name, again))
     with restored(again, name, "--allow-changed"):
         assert output(run("attach", "--vm", name, input=b"0\n")) == "two\nkept\naccel0\n"

@@ -32,8 +32,10 @@ def test_the_largest_machine_has_all_its_devices():
     ("cpu", "options"),
     [
         ("phys-bits=39,vendor=GenuineIntel", []),
+        ("phys-bits=39,vendor=GenuineIntel", ["--mem", "1G"]),
         ("phys-bits=39,vendor=AuthenticAMD", ["--profile", "gaudi3"]),
         ("phys-bits=39,vendor=GenuineIntel", ["--profile", "tpu-v5e", "--slots", "16"]),
+        ("phys-bits=41,vendor=GenuineIntel", ["--set", "hbm-size=300G"]),
         ("phys-bits=42,vendor=AuthenticAMD", ["--set", "hbm-size=300G"]),
     ],
 )

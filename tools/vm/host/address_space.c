@@ -16,6 +16,7 @@
 #include "snapshot.h"
 
 #define GIB_BITS 30
+#define MIN_BITS 36
 #define MAX_WINDOW_GIB 1024
 /* For the windows of the other root ports, and for the BARs of --qemu-arg. */
 #define SPARE_GIB 32
@@ -85,28 +86,55 @@ static long hole_start(const Options *options)
     return end < 4 ? 4 : end;
 }
 
-/* The first window is aligned to its size, and the others follow it. */
-long address_space_hole(const Options *options)
+static long align(long value, long unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+/* All the windows together. */
+static long span(const Options *options)
 {
     long window = address_space_window(options);
 
-    if (options->snapshot) {
-        return options->snapshot->hole_gib ? options->snapshot->hole_gib
-                                           : (options->slots + 1) * 2 * window;
-    }
-    return (options->slots + 1) * window + SPARE_GIB;
+    return options->slots * window + (window > SPARE_GIB ? window : SPARE_GIB);
 }
 
-int address_space_bits(const Options *options, bool amd)
+/*
+ * SeaBIOS puts the windows in the top eighths of the address space, and does
+ * not align them any further. This brings them to a whole number of windows.
+ */
+long address_space_filler_mib(const Options *options)
 {
-    long end = hole_start(options) + address_space_hole(options);
-    int bits = GIB_BITS;
+    if (options->snapshot && !options->snapshot->exports.virtiofs) {
+        return 0;
+    }
+    return address_space_window(options) * 1024 / 4 * 3;
+}
+
+long address_space_hole(const Options *options)
+{
+    long window = address_space_window(options), start = hole_start(options);
+
+    if (options->snapshot) {
+        return options->snapshot->hole_gib ? options->snapshot->hole_gib
+                                           : (options->slots + 1L) * 2 * window;
+    }
+    return align(start, window) - start + span(options);
+}
+
+static int count_bits(const Options *options, bool amd)
+{
+    long start = hole_start(options);
+    long end = start + address_space_hole(options);
+    int bits = MIN_BITS;
 
     /* QEMU then moves RAM, and the hole after it, above the reserved range. */
     if (amd && end > AMD_RESERVED_GIB) {
+        start += 1024;
         end += 1024;
     }
-    while (1L << (bits - GIB_BITS) < end) {
+    for (long top = 1L << (bits - GIB_BITS);
+         top < end || top < align(start, top / 8) + span(options); top *= 2) {
         bits++;
     }
     return bits;
@@ -118,7 +146,7 @@ bool address_space_choose_kvm(const Options *options)
     unsigned int a = 0, b, c, d;
     bool vmx = __get_cpuid(1, &a, &b, &c, &d) && c & 1U << 5;
     bool svm = __get_cpuid(0x80000001, &a, &b, &c, &d) && c & 1U << 2;
-    int needed = address_space_bits(options, svm), bits, fd;
+    int needed = count_bits(options, svm), bits, fd;
 
     if (options->accel) {
         return strcmp(options->accel, "kvm") == 0;

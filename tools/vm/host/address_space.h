@@ -10,8 +10,8 @@
 long address_space_window(const Options *options);
 /* The 64-bit PCI hole, in GiB. */
 long address_space_hole(const Options *options);
-/* How many physical address bits the guest needs. */
-int address_space_bits(const Options *options, bool amd);
+/* A window that one more root port must have, or 0. */
+long address_space_filler_mib(const Options *options);
 
 /*
  * Whether the guest runs under KVM. If it does not, on a host that has KVM,

@@ -170,15 +170,23 @@ static void add_kernel(Words *args, const Options *options, const Image *image,
  * Linux resets a virtio device when it resumes from suspend, which a mount does
  * not survive, unless the device has No_Soft_Reset. That takes a root port.
  */
-static void add_virtio(Words *args, int index, char *device)
+static void add_virtio(Words *args, const Options *options, int index,
+                       char *device)
 {
     int port = index / PCI_FUNCTIONS, function = index % PCI_FUNCTIONS;
 
     if (!function) {
-        ADD(args, "-device",
-            "pcie-root-port,id=virtio%d,chassis=1,slot=%d,addr=%x,"
-            "io-reserve=0,hotplug=off",
-            port, MAX_SLOTS + 1 + port, FIRST_VIRTIO_ADDRESS + port);
+        long filler = port ? 0 : address_space_filler_mib(options);
+        Buffer option = { 0 };
+
+        buffer_printf(&option,
+                      "pcie-root-port,id=virtio%d,chassis=1,slot=%d,addr=%x,"
+                      "io-reserve=0,hotplug=off",
+                      port, MAX_SLOTS + 1 + port, FIRST_VIRTIO_ADDRESS + port);
+        if (filler) {
+            buffer_printf(&option, ",pref64-reserve=%ldM", filler);
+        }
+        add_option(args, "-device", option.memory);
     }
     ADD(args, "-device",
         "%s,bus=virtio%d,addr=0.%d,multifunction=on,x-pcie-pm-no-soft-reset=on",
@@ -186,14 +194,15 @@ static void add_virtio(Words *args, int index, char *device)
     free(device);
 }
 
-static void add_channels(Words *args, const int fds[FD_COUNT])
+static void add_channels(Words *args, const Options *options,
+                         const int fds[FD_COUNT])
 {
     ADD(args, "-chardev", "socket,id=console,fd=%d", fds[FD_CONSOLE]);
     ADD(args, "-serial", "chardev:console");
     ADD(args, "-chardev", "socket,id=monitor,fd=%d", fds[FD_MONITOR]);
     ADD(args, "-qmp", "chardev:monitor");
     ADD(args, "-chardev", "socket,id=agent,fd=%d", fds[FD_AGENT]);
-    add_virtio(args, 0, format("virtio-serial-pci,max_ports=2"));
+    add_virtio(args, options, 0, format("virtio-serial-pci,max_ports=2"));
     ADD(args, "-device", "virtserialport,chardev=agent,nr=1");
 }
 
@@ -208,7 +217,7 @@ static void add_9p_export(Words *args, const Options *options, int index,
                   tag, index ? "off" : "on");
     append_escaped(&option, path);
     add_option(args, "-fsdev", option.memory);
-    add_virtio(args, 1 + index,
+    add_virtio(args, options, 1 + index,
                format("virtio-9p-pci,fsdev=%s,mount_tag=%s", tag, tag));
     ADD(args, "-device",
         "qnpu-9p-session,id=session%d,fsdev=%s,allow-changed=%s", index, tag,
@@ -226,7 +235,7 @@ static void add_exports(Words *args, const Options *options,
             ADD(args, "-chardev", "socket,id=%s,fd=%d", tag,
                 servers->each[i].socket);
             /* A request has a descriptor for each page of up to 1 MiB. */
-            add_virtio(args, 1 + i,
+            add_virtio(args, options, 1 + i,
                        format("vhost-user-fs-pci,chardev=%s,tag=%s,"
                               "queue-size=512",
                               tag, tag));
@@ -286,7 +295,7 @@ static _Noreturn void execute(const Options *options, const Image *image,
     } else {
         add_kernel(&args, options, image, kvm);
     }
-    add_channels(&args, fds);
+    add_channels(&args, options, fds);
     add_devices(&args, options);
     add_exports(&args, options, &image->exports, servers);
     if (image->exports.virtiofs) {
