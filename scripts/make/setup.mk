@@ -18,8 +18,8 @@ files_under = $(sort $(shell find $(1) 2>/dev/null))
 qemu = $(VM_DIR)/qemu-$(1)/qemu-system-x86_64
 QEMU := $(call qemu,$(QEMU_SERIES))
 
-$(call qemu,%): $(call files_under,qemu-device include/qnpu) scripts/setup/qemu \
-		scripts/setup/qemu-devices.mak | $(call packages,qemu)
+$(call qemu,%): $(call files_under,qemu-device include/qnpu scripts/setup/qemu*) \
+		| $(call packages,qemu)
 	$(call say,QEMU,$@)
 	$(Q)scripts/setup/qemu $* $(@D)
 	@touch $@

@@ -232,6 +232,15 @@ qemu_tarball() {
     download trixie source qemu | grep '\.orig\.tar\.'
 }
 
+# qemu_patches TREE: print the paths of our fixes that this QEMU source needs.
+qemu_patches() {
+    echo "$SETUP/qemu-patches/aer-migration.patch"
+    # QEMU 11 no longer has the function that is at fault.
+    if grep -q iotlb_to_section "$1/system/physmem.c"; then
+        echo "$SETUP/qemu-patches/tcg-io-lookup.patch"
+    fi
+}
+
 # git_identity: print "NAME <ADDRESS>" of whoever commits here, never a guess.
 git_identity() {
     git -C "$ROOT" -c user.useConfigOnly=true var GIT_AUTHOR_IDENT 2>/dev/null |

@@ -60,7 +60,7 @@ static bool set_up(struct worker *w)
     uint64_t size = (sizeof(*w->page) / PAGE + 1) * PAGE;
     uint32_t host, hbm;
 
-    w->fd = try_open(options.device);
+    w->fd = try_open(w->load->device);
     if (w->fd < 0 || bo_create(w->fd, size, HOST, &host) ||
         bo_mmap(w->fd, host, size, READ_WRITE, (void **)&w->page) ||
         vm_map(w->fd, host, HOST_VA, size, 0) ||
@@ -168,16 +168,22 @@ static void start_worker(struct load *load, unsigned worker)
     load->workers[worker] = pid;
 }
 
-struct load *load_start(unsigned workers)
+struct load *load_start_on(int device, unsigned workers)
 {
     struct load *load = shared_memory(sizeof(*load));
 
     assert_in_range(workers, 1, LOAD_MAX_WORKERS);
+    load->device = device;
     while (load->count < workers) {
         start_worker(load, load->count++);
     }
     load_await_progress(load);
     return load;
+}
+
+struct load *load_start(unsigned workers)
+{
+    return load_start_on(options.device, workers);
 }
 
 void load_replace(struct load *load, unsigned worker)

@@ -21,11 +21,14 @@ struct load {
     atomic_bool flip_expected;
     atomic_bool stop;
 
+    int device;
     unsigned count;
     unsigned started;
     pid_t workers[LOAD_MAX_WORKERS];
 };
 
+struct load *load_start_on(int device, unsigned workers);
+/* On the device under test. */
 struct load *load_start(unsigned workers);
 /* Sends SIGKILL to a worker, and starts another in its place. */
 void load_replace(struct load *load, unsigned worker);

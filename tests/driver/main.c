@@ -15,7 +15,7 @@ static const char help[] =
     "stress\n"
     "  --device N     the device to test (0)\n"
     "  --seconds N    length of the soak and of the fuzzer's run (10)\n"
-    "  --rounds N     rounds of unbind and of hot-unplug (3)\n"
+    "  --rounds N     rounds each of reset, unbind and hot-unplug (3)\n"
     "  --seed N       for the stress tests (1)\n"
     "  --list         only print the names\n"
     "\n"

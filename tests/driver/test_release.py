@@ -21,8 +21,20 @@ def test_a_soak_of_ten_minutes():
     assert_suite_passes("", "--tiers stress --seconds 600 ^soak/")
 
 
-def test_a_hundred_rounds_each_of_unbind_and_of_hot_unplug():
+def test_a_soak_of_ten_minutes_with_two_cpus():
+    assert_suite_passes("--cpus 2", "--tiers stress --seconds 600 ^soak/")
+
+
+def test_a_hundred_rounds_each_of_reset_unbind_and_hot_unplug():
     assert_suite_passes("", "--tiers stress --rounds 100 ^rounds/")
+
+
+def test_200_rounds_each_of_reset_and_hot_unplug_with_two_cpus():
+    assert_suite_passes("--cpus 2", "--tiers stress --rounds 200 ^rounds/.*(reset|unplug)")
+
+
+def test_200_rounds_each_of_reset_and_hot_unplug_with_four_cpus():
+    assert_suite_passes("--cpus 4", "--tiers stress --rounds 200 ^rounds/.*(reset|unplug)")
 
 
 def test_ten_minutes_of_fuzzing_ioctls_draw_no_report():
