@@ -196,9 +196,8 @@ int qnpu_mmap_bo(struct drm_gem_object *obj, struct vm_area_struct *vma)
 	}
 
 	vm_flags_set(vma, VM_IO | VM_PFNMAP | VM_HUGEPAGE);
-	if (bo->kind == QNPU_BO_HBM)
-		vma->vm_page_prot = pgprot_writecombine(vma->vm_page_prot);
-	else
+	/* HBM is coherent with the CPU's caches: see qnpu_pci_claim_hbm(). */
+	if (bo->kind != QNPU_BO_HBM)
 		vma->vm_page_prot = pgprot_noncached(vma->vm_page_prot);
 	vma->vm_page_prot = pgprot_decrypted(vma->vm_page_prot);
 	return 0;

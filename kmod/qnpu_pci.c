@@ -2,6 +2,7 @@
 /* The PCI driver: probe and removal, interrupts, power management and AER. */
 #include <linux/dma-mapping.h>
 #include <linux/interrupt.h>
+#include <linux/io.h>
 #include <linux/module.h>
 #include <linux/pci.h>
 #include <linux/pm_runtime.h>
@@ -67,6 +68,23 @@ static int qnpu_pci_request_irqs(struct pci_dev *pdev, struct qnpu_device *qdev)
 	return 0;
 }
 
+/*
+ * HBM is coherent memory, so processes map it cached. On x86 their mappings get the type that
+ * is reserved for the range, or else none of the cache, and a driver can reserve write-back
+ * only by mapping the range itself. The kernel never uses that mapping.
+ */
+static int qnpu_pci_claim_hbm(struct device *dev, resource_size_t start, resource_size_t size)
+{
+	if (!devm_request_mem_region(dev, start, size, KBUILD_MODNAME))
+		return -EBUSY;
+
+	/* KASAN would allocate shadow memory for it: an eighth of the BAR. */
+	if (IS_ENABLED(CONFIG_KASAN_VMALLOC))
+		return devm_arch_io_reserve_memtype_wc(dev, start, size);
+
+	return PTR_ERR_OR_ZERO(devm_memremap(dev, start, size, MEMREMAP_WB | MEMREMAP_DEC));
+}
+
 static int qnpu_pci_map(struct pci_dev *pdev, struct qnpu_device *qdev)
 {
 	resource_size_t hbm = pci_resource_start(pdev, QNPU_BAR_HBM);
@@ -89,10 +107,7 @@ static int qnpu_pci_map(struct pci_dev *pdev, struct qnpu_device *qdev)
 	if (IS_ERR(qdev->doorbells))
 		return PTR_ERR(qdev->doorbells);
 
-	/* The kernel never maps HBM; processes do. */
-	if (!devm_request_mem_region(dev, hbm, hbm_size, KBUILD_MODNAME))
-		return -EBUSY;
-	ret = devm_arch_io_reserve_memtype_wc(dev, hbm, hbm_size);
+	ret = qnpu_pci_claim_hbm(dev, hbm, hbm_size);
 	if (ret)
 		return ret;
 

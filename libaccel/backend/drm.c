@@ -513,7 +513,7 @@ static int drm_submit(struct backend_stream *base,
 
 static void drm_doorbell(struct backend_stream *base, uint64_t submitted)
 {
-    /* A full barrier, since the job may be in write-combined memory. */
+    /* A full barrier, so that the chip sees the job before the doorbell. */
     __sync_synchronize();
     *((struct drm_stream *)base)->doorbell = (uint32_t)submitted;
 }

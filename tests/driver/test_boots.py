@@ -5,6 +5,7 @@ import os
 
 from driver_boot import assert_suite_passes, assert_tap_passes
 from support import BUILD
+from vm_support import output, run
 
 
 def test_the_whole_suite_passes_on_device_1_behind_an_iommu():
@@ -24,6 +25,14 @@ def test_the_pci_device_passes_in_qemu_11():
     assert_tap_passes([BUILD / "tests/qtest"], env={**os.environ, "QNPU_QEMU": str(qemu)})
 
 
+def test_hbm_is_reserved_as_cached_memory():
+    """Each mapping of a BAR gets the memory type that is reserved for its range."""
+    files = ["/sys/class/accel/accel0/device/resource", "/sys/kernel/debug/x86/pat_memtype_list"]
+    lines = output(run("cat", *files)).splitlines()
+    start, last, _ = (int(word, 16) for word in lines[4].split())
+    assert f"PAT: [mem {start:#018x}-{last + 1:#018x}] write-back" in lines
+
+
 def test_races_removal_failed_allocations_and_fuzzing_draw_no_report():
     # The sweep of the probe's allocations takes minutes: see test_release.py.
     topics = "^(races|removal|fuzz)/|^allocation/([^p]|p[^r])|in_a_loop|killed"
@@ -32,3 +41,8 @@ def test_races_removal_failed_allocations_and_fuzzing_draw_no_report():
 
 def test_a_short_soak_and_a_few_rounds_of_removal():
     assert_suite_passes("", "--tiers stress --seconds 30 --rounds 3 ^(soak|rounds)/")
+
+
+def test_resets_and_hot_plugs_under_load_with_several_cpus():
+    assert_suite_passes("--cpus 4", "--tiers stress --rounds 30 ^rounds/.*reset")
+    assert_suite_passes("--cpus 2", "--tiers stress --rounds 5 ^rounds/.*(reset|unplug)")
