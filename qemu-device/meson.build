@@ -31,6 +31,8 @@ system_ss.add(when: 'CONFIG_QNPU', if_true: [
     'pci/faults.c',
     'pci/host.c',
     'pci/migration.c',
+    'pci/ones.c',
+    'pci/peers.c',
     'pci/properties.c',
   ),
 ])

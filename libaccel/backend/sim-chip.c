@@ -59,17 +59,16 @@ void sim_signal_wait(struct sim_signal *signal, uint64_t seen, int64_t deadline)
     pthread_mutex_unlock(&signal->lock);
 }
 
-void *sim_map_pages(void *at, uint64_t size, int flags)
+void *sim_map_pages(uint64_t size)
 {
-    uint64_t slack = at || size < HUGE_PAGE_SIZE ? 0 : HUGE_PAGE_SIZE;
+    uint64_t slack = size < HUGE_PAGE_SIZE ? 0 : HUGE_PAGE_SIZE;
     char *pages;
 
     if (size > SIZE_MAX - slack) {
         return NULL;
     }
-    pages =
-        mmap(at, size + slack, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_ANONYMOUS | (at ? MAP_FIXED : 0) | flags, -1, 0);
+    pages = mmap(NULL, size + slack, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) {
         return NULL;
     }
@@ -98,10 +97,7 @@ static void host_discard(void *opaque, uint64_t offset, uint64_t size)
 {
     struct sim *sim = opaque;
 
-    /* The advice is refused in a program that has called mlockall(). */
-    if (madvise(sim->hbm + offset, size, MADV_DONTNEED)) {
-        sim_map_pages(sim->hbm + offset, size, MAP_NORESERVE);
-    }
+    qnpu_sparse_discard(&sim->hbm, offset, size);
 }
 
 static void host_interrupt(void *opaque, unsigned vector)
@@ -319,7 +315,8 @@ static enum accel_status start_chip(struct sim *sim, struct qnpu_fabric *fabric)
         sim->plug = qnpu_plug_new(fabric, &config->chip, &config->nodes, &why);
     }
     if (sim->plug || !fabric) {
-        sim->chip = qnpu_chip_new(&config->chip, sim->hbm, &host, sim, &why);
+        sim->chip =
+            qnpu_chip_new(&config->chip, sim->hbm.base, &host, sim, &why);
     }
     if (!sim->chip) {
         return error_set(ACCEL_ERROR_INVALID, "ACCEL_SIM: %s", why.text);
@@ -337,8 +334,7 @@ static enum accel_status power_on(struct sim *sim, struct qnpu_fabric *fabric)
     int err;
 
     sim->hbm_space.end = hbm_size;
-    sim->hbm = sim_map_pages(NULL, hbm_size, MAP_NORESERVE);
-    if (!sim->hbm) {
+    if (!qnpu_sparse_map(&sim->hbm, hbm_size)) {
         return error_set(ACCEL_ERROR_NO_MEMORY,
                          "cannot reserve %" PRIu64 " bytes of address space "
                          "for HBM: lift ulimit -v, or set a smaller "
@@ -362,9 +358,7 @@ static void power_off(struct sim *sim)
     }
     qnpu_chip_free(sim->chip);
     qnpu_plug_free(sim->plug);
-    if (sim->hbm) {
-        munmap(sim->hbm, sim->hbm_space.end);
-    }
+    qnpu_sparse_unmap(&sim->hbm);
     signal_destroy(&sim->interrupts);
     signal_destroy(&sim->watchdog_signal);
     pthread_mutex_destroy(&sim->lock);

@@ -95,9 +95,9 @@ static int join_pieces(struct sim_memory *memory)
     }
     for (struct piece *piece = memory->pieces; piece && data != MAP_FAILED;
          piece = piece->next) {
-        data =
-            mmap(memory->file->sim->hbm + piece->range.start, piece->range.size,
-                 PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, offset);
+        data = mmap(memory->file->sim->hbm.base + piece->range.start,
+                    piece->range.size, PROT_READ | PROT_WRITE,
+                    MAP_SHARED | MAP_FIXED, fd, offset);
         offset += piece->range.size;
     }
     close(fd);
@@ -127,7 +127,7 @@ static int take_hbm(struct sim_memory *memory)
     if (memory->pieces->next) {
         return join_pieces(memory);
     }
-    memory->data = sim->hbm + memory->pieces->range.start;
+    memory->data = (char *)sim->hbm.base + memory->pieces->range.start;
     return 0;
 }
 
@@ -143,7 +143,7 @@ static void give_back_hbm(struct sim_memory *memory)
 
         SIM_COMMAND(sim, HBM_FREE, range->start, range->size);
         if (memory->owns_data) {
-            sim_map_pages(sim->hbm + range->start, range->size, MAP_NORESERVE);
+            qnpu_sparse_restore(&sim->hbm, range->start, range->size);
         }
         sim->hbm_used -= range->size;
         range_free(&sim->hbm_space, range);
@@ -176,7 +176,7 @@ int sim_memory_create(struct backend_device *device, uint64_t size,
         return -ENOMEM;
     }
     if (flags & DRM_QNPU_BO_HOST) {
-        memory->data = sim_map_pages(NULL, size, 0);
+        memory->data = sim_map_pages(size);
         memory->owns_data = memory->data;
         err = memory->data ? 0 : -ENOMEM;
     } else {

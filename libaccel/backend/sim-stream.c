@@ -334,7 +334,7 @@ int sim_stream_create(struct backend_device *device,
         [DRM_QNPU_PRIORITY_HIGH] = QNPU_PRIORITY_HIGH,
     };
     struct sim_stream *stream = calloc(1, sizeof(*stream));
-    struct qnpu_ring *ring = sim_map_pages(NULL, RING_SIZE, 0);
+    struct qnpu_ring *ring = sim_map_pages(RING_SIZE);
     int err = -ENOMEM;
 
     if (stream && ring) {

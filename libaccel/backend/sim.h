@@ -12,6 +12,7 @@
 
 #include "backend/backend.h"
 #include "backend/sim-config.h"
+#include "chip/sparse.h"
 #include "qnpu/regs.h"
 #include "util/os.h"
 #include "util/range.h"
@@ -31,7 +32,7 @@ struct sim {
     struct qnpu_chip *chip;
     /* NULL if it is private. */
     struct qnpu_plug *plug;
-    char *hbm;
+    struct qnpu_sparse hbm;
     /* Under the lock of the list of sims. */
     unsigned index, opens;
 
@@ -105,7 +106,7 @@ void sim_check_locked(struct sim *sim);
  * Zeroed pages that cost nothing until touched, and that a child of fork() does
  * not inherit.
  */
-void *sim_map_pages(void *at, uint64_t size, int flags);
+void *sim_map_pages(uint64_t size);
 
 /* sim-mmu.c: page tables. */
 uint64_t *sim_table_new(void);

@@ -75,6 +75,12 @@ struct qnpu_host {
     void (*flush)(void *opaque);
     /* Give a range of HBM's pages back to the host, so that it reads zeros. */
     void (*discard)(void *opaque, uint64_t offset, uint64_t size);
+    /*
+     * Optional: a wipe has freed all of HBM, and discards it when this returns.
+     * Interrupts that have not been delivered yet are to be dropped. Called
+     * between slices; by qnpu_chip_reset() on its caller's thread.
+     */
+    void (*wipe)(void *opaque);
     void (*interrupt)(void *opaque, unsigned vector);
     /* A monotonic clock. */
     uint64_t (*clock_ns)(void *opaque);
@@ -118,6 +124,9 @@ void qnpu_chip_doorbell(struct qnpu_chip *chip, unsigned stream,
 void qnpu_chip_receive(struct qnpu_chip *chip, struct qnpu_frame *frame);
 /* Whether this chip's end of the way to @peer works. */
 bool qnpu_chip_carrier(struct qnpu_chip *chip, unsigned peer);
+/* How many of the @size bytes of HBM at @offset come before a free page. */
+uint64_t qnpu_chip_allocated(struct qnpu_chip *chip, uint64_t offset,
+                             uint64_t size);
 
 /*
  * Asks the threads to park between two slices; requests nest. Waiting is a step

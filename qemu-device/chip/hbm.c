@@ -86,6 +86,12 @@ uint64_t qnpu_hbm_allocated(const struct qnpu_hbm *hbm, uint64_t offset,
                   qnpu_min(size, hbm->size - offset));
 }
 
+uint64_t qnpu_chip_allocated(struct qnpu_chip *chip, uint64_t offset,
+                             uint64_t size)
+{
+    return qnpu_hbm_allocated(&chip->hbm, offset, size);
+}
+
 uint64_t qnpu_hbm_sound(const struct qnpu_hbm *hbm, uint64_t offset,
                         uint64_t size)
 {
@@ -178,6 +184,9 @@ void qnpu_hbm_wipe(struct qnpu_chip *chip)
     if (chip->memory_used) {
         clear(chip->hbm.allocated, map_words(&chip->hbm));
         chip->memory_used = 0;
+    }
+    if (chip->host.wipe) {
+        chip->host.wipe(chip->opaque);
     }
     chip->host.discard(chip->opaque, 0, chip->hbm.size);
 }

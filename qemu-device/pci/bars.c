@@ -2,13 +2,9 @@
 /* The three BARs: registers, doorbells and HBM. */
 
 #include "qemu/osdep.h"
-#include "hw/core/cpu.h"
 #include "qapi/error.h"
 #include "qemu/host-utils.h"
-#include "qemu/madvise.h"
-#include "qemu/main-loop.h"
 #include "qnpu/regs.h"
-#include "system/tcg.h"
 #include "device.h"
 #include "trace.h"
 
@@ -17,6 +13,8 @@ static uint64_t regs_read(void *opaque, hwaddr offset, unsigned size)
     QnpuState *s = opaque;
     uint64_t value = qnpu_chip_read(s->chip, offset, size);
 
+    /* A guest that sees the end of a wipe must find no bit pending. */
+    qnpu_follow_wipe(s);
     trace_qnpu_reg_read(s->id, offset, size, value);
     return value;
 }
@@ -123,16 +121,14 @@ bool qnpu_bars_init(QnpuState *s, Error **errp)
     uint64_t hbm_size = s->config.figures[QNPU_FIGURE_HBM_SIZE];
     uint64_t streams = s->config.figures[QNPU_FIGURE_STREAMS];
 
-    /* QEMU asks for transparent huge pages for all of its RAM. */
-    if (!memory_region_init_ram_flags_nomigrate(&s->hbm.content, OBJECT(s),
-                                                "qnpu-hbm", hbm_size,
-                                                RAM_NORESERVE, errp)) {
+    /* Not RAM_NORESERVE, which QEMU refuses with vm.overcommit_memory=2. */
+    if (!qnpu_sparse_map(&s->hbm_memory, hbm_size)) {
+        error_setg_errno(errp, errno, "cannot map %" PRIu64 " bytes for HBM",
+                         hbm_size);
         return false;
     }
-    /* A core dump would touch every page. */
-    qemu_madvise(memory_region_get_ram_ptr(&s->hbm.content), hbm_size,
-                 QEMU_MADV_DONTDUMP);
-
+    memory_region_init_ram_ptr(&s->hbm.content, OBJECT(s), "qnpu-hbm", hbm_size,
+                               s->hbm_memory.base);
     memory_region_init_io(&s->regs.content, OBJECT(s), &regs_ops, s,
                           "qnpu-regs", QNPU_REGS_SIZE);
     memory_region_init_io(&s->doorbells.content, OBJECT(s), &doorbells_ops, s,
@@ -153,38 +149,45 @@ void qnpu_bars_exit(QnpuState *s)
         memory_region_del_subregion(&bars[i]->window, &bars[i]->content);
         memory_region_del_subregion(&bars[i]->window, &bars[i]->all_ones);
     }
+    if (s->hbm_ones.base) {
+        memory_region_del_subregion(&s->hbm.window, &s->hbm_ones.mr);
+    }
+}
+
+/* Made on first use, since few devices ever drop off the bus. */
+static void add_hbm_ones(QnpuState *s)
+{
+    Error *err = NULL;
+
+    if (!qnpu_ones_init(&s->hbm_ones, OBJECT(s),
+                        memory_region_size(&s->hbm.window), &err)) {
+        warn_reportf_err(err,
+                         "%s: all-ones covers HBM with MMIO, where KVM cannot "
+                         "run vector instructions: ",
+                         s->id);
+        return;
+    }
+    memory_region_add_subregion_overlap(&s->hbm.window, 0, &s->hbm_ones.mr, 2);
 }
 
 /* Unmapping the BARs would not do: unassigned memory reads as zero. */
-static void cover_bars(QnpuState *s)
+void qnpu_bars_update(QnpuState *s)
 {
     bool gone = s->parked & QNPU_PARK_GONE;
 
     memory_region_transaction_begin();
+    if (gone && !s->hbm_ones.base) {
+        add_hbm_ones(s);
+    }
+    if (s->hbm_ones.base) {
+        memory_region_set_enabled(&s->hbm_ones.mr, gone);
+    }
     memory_region_set_enabled(&s->regs.all_ones, gone);
     memory_region_set_enabled(&s->doorbells.all_ones, gone);
     memory_region_set_enabled(&s->hbm.all_ones, gone);
     memory_region_transaction_commit();
-}
 
-static void cover_bars_on_cpu(CPUState *cpu, run_on_cpu_data data)
-{
-    BQL_LOCK_GUARD();
-    cover_bars(data.host_ptr);
-    object_unref(data.host_ptr);
-}
-
-/*
- * In QEMU 10.0 a TCG vCPU's TLB holds indices into the memory map, and is
- * flushed only after the map has changed. An access in between reaches the
- * wrong device, so the change waits until no vCPU runs.
- */
-void qnpu_bars_update(QnpuState *s)
-{
-    if (tcg_enabled() && runstate_is_running()) {
-        async_safe_run_on_cpu(first_cpu, cover_bars_on_cpu,
-                              RUN_ON_CPU_HOST_PTR(object_ref(s)));
-    } else {
-        cover_bars(s);
+    if (!gone && s->hbm_ones.base) {
+        qnpu_ones_refresh(&s->hbm_ones);
     }
 }

@@ -4,10 +4,8 @@
 #define HW_QNPU_COMPAT_H
 
 #if QEMU_VERSION_MAJOR == 10 && QEMU_VERSION_MINOR == 0
-#include "exec/cpu-common.h"
 typedef void QnpuClassData;
 #else
-#include "system/ramblock.h"
 typedef const void QnpuClassData;
 #endif
 

@@ -28,7 +28,7 @@ static void pause_chip(QnpuState *s)
 {
     qnpu_chip_pause(s->chip);
     do {
-        qnpu_dma_serve(s->dma);
+        qnpu_dma_serve();
     } while (!qnpu_chip_wait_paused(s->chip, SERVE_INTERVAL_NS));
 }
 
@@ -61,8 +61,22 @@ void qnpu_reset_chip(QnpuState *s)
     pause_chip(s);
     qnpu_chip_reset(s->chip);
     qnpu_dma_flush(s->dma);
-    qatomic_set(&s->pending_vectors, 0);
     qnpu_chip_resume(s->chip);
+}
+
+static void clear_pending_bits(QnpuState *s)
+{
+    for (unsigned i = 0; i < QNPU_VECTOR_COUNT; i++) {
+        msix_clr_pending(PCI_DEVICE(s), i);
+    }
+}
+
+void qnpu_follow_wipe(QnpuState *s)
+{
+    if (qatomic_read(&s->pending_vectors) & QNPU_PENDING_WIPE) {
+        qatomic_and(&s->pending_vectors, ~QNPU_PENDING_WIPE);
+        clear_pending_bits(s);
+    }
 }
 
 static void qnpu_bh(void *opaque)
@@ -74,6 +88,9 @@ static void qnpu_bh(void *opaque)
     qnpu_faults_act(s);
     /* A parked device keeps its interrupts until it goes on. */
     vectors = s->parked ? 0 : qatomic_xchg(&s->pending_vectors, 0);
+    if (vectors & QNPU_PENDING_WIPE) {
+        clear_pending_bits(s);
+    }
 
     /* A message can be aimed anywhere, even at the slot's power switch. */
     for (unsigned i = 0; i < QNPU_VECTOR_COUNT && s->chip; i++) {
@@ -236,10 +253,18 @@ static void qnpu_exit(PCIDevice *pdev)
     qnpu_bars_exit(s);
 }
 
+static void qnpu_init(Object *obj)
+{
+    qnpu_peers_init(&QNPU(obj)->peers);
+}
+
 static void qnpu_finalize(Object *obj)
 {
     QnpuState *s = QNPU(obj);
 
+    qnpu_peers_destroy(&s->peers);
+    qnpu_ones_destroy(&s->hbm_ones);
+    qnpu_sparse_unmap(&s->hbm_memory);
     for (int i = 0; i < QNPU_SETTING_COUNT; i++) {
         g_free(s->settings[i]);
     }
@@ -274,6 +299,7 @@ static const TypeInfo qnpu_types[] = {
         .name = TYPE_QNPU,
         .parent = TYPE_PCI_DEVICE,
         .instance_size = sizeof(QnpuState),
+        .instance_init = qnpu_init,
         .instance_finalize = qnpu_finalize,
         .class_init = qnpu_class_init,
         .interfaces = (InterfaceInfo[]){ { INTERFACE_PCIE_DEVICE }, {} },

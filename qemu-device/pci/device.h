@@ -8,8 +8,11 @@
 #include "system/runstate.h"
 #include "../chip/chip.h"
 #include "../chip/inject.h"
+#include "../chip/sparse.h"
 #include "../fabric/fabric.h"
 #include "dma.h"
+#include "ones.h"
+#include "peers.h"
 
 #define TYPE_QNPU "qnpu"
 OBJECT_DECLARE_SIMPLE_TYPE(QnpuState, QNPU)
@@ -32,6 +35,9 @@ typedef enum QnpuParkReason {
     QNPU_PARK_D3 = 1 << 1,
     QNPU_PARK_GONE = 1 << 2,
 } QnpuParkReason;
+
+/* Among the pending vectors: clear the MSI-X pending bits before the others. */
+#define QNPU_PENDING_WIPE BIT(31)
 
 typedef struct QnpuBar {
     MemoryRegion window;
@@ -63,6 +69,11 @@ struct QnpuState {
     QnpuBar regs;
     QnpuBar doorbells;
     QnpuBar hbm;
+    /* These three outlast unplug, until no other thread can have them mapped.
+     */
+    struct qnpu_sparse hbm_memory;
+    QnpuOnes hbm_ones;
+    QnpuPeers peers;
 
     /* NULL unless the device is realized. */
     struct qnpu_chip *chip;
@@ -80,6 +91,8 @@ struct QnpuState {
     VMChangeStateEntry *vm_state;
     Error *migration_blocker;
     QnpuSaved saved;
+    /* The lower half of that register, during a load. */
+    uint16_t link_capabilities;
 };
 
 /* bars.c */
@@ -92,6 +105,8 @@ void qnpu_bars_update(QnpuState *s);
 void qnpu_park(QnpuState *s, QnpuParkReason reason, bool park);
 void qnpu_follow_power_state(QnpuState *s);
 void qnpu_reset_chip(QnpuState *s);
+/* Clears the MSI-X pending bits if the chip has been wiped since last time. */
+void qnpu_follow_wipe(QnpuState *s);
 
 /* faults.c. Posting is for any thread; acting needs the BQL. */
 void qnpu_faults_add_properties(ObjectClass *klass);

@@ -16,7 +16,7 @@
 #include "qemu/queue.h"
 #include "qemu/rcu.h"
 #include "qnpu/mmu.h"
-#include "dma.h"
+#include "device.h"
 #include "trace.h"
 
 /* The cache is direct-mapped, and reaches 128 MiB in each direction. */
@@ -61,6 +61,7 @@ struct QnpuDma {
     PCIDevice *pdev;
     const char *id;
     QEMUBH *bh;
+    QLIST_ENTRY(QnpuDma) next;
 
     /* Covers the fields below. Never held while calling into the IOMMU. */
     QemuMutex lock;
@@ -68,11 +69,16 @@ struct QnpuDma {
     QSLIST_HEAD(, Request) requests;
     /* Of Written. Once a slice's workers are done, it needs no lock. */
     GArray *written;
+    /* Likewise: a QnpuPeers for each mapping that the slice has of some HBM. */
+    GPtrArray *peers;
     /* Pages of any other generation are invalid. Never zero. */
     uint64_t generation;
     /* For reads and for writes: the IOMMU is asked about one at a time. */
     CachedPage cache[2][CACHE_PAGES];
 };
+
+/* Under the BQL. */
+static QLIST_HEAD(, QnpuDma) all_dma = QLIST_HEAD_INITIALIZER(all_dma);
 
 static CachedPage *cache_slot(QnpuDma *dma, uint64_t addr, bool write)
 {
@@ -144,8 +150,10 @@ static void translate(QnpuDma *dma, Request *request)
     }
 }
 
-void qnpu_dma_serve(QnpuDma *dma)
+static void serve(void *opaque)
 {
+    QnpuDma *dma = opaque;
+
     qemu_mutex_lock(&dma->lock);
     while (!QSLIST_EMPTY(&dma->requests)) {
         Request *request = QSLIST_FIRST(&dma->requests);
@@ -160,9 +168,14 @@ void qnpu_dma_serve(QnpuDma *dma)
     qemu_mutex_unlock(&dma->lock);
 }
 
-static void serve_bh(void *opaque)
+void qnpu_dma_serve(void)
 {
-    qnpu_dma_serve(opaque);
+    QnpuDma *dma;
+
+    QLIST_FOREACH(dma, &all_dma, next)
+    {
+        serve(dma);
+    }
 }
 
 static Span through_iommu(QnpuDma *dma, uint64_t addr, uint64_t size,
@@ -233,6 +246,31 @@ static void mark_dirty(const Written *written)
                         written->size);
 }
 
+/* Cuts @span to what may be reached of @mr, which is limited if a qnpu has it.
+ */
+static bool map_peer(QnpuDma *dma, MemoryRegion *mr, hwaddr offset, Span *span)
+{
+    Object *owner = memory_region_owner(mr);
+    QnpuState *peer = (QnpuState *)object_dynamic_cast(owner, TYPE_QNPU);
+
+    if (!peer) {
+        return true;
+    }
+    if (mr != &peer->hbm.content ||
+        !qnpu_peers_map(&peer->peers, offset, &span->size)) {
+        return false;
+    }
+    qemu_mutex_lock(&dma->lock);
+    g_ptr_array_add(dma->peers, &peer->peers);
+    qemu_mutex_unlock(&dma->lock);
+    return true;
+}
+
+static void unmap_peer(void *peers)
+{
+    qnpu_peers_unmap(peers);
+}
+
 void *qnpu_dma_map(QnpuDma *dma, uint64_t addr, uint64_t *size, bool write)
 {
     Span span = { pci_get_address_space(dma->pdev), addr, *size };
@@ -257,6 +295,9 @@ void *qnpu_dma_map(QnpuDma *dma, uint64_t addr, uint64_t *size, bool write)
         !memory_access_is_direct(mr, write, MEMTXATTRS_UNSPECIFIED)) {
         return refuse(dma, addr, write, "not RAM");
     }
+    if (!map_peer(dma, mr, offset, &span)) {
+        return refuse(dma, addr, write, "not allocated HBM");
+    }
 
     host = qemu_map_ram_ptr(mr->ram_block, offset);
     if (write) {
@@ -274,6 +315,7 @@ void *qnpu_dma_map(QnpuDma *dma, uint64_t addr, uint64_t *size, bool write)
 /* A live migration may have sent a page between its mapping and the write. */
 void qnpu_dma_end_slice(QnpuDma *dma)
 {
+    g_ptr_array_set_size(dma->peers, 0);
     if (!dma->written->len) {
         return;
     }
@@ -301,19 +343,23 @@ QnpuDma *qnpu_dma_new(PCIDevice *pdev, const char *id)
     dma->pdev = pdev;
     dma->id = id;
     dma->bh =
-        qemu_bh_new_guarded(serve_bh, dma, &DEVICE(pdev)->mem_reentrancy_guard);
+        qemu_bh_new_guarded(serve, dma, &DEVICE(pdev)->mem_reentrancy_guard);
     dma->generation = 1;
     dma->written = g_array_new(false, false, sizeof(Written));
+    dma->peers = g_ptr_array_new_with_free_func(unmap_peer);
     qemu_mutex_init(&dma->lock);
     qemu_cond_init(&dma->served);
+    QLIST_INSERT_HEAD(&all_dma, dma, next);
     return dma;
 }
 
 void qnpu_dma_free(QnpuDma *dma)
 {
+    QLIST_REMOVE(dma, next);
     qemu_bh_delete(dma->bh);
     qemu_cond_destroy(&dma->served);
     qemu_mutex_destroy(&dma->lock);
     g_array_free(dma->written, true);
+    g_ptr_array_free(dma->peers, true);
     g_free(dma);
 }

@@ -12,10 +12,11 @@ QnpuDma *qnpu_dma_new(PCIDevice *pdev, const char *id);
 void qnpu_dma_free(QnpuDma *dma);
 
 /*
- * Does the IOMMU translations that chip threads are blocked on. Whoever waits
- * for those threads with the BQL held must keep calling this.
+ * Does the IOMMU translations that chip threads are blocked on, for every
+ * device, since one chip may be waiting for another. Whoever waits for those
+ * threads with the BQL held must keep calling this.
  */
-void qnpu_dma_serve(QnpuDma *dma);
+void qnpu_dma_serve(void);
 
 /*
  * Returns where the RAM at bus address @addr lies and cuts *@size to what is

@@ -12,9 +12,11 @@
 #include "qemu/rcu.h"
 #include "qemu/timer.h"
 #include "qnpu/stream.h"
-#include "compat.h"
 #include "device.h"
 #include "trace.h"
+
+/* How long a peer that waits for the IOMMU can delay a wipe. */
+#define SERVE_INTERVAL_MS 1
 
 static void host_thread_start(void *opaque)
 {
@@ -57,20 +59,28 @@ static void host_flush(void *opaque)
 static void host_discard(void *opaque, uint64_t offset, uint64_t size)
 {
     QnpuState *s = opaque;
-    uint8_t *hbm = memory_region_get_ram_ptr(&s->hbm.content);
-    uint64_t end = offset + size;
-    /* The host's pages may be bigger than the chip's. */
-    uint64_t first = ROUND_UP(offset, qemu_real_host_page_size());
-    uint64_t last = ROUND_DOWN(end, qemu_real_host_page_size());
 
     trace_qnpu_discard(s->id, offset, size);
-    if (first >= last || ram_block_discard_range(s->hbm.content.ram_block,
-                                                 first, last - first)) {
-        memset(hbm + offset, 0, size);
-        return;
+    /* VFIO, for one, would go on using the pages that it has pinned. */
+    if (ram_block_discard_is_disabled()) {
+        qnpu_sparse_zero(&s->hbm_memory, offset, size);
+    } else {
+        qnpu_sparse_discard(&s->hbm_memory, offset, size);
     }
-    memset(hbm + offset, 0, first - offset);
-    memset(hbm + last, 0, end - last);
+}
+
+/* A PCI reset also calls this, with the BQL held. */
+static void host_wipe(void *opaque)
+{
+    QnpuState *s = opaque;
+
+    qatomic_set(&s->pending_vectors, QNPU_PENDING_WIPE);
+    qemu_bh_schedule(s->bh);
+    while (!qnpu_peers_wait_idle(&s->peers, SERVE_INTERVAL_MS)) {
+        if (bql_locked()) {
+            qnpu_dma_serve();
+        }
+    }
 }
 
 static void host_interrupt(void *opaque, unsigned vector)
@@ -167,6 +177,7 @@ static const struct qnpu_host host = {
     .slice_end = host_slice_end,
     .flush = host_flush,
     .discard = host_discard,
+    .wipe = host_wipe,
     .interrupt = host_interrupt,
     .clock_ns = host_clock_ns,
     .trace = host_trace,
@@ -179,12 +190,11 @@ static const struct qnpu_host host = {
 bool qnpu_host_start_chip(QnpuState *s, Error **errp)
 {
     static struct qnpu_fabric fabric = QNPU_FABRIC_INITIALIZER;
-    void *hbm = memory_region_get_ram_ptr(&s->hbm.content);
     struct qnpu_message why;
 
     s->plug = qnpu_plug_new(&fabric, &s->config, &s->nodes, &why);
     if (s->plug) {
-        s->chip = qnpu_chip_new(&s->config, hbm, &host, s, &why);
+        s->chip = qnpu_chip_new(&s->config, s->hbm_memory.base, &host, s, &why);
     }
     if (!s->chip) {
         g_clear_pointer(&s->plug, qnpu_plug_free);
@@ -192,11 +202,13 @@ bool qnpu_host_start_chip(QnpuState *s, Error **errp)
         return false;
     }
     qnpu_plug_set_chip(s->plug, s->chip);
+    qnpu_peers_set_chip(&s->peers, s->chip);
     return true;
 }
 
 void qnpu_host_stop_chip(QnpuState *s)
 {
+    qnpu_peers_set_chip(&s->peers, NULL);
     qnpu_plug_set_chip(s->plug, NULL);
     g_clear_pointer(&s->chip, qnpu_chip_free);
     g_clear_pointer(&s->plug, qnpu_plug_free);

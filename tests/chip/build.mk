@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 CHIP_RIG := $(addprefix tests/chip/,peer.c rig.c rig_jobs.c rig_memory.c)
-CHIP_SUITES := control conv dma faults jobs links mme mmu scalar scheduler timing tpc
+CHIP_SUITES := control conv dma faults jobs links mme mmu scalar scheduler sparse timing tpc
 CHIP_TESTS := $(CHIP_SUITES:%=$(BUILD)/tests/chip-%)
 
 $(foreach name,$(CHIP_SUITES),$(eval $(call program,$(BUILD)/tests/chip-$(name),\

@@ -426,6 +426,19 @@ static int share_with(struct client *peer, struct client *c, struct buffer b,
     return bo_import(peer->fd, dmabuf, handle);
 }
 
+/* The read must fail one way or another. Replaces the stream that it ends. */
+static bool read_finds_no_mapping(struct client *c, uint64_t va)
+{
+    uint32_t error_class;
+
+    assert_errno(run_copy(c, c->data.va, va, 8), EIO);
+    error_class = stream_state(c, c->stream).error.error_class;
+    assert_true(error_class == QNPU_ERROR_UNMAPPED ||
+                error_class == QNPU_ERROR_DMA);
+    assert_ended(c, DRM_QNPU_STREAM_FAULTED, error_class);
+    return error_class == QNPU_ERROR_UNMAPPED;
+}
+
 SLOW_TEST(another_chip_faults_on_hbm_that_was_lost)
 {
     struct client *c = client_new(), *peer = client_on(other_device());
@@ -440,8 +453,8 @@ SLOW_TEST(another_chip_faults_on_hbm_that_was_lost)
     assert_int_equal(chip_reads(peer, va), 0xb1);
 
     reset_function();
-    assert_eventually(run_copy(peer, peer->data.va, va, 8) == EIO);
-    assert_ended(peer, DRM_QNPU_STREAM_FAULTED, QNPU_ERROR_UNMAPPED);
+    /* The bus refuses the read until the driver has taken the mapping away. */
+    assert_eventually(read_finds_no_mapping(peer, va));
     assert_errno(share_with(peer, c, late, &handle), ESTALE);
 
     fresh = new_buffer(c, PAGE, HBM);

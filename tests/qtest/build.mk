@@ -13,6 +13,8 @@ $(call objects,tests/qtest/qemu.c): EXTRA_CFLAGS := \
 
 SCRIPT_TESTS += $(QTEST)
 TEST_DEPS += $(QTEST) $(call qemu,10.0)
+ALL_PYTESTS += tests/qtest/test_overcommit.py
+ALL_TEST_DEPS += $(QTEST) $(BUILD)/tests/chip-sparse
 
 .PHONY: test-qtest
 test-qtest: $(QTEST) $(QEMU)

@@ -81,6 +81,19 @@ void enumerate(int dev)
              PCI_MSIX_FLAGS_ENABLE);
 }
 
+void enable_error_reporting(int dev)
+{
+    const uint64_t functions[] = { CONFIG(dev), PORT_CONFIG(dev) };
+
+    for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
+        set_bits(functions[i] + PCI_COMMAND, PCI_COMMAND_SERR);
+        set_bits(find_capability(functions[i], PCI_CAP_ID_EXP) + PCI_EXP_DEVCTL,
+                 PCI_EXP_DEVCTL_CERE | PCI_EXP_DEVCTL_NFERE |
+                     PCI_EXP_DEVCTL_FERE);
+    }
+    set_bits(PORT_CONFIG(dev) + PCI_BRIDGE_CONTROL, PCI_BRIDGE_CTL_SERR);
+}
+
 bool take_interrupt(int dev, unsigned vector)
 {
     if (!bus_read(MESSAGE(dev, vector), 4)) {
@@ -157,6 +170,12 @@ void start_with_stream(const char *args)
     enumerate(0);
     boot(0);
     open_stream(0);
+}
+
+void wipe(int dev)
+{
+    reg_write(dev, QNPU_REG_CONTROL, QNPU_CONTROL_WIPE);
+    assert_eventually(reg_read(dev, QNPU_REG_FW_STATE) == QNPU_FW_HALTED);
 }
 
 void function_reset(int dev)

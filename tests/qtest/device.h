@@ -44,11 +44,14 @@ void set_bits(uint64_t addr, uint16_t bits);
 
 /* Assigns the BARs and turns on memory, bus mastering and MSI-X. */
 void enumerate(int dev);
+/* Lets PCIe errors through to the root port. */
+void enable_error_reporting(int dev);
 void boot(int dev);
 /* Makes context 0 and stream 0. */
 void open_stream(int dev);
 /* Starts QEMU and does all three for device 0. */
 void start_with_stream(const char *args);
+void wipe(int dev);
 void function_reset(int dev);
 void hot_add(int dev, const char *properties);
 void hot_remove(int dev);

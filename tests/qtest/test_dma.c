@@ -81,18 +81,58 @@ TEST(no_write_lands_once_bus_mastering_is_off)
     assert_not_counting(0);
 }
 
+/* Device 0 sees the first huge page of device 1's HBM at VA_SPARE. */
+static void start_with_peer(void)
+{
+    start_with_stream(QNPU0 SMALL " " QNPU1 SMALL);
+    enumerate(1);
+    boot(1);
+    open_stream(1);
+    map_spare(0, HBM(1));
+}
+
 TEST(a_peers_hbm_can_be_reached_until_it_is_unplugged)
 {
     struct packets p = { 0 };
     uint32_t loop = begin_loop(&p, 1ULL << 60);
 
-    start_with_stream(QNPU0 SMALL " " QNPU1 SMALL);
-    enumerate(1);
-    map_spare(0, HBM(1));
+    start_with_peer();
     emit_fill(&p, VA_SPARE, 0xabcd, HUGE_PAGE);
     end_loop(&p, loop);
     submit(0, QNPU_ENGINE_DMA0, &p);
     assert_eventually(bus_read(HBM(1) + MIB, 4) == 0xabcd);
     hot_remove(1);
     assert_int_equal(finish(0), QNPU_ERROR_DMA);
+}
+
+TEST(a_copy_that_runs_into_a_peers_free_hbm_stops_the_stream)
+{
+    struct packets first = { 0 }, whole = { 0 };
+
+    start_with_peer();
+    assert_int_equal(command(1, QNPU_CMD_HBM_FREE, MIB, QNPU_PAGE_SIZE),
+                     QNPU_STATUS_OK);
+    emit_copy(&first, VA_HBM, VA_SPARE, MIB);
+    assert_int_equal(run(0, QNPU_ENGINE_DMA0, &first), QNPU_ERROR_NONE);
+    emit_copy(&whole, VA_HBM, VA_SPARE, HUGE_PAGE);
+    assert_int_equal(run(0, QNPU_ENGINE_DMA0, &whole), QNPU_ERROR_DMA);
+}
+
+TEST(a_job_never_reads_zeros_from_a_peer_that_loses_its_hbm)
+{
+    struct packets p = { 0 };
+    uint32_t loop = begin_loop(&p, 1ULL << 60);
+
+    emit_copy(&p, VA_RAM, VA_SPARE, 8);
+    end_loop(&p, loop);
+    for (int round = 0; round < 8; round++) {
+        start_with_peer();
+        bus_write(HBM(1), 0xda7a, 8);
+        submit(0, QNPU_ENGINE_DMA0, &p);
+        assert_eventually(bus_read(RAM(0), 8) == 0xda7a);
+        (round % 2 ? wipe : function_reset)(1);
+        assert_int_equal(bus_read(RAM(0), 8), 0xda7a);
+        assert_int_equal(finish(0), QNPU_ERROR_DMA);
+        assert_int_equal(bus_read(RAM(0), 8), 0xda7a);
+    }
 }

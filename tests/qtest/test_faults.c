@@ -121,6 +121,44 @@ TEST(a_device_that_is_gone_reads_all_ones_and_comes_back_reset)
     assert_false(take_interrupt(0, QNPU_VECTOR_COMMAND));
 }
 
+/* KVM cannot run a vector instruction on MMIO. */
+TEST(all_ones_covers_all_of_hbm_with_memory_and_little_of_it)
+{
+    const char *map;
+    uint64_t before;
+
+    start_with_stream(QNPU0 ",hbm-size=96G");
+    before = qemu_status("VmRSS");
+    for (int round = 0; round < 2; round++) {
+        inject("all-ones");
+        map = json_string_value(
+            qmp("human-monitor-command", "'command-line':'info mtree -f'"));
+        assert_contains(map, "0000010000000000-0000011fffffffff (prio 2, rom)");
+        for (uint64_t at = 0; at < 128 * GIB; at += 5 * GIB + 4104) {
+            bus_write(HBM(0) + at, 1, 8);
+            assert_int_equal(bus_read(HBM(0) + at, 8), UINT64_MAX);
+        }
+        assert_in_range(qemu_status("VmRSS"), 0, before + 100 * MIB);
+        clear("all-ones");
+        assert_int_equal(bus_read(HBM(0), 8), 0);
+    }
+}
+
+TEST(a_peer_cannot_read_a_device_that_is_gone)
+{
+    struct packets p = { 0 };
+
+    start_with_stream(QNPU0 SMALL " " QNPU1 SMALL);
+    enumerate(1);
+    boot(1);
+    open_stream(1);
+    map_spare(1, HBM(0));
+    emit_copy(&p, VA_RAM, VA_SPARE, 8);
+    assert_int_equal(run(1, QNPU_ENGINE_DMA0, &p), QNPU_ERROR_NONE);
+    inject("all-ones");
+    assert_int_equal(run(1, QNPU_ENGINE_DMA0, &p), QNPU_ERROR_DMA);
+}
+
 TEST(a_device_that_vanished_in_a_job_can_be_unplugged)
 {
     struct packets p = { 0 };
@@ -145,17 +183,10 @@ TEST(pcie_errors_reach_the_root_port_with_their_severity)
         { "pcie-fatal", PCI_ERR_ROOT_UNCOR_RCV | PCI_ERR_ROOT_FIRST_FATAL |
                             PCI_ERR_ROOT_FATAL_RCV },
     };
-    const uint64_t functions[] = { CONFIG(0), PORT_CONFIG(0) };
     uint64_t status;
 
     start_with_stream(QNPU0 SMALL);
-    for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
-        set_bits(functions[i] + PCI_COMMAND, PCI_COMMAND_SERR);
-        set_bits(find_capability(functions[i], PCI_CAP_ID_EXP) + PCI_EXP_DEVCTL,
-                 PCI_EXP_DEVCTL_CERE | PCI_EXP_DEVCTL_NFERE |
-                     PCI_EXP_DEVCTL_FERE);
-    }
-    set_bits(PORT_CONFIG(0) + PCI_BRIDGE_CONTROL, PCI_BRIDGE_CTL_SERR);
+    enable_error_reporting(0);
     status = find_extended_capability(PORT_CONFIG(0), PCI_EXT_CAP_ID_ERR) +
              PCI_ERR_ROOT_STATUS;
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

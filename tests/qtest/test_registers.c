@@ -62,6 +62,28 @@ TEST(a_masked_vector_stays_pending_until_it_is_unmasked)
     assert_int_equal(bus_read(REGS(0) + QNPU_MSIX_PBA, 4), 0);
 }
 
+TEST(a_wipe_drops_an_interrupt_that_is_pending)
+{
+    qemu_start(QNPU0 SMALL);
+    enumerate(0);
+    for (int round = 0; round < 50; round++) {
+        boot(0);
+        bus_write(COMMAND_ENTRY + PCI_MSIX_ENTRY_VECTOR_CTRL, 1, 4);
+        command(0, QNPU_CMD_NOP | QNPU_CMD_IRQ, 0);
+        /* In other rounds it may still be on its way to the pending bit. */
+        if (round % 2 == 0) {
+            assert_eventually(bus_read(REGS(0) + QNPU_MSIX_PBA, 4));
+        }
+        wipe(0);
+        assert_int_equal(bus_read(REGS(0) + QNPU_MSIX_PBA, 4), 0);
+        bus_write(COMMAND_ENTRY + PCI_MSIX_ENTRY_VECTOR_CTRL, 0, 4);
+        assert_false(take_interrupt(0, QNPU_VECTOR_COMMAND));
+    }
+    boot(0);
+    command(0, QNPU_CMD_NOP | QNPU_CMD_IRQ, 0);
+    assert_eventually(take_interrupt(0, QNPU_VECTOR_COMMAND));
+}
+
 TEST(a_message_aimed_at_the_devices_own_register_is_dropped)
 {
     start_with_stream(QNPU0 SMALL " -trace qnpu_interrupt");
