@@ -80,11 +80,32 @@ static int qnpu_pre_save(void *opaque)
     return 0;
 }
 
+static unsigned link_capabilities_offset(QnpuState *s)
+{
+    return PCI_DEVICE(s)->exp.exp_cap + PCI_EXP_LNKCAP;
+}
+
+/*
+ * In a QEMU without aer-migration.patch, an uncorrectable error clears the
+ * lower half of Link Capabilities. So ignore what a stream has there.
+ */
+static int qnpu_pre_load(void *opaque)
+{
+    QnpuState *s = opaque;
+    unsigned offset = link_capabilities_offset(s);
+
+    s->link_capabilities = pci_get_word(PCI_DEVICE(s)->config + offset);
+    pci_set_word(PCI_DEVICE(s)->cmask + offset, 0);
+    return 0;
+}
+
 /* The bottom half acts on what is pending when the VM goes on. */
 static int qnpu_post_load(void *opaque, int version_id)
 {
     QnpuState *s = opaque;
 
+    pci_set_word(PCI_DEVICE(s)->config + link_capabilities_offset(s),
+                 s->link_capabilities);
     s->pending_vectors = s->saved.pending_vectors;
     s->pending_errors = s->saved.pending_errors;
     s->wants_gone = s->saved.wants_gone;
@@ -99,6 +120,7 @@ const VMStateDescription qnpu_vmstate = {
     .version_id = 1,
     .minimum_version_id = 1,
     .pre_save = qnpu_pre_save,
+    .pre_load = qnpu_pre_load,
     .post_load = qnpu_post_load,
     .fields =
         (const VMStateField[]){

@@ -8,6 +8,7 @@
 
 #define INJECTION \
     "'path':'/machine/peripheral/qnpu0','property':'%s','value':'all-ones'"
+#define AER_WORDS 18
 #define URI "file:/proc/%d/fd/%d"
 
 static int stream = -1;
@@ -129,6 +130,86 @@ static unsigned count_active_faults(void)
             json_is_true(json_object_get(json_array_get(list, i), "active"));
     }
     return count;
+}
+
+/* The root port's AER registers, then the device's. */
+static void read_error_logs(uint32_t logs[2][AER_WORDS])
+{
+    const uint64_t functions[] = { PORT_CONFIG(0), CONFIG(0) };
+
+    for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
+        uint64_t aer =
+            find_extended_capability(functions[i], PCI_EXT_CAP_ID_ERR);
+
+        for (size_t word = 0; word < AER_WORDS; word++) {
+            logs[i][word] = bus_read(aer + 4 * word, 4);
+        }
+    }
+}
+
+static uint32_t link_capabilities(void)
+{
+    return bus_read(find_capability(CONFIG(0), PCI_CAP_ID_EXP) + PCI_EXP_LNKCAP,
+                    4);
+}
+
+TEST(a_pcie_error_that_is_still_logged_is_there_after_the_load)
+{
+    static const char *const errors[] = { "pcie-correctable", "pcie-nonfatal",
+                                          "pcie-fatal" };
+    uint32_t before[2][AER_WORDS], after[2][AER_WORDS];
+
+    for (size_t i = 0; i < ARRAY_SIZE(errors); i++) {
+        uint32_t link;
+
+        start_with_stream(QNPU0 SMALL);
+        enable_error_reporting(0);
+        link = link_capabilities();
+        qmp("qom-set",
+            "'path':'/machine/peripheral/qnpu0','property':'inject',"
+            "'value':'%s'",
+            errors[i]);
+        assert_int_equal(link_capabilities(), link);
+        read_error_logs(before);
+        assert_int_not_equal(before[0][PCI_ERR_ROOT_ERR_SRC / 4], 0);
+        save();
+
+        load(QNPU0 SMALL);
+        go_on();
+        read_error_logs(after);
+        assert_memory_equal(after, before, sizeof(before));
+        assert_gemm_is_right(0);
+    }
+}
+
+/* Version 0.1.0 saved this after an uncorrectable error. */
+TEST(a_stream_with_cleared_link_capabilities_loads_with_the_right_ones)
+{
+    uint8_t header[PCI_STD_HEADER_SIZEOF];
+    uint8_t *bytes, *config;
+    uint64_t size, offset;
+    uint32_t link;
+
+    start_with_stream(QNPU0 SMALL);
+    link = link_capabilities();
+    offset =
+        find_capability(CONFIG(0), PCI_CAP_ID_EXP) + PCI_EXP_LNKCAP - CONFIG(0);
+    for (size_t i = 0; i < sizeof(header); i++) {
+        header[i] = bus_read(CONFIG(0) + i, 1);
+    }
+    size = save();
+    bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, stream, 0);
+    assert_true(bytes != MAP_FAILED);
+    config = memmem(bytes, size, header, sizeof(header));
+    assert_non_null(config);
+    assert_memory_equal(config + offset, &link, sizeof(link));
+    memset(config + offset, 0, 2);
+    munmap(bytes, size);
+
+    load(QNPU0 SMALL);
+    go_on();
+    assert_int_equal(link_capabilities(), link);
+    assert_gemm_is_right(0);
 }
 
 TEST(a_fault_on_the_command_line_does_not_outlast_the_load)

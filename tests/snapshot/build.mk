@@ -11,8 +11,8 @@ $(call objects,tests/snapshot/test_chip.c): \
 HOST_TESTS += $(BUILD)/tests/snapshot-chip
 
 PYTESTS += tests/snapshot/test_save.py tests/snapshot/test_export_state.py
-ALL_PYTESTS += tests/snapshot/test_workloads.py
 RELEASE_PYTESTS += tests/snapshot/test_first_release.py
+ALL_PYTESTS += tests/snapshot/test_workloads.py tests/snapshot/test_faults.py
 TEST_DEPS += $(VM) $(call qemu,10.0)
 ALL_TEST_DEPS += $(call qemu,11)
 
