@@ -46,7 +46,7 @@ def under_kvm(host, options, *command):
 
 def test_the_default_machine_gets_kvm_and_runs_a_checked_gemm(host):
     gemm = [BUILD / "bin/accel-bench", "gemm", "--dtype", "f32", "--shape", "64x64x64"]
-    assert "64x64x64" in under_kvm(host, [], *gemm)
+    assert re.search(r" checked=[1-9].* backend=drm", under_kvm(host, [], *gemm))
 
 
 def test_the_quick_driver_tests_pass(host):
