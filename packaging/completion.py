@@ -9,7 +9,7 @@ from pathlib import Path
 import help_text
 from help_text import Help
 
-OPTION = re.compile(r"(?<![\w-])(--?[a-z][\w-]*)(?: (\w[\w|]*))?")
+OPTION = re.compile(r"(?<![\w-])(--?[a-z][\w-]*)(?:[ =](\w[\w|]*))?")
 CHOICES = re.compile(r"[a-z0-9]+(\|[a-z0-9]+)+")
 
 # With no words to offer, bash falls back to the names of files.

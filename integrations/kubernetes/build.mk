@@ -20,7 +20,7 @@ $(KUBELET_API).o: $(KUBELET_API).c
 $(call objects,$(PLUGIN_SOURCES)): private EXTRA_CFLAGS += $(PLUGIN_CFLAGS)
 $(call objects,$(PLUGIN_SOURCES)): | $(KUBELET_API).h
 $(eval $(call program,$(DEVICE_PLUGIN),$(PLUGIN_SOURCES) \
-	$(addprefix tools/common/,fail.c kube.c libcurl.c),\
+	$(addprefix tools/common/,cli.c fail.c kube.c libcurl.c),\
 	$(KUBELET_API).o $(LIBACCEL),$(PLUGIN_LIBS) -ljansson -ldl))
 ALL += $(DEVICE_PLUGIN)
 

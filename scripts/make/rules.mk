@@ -50,6 +50,7 @@ $(BUILD)/obj/%.o: %.c $(if $(TIDY),.clang-tidy) | $(call packages,build)
 	$(if $(TIDY),$(Q)scripts/clang-tidy $< $(compile_flags))
 	$(Q)$(CC) $(compile_flags) -MMD -MP -c -o $@ $<
 
+CLI_SOURCES := tools/common/cli.c tools/common/fail.c
 CHIP := $(BUILD)/lib/libqnpu-chip.a
 LIBACCEL := $(BUILD)/lib/libaccel.so
 

@@ -64,7 +64,7 @@ def test_every_convolution_of_resnet50_gives_exact_sums(dtype):
 def test_a_bad_layer_is_misuse(layer):
     done = bench(f"conv --layer {layer}")
     assert done.returncode == 2
-    assert f"--layer '{layer}'" in done.stderr
+    assert f"'{layer}'" in done.stderr
 
 
 def test_decode_reads_whole_matrices_up_to_the_size():

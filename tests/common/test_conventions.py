@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: MIT
 """What every command, and each of its subcommands, does alike."""
 
+import os
 import re
+import shutil
 import subprocess
 
 import pytest
-from support import BIN
+from support import BIN, ROOT
 
 SUBCOMMANDS = {
     "accel-bench": "gemm conv decode copy latency collective compile serve",
@@ -49,3 +51,20 @@ def test_output_that_is_lost_is_a_failure(command):
     with open("/dev/full", "w") as full:
         result = run(command, "--version", stdout=full)
     assert result.returncode != 0 and "cannot write" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        [b"--output=\xff"],
+        [b"--output", b"\xff"],
+        [b"--out", b"\xff"],
+        [b"-o\xff"],
+        [b"-o", b"first", b"-o", b"\xff"],
+    ],
+)
+def test_each_form_of_an_option_passes_its_bytes_unchanged(tmp_path, words):
+    shutil.copy(ROOT / "tests/opt/samples/sliced.ir", tmp_path / "-graph")
+    argv = [BIN / "accel-opt", *words, "--", "-graph"]
+    subprocess.run(argv, cwd=tmp_path, check=True, timeout=60)
+    assert sorted(os.listdir(bytes(tmp_path))) == [b"-graph", b"\xff"]

@@ -3,10 +3,10 @@
 # The tests of accel-llm.
 
 llm = $(wildcard $(1:%=tools/llm/%.c))
-$(call objects,$(wildcard tests/llm/*.c)): EXTRA_CFLAGS += -Itools/llm
+$(call objects,$(wildcard tests/llm/*.c)): EXTRA_CFLAGS += $(LLM_CFLAGS)
 
 $(eval $(call program,$(BUILD)/tests/llm-sampler,tests/llm/test_sampler.c \
-	$(call llm,sampler util/memory),,-lcmocka))
+	$(call llm,sampler util/memory),,-lcmocka -lglib-2.0))
 HOST_TESTS += $(BUILD)/tests/llm-sampler
 
 LLM_SLOW_TESTS := tests/llm/test_upstream.py tests/llm/test_gpt2_figures.py

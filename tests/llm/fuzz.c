@@ -104,7 +104,7 @@ static void edit(json_t *root, Span *input)
 json_t *fuzz_document(const char *const *samples, size_t count, Span *input)
 {
     /* Samples are written with ' for ". */
-    autofree char *text = xstrdup(samples[take_byte(input) % count]);
+    g_autofree char *text = g_strdup(samples[take_byte(input) % count]);
     json_t *root;
 
     for (char *quote = text; (quote = strchr(quote, '\''));) {

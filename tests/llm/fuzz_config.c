@@ -29,7 +29,7 @@ static const char *const samples[] = {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     Span input = { (const char *)data, size };
-    json_auto_t *json = fuzz_document(samples, ARRAY_SIZE(samples), &input);
+    json_auto_t *json = fuzz_document(samples, G_N_ELEMENTS(samples), &input);
     NetworkOptions options = { .dtype = ACCEL_BF16 };
     ModelConfig config;
     Network *network;

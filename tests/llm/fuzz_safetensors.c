@@ -35,15 +35,15 @@ static void check_file(Span contents)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     Span raw = { (const char *)data, size }, rest = raw;
-    json_auto_t *json = fuzz_document(samples, ARRAY_SIZE(samples), &rest);
-    autofree char *header = json_dumps(json, 0);
+    json_auto_t *json = fuzz_document(samples, G_N_ELEMENTS(samples), &rest);
+    g_autofree char *header = json_dumps(json, 0);
     uint64_t header_size = strlen(header);
-    autobuf Buffer built = { 0 };
+    g_autoptr(GString) built = g_string_new(NULL);
 
-    buffer_append(&built, (Span){ (char *)&header_size, sizeof(header_size) });
-    buffer_append(&built, span_of(header));
-    buffer_append(&built, rest);
-    check_file(buffer_span(&built));
+    string_append(built, (Span){ (char *)&header_size, sizeof(header_size) });
+    g_string_append(built, header);
+    string_append(built, rest);
+    check_file(string_span(built));
     check_file(raw);
     return 0;
 }

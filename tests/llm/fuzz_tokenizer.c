@@ -53,13 +53,13 @@ static const char *const samples[] = {
 
 static void exercise(const Tokenizer *tokenizer, Span input)
 {
-    autobuf Buffer text = { 0 };
-    TextStream stream = { 0 };
+    g_autoptr(GString) text = g_string_new(NULL);
+    TextStream stream = text_stream_new();
     autoids Ids ids = { 0 };
     Error err;
 
-    utf8_append_lossy(&text, input, true);
-    tokenizer_encode(tokenizer, buffer_span(&text), &ids, &err);
+    utf8_append_lossy(text, input, true);
+    tokenizer_encode(tokenizer, string_span(text), &ids, &err);
     for (size_t i = 0; i < input.size; i++) {
         ids_push(&ids, input.data[i] & 15);
     }
@@ -69,8 +69,8 @@ static void exercise(const Tokenizer *tokenizer, Span input)
         } else {
             tokenizer_flush(tokenizer, &stream);
         }
-        require(utf8_valid_size(buffer_span(&stream.text)) == stream.text.size);
-        stream.text.size = 0;
+        require(utf8_valid_size(string_span(stream.text)) == stream.text->len);
+        g_string_truncate(stream.text, 0);
     }
     text_stream_free(&stream);
 }
@@ -86,7 +86,7 @@ static json_t *take(json_t *document, const char *key)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     Span input = { (const char *)data, size };
-    json_auto_t *json = fuzz_document(samples, ARRAY_SIZE(samples), &input);
+    json_auto_t *json = fuzz_document(samples, G_N_ELEMENTS(samples), &input);
     Overrides overrides = { take(json, "config"), take(json, "map"),
                             take(json, "bare") };
     Error err;

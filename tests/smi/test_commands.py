@@ -56,7 +56,7 @@ def test_each_command_has_help_and_a_version(command):
     [
         ("--force", "no option '--force'"),
         ("topo -x", "no option '-x'"),
-        ("show 0", "only options, not '0'"),
+        ("show 0", "unexpected argument '0'"),
         ("--device", "needs a value"),
         ("--device 0,,1", "empty value"),
         ("-d 0 -d 1", "given twice"),

@@ -46,7 +46,7 @@ def test_version_is_printed():
         (["--kdir", "/no/such"], "/no/such"),
         (["inject", "--vm", "a"], "needs a fault"),
         (["inject", "--vm", "a", "one", "two"], "'two'"),
-        (["plug", "--json"], "does not take --json"),
+        (["plug", "--json"], "no option '--json'"),
         (["list", "extra"], "'extra'"),
         (["--migratable", "--nodes", "2", "true"], "would not wait"),
         (["save"], "needs a file"),

@@ -3,7 +3,7 @@
 # accel-bench, and `make bench`, which compares it with peers on the host.
 
 ACCEL_BENCH := $(BUILD)/bin/accel-bench
-BENCH_COMMON := $(wildcard tools/bench/common/*.c) tools/common/fail.c tools/common/mesh.c
+BENCH_COMMON := $(wildcard tools/bench/common/*.c) $(CLI_SOURCES) tools/common/mesh.c
 
 BENCH_SOURCES := $(wildcard tools/bench/*.c tools/bench/serve/*.c) $(BENCH_COMMON) \
 	$(addprefix tools/common/,libcurl.c plot.c simulate.c svg.c text.c)

@@ -320,15 +320,11 @@ static void run(const Options *options)
 }
 
 const Command collective_command = {
-    .name = "collective",
-    .summary = "a collective among chips, at each size",
-    .example = "--op all-reduce --ranks 8 --profile gaudi2 --timing-only",
-    .options = OPTION_OP | OPTION_RANKS | OPTION_MESH | OPTION_DTYPE |
-               OPTION_SIZE | OPTION_MIN_SIZE | OPTION_MAX_SIZE |
-               OPTION_PROFILE | OPTION_TIMING_ONLY,
-    .defaults = { .dtype = ACCEL_F32,
-                  .min_size = 1 << 10,
-                  .max_size = 64 << 20,
-                  .rounds = 5 },
+    BENCH_COMMAND("collective", "a collective among chips, at each size"),
+    .cli.example = "accel-bench collective --op all-reduce --ranks 8 --profile "
+                   "gaudi2 --timing-only",
+    .cli.options = CLI_LIST("op=all-reduce", "ranks", "mesh", "dtype=f32",
+                            "size", "min-size=1K", "max-size=64M", "profile",
+                            "timing-only", "rounds=5", "json"),
     .run = run,
 };

@@ -188,10 +188,9 @@ static void run(const Options *options)
 }
 
 const Command compile_command = {
-    .name = "compile",
-    .summary = "the CPU time to compile graphs of 1,000 to 100,000 nodes",
-    .example = "--rounds 5",
-    .options = OPTION_DEVICE,
-    .defaults = { .rounds = 3 },
+    BENCH_COMMAND("compile",
+                  "the CPU time to compile graphs of 1,000 to 100,000 nodes"),
+    .cli.example = "accel-bench compile --rounds 5",
+    .cli.options = CLI_LIST("device=0", "rounds=3", "json"),
     .run = run,
 };

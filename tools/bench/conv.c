@@ -88,10 +88,8 @@ static void run(const Options *options)
 }
 
 const Command conv_command = {
-    .name = "conv",
-    .summary = "the rate of a convolution",
-    .example = LAYER_EXAMPLE,
-    .options = OPTION_DTYPE | OPTION_LAYER | OPTION_DEVICE,
-    .defaults = LAYER_DEFAULTS,
+    BENCH_COMMAND("conv", "the rate of a convolution"),
+    .cli.example = "accel-bench conv " LAYER_EXAMPLE,
+    .cli.options = CLI_LIST(LAYER_OPTIONS, "device=0", "rounds=7", "json"),
     .run = run,
 };

@@ -75,10 +75,9 @@ static void run(const Options *options)
 }
 
 const Command copy_command = {
-    .name = "copy",
-    .summary = "the rate of a copy by the DMA engine",
-    .example = "--direction h2d --size 64M",
-    .options = OPTION_SIZE | OPTION_DIRECTION | OPTION_DEVICE,
-    .defaults = { .size = 256 << 20, .rounds = 7 },
+    BENCH_COMMAND("copy", "the rate of a copy by the DMA engine"),
+    .cli.example = "accel-bench copy --direction h2d --size 64M",
+    .cli.options =
+        CLI_LIST("size=256M", "direction=d2d", "device=0", "rounds=7", "json"),
     .run = run,
 };

@@ -24,15 +24,9 @@ static void run(const Options *options)
 }
 
 const Command decode_command = {
-    .name = "decode",
-    .summary = "how fast a run of thin GEMMs reads its weights",
-    .example = "--dtype f32 --layout kn --size 1G",
-    .options = OPTION_DTYPE | OPTION_SHAPE | OPTION_LAYOUT | OPTION_SIZE |
-               OPTION_DEVICE,
-    .defaults = { .dtype = ACCEL_BF16,
-                  .shape = { 1, 3072, 768 },
-                  .layout = LAYOUT_NK,
-                  .size = 512 << 20,
-                  .rounds = 7 },
+    BENCH_COMMAND("decode", "how fast a run of thin GEMMs reads its weights"),
+    .cli.example = "accel-bench decode --dtype f32 --layout kn --size 1G",
+    .cli.options = CLI_LIST("dtype=bf16", "shape=1x3072x768", "layout=nk",
+                            "size=512M", "device=0", "rounds=7", "json"),
     .run = run,
 };

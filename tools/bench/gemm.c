@@ -41,13 +41,10 @@ static void run(const Options *options)
 }
 
 const Command gemm_command = {
-    .name = "gemm",
-    .summary = "the rate of a matrix multiplication",
-    .example = "--dtype bf16 --shape 2048x2048x2048",
-    .options = OPTION_DTYPE | OPTION_SHAPE | OPTION_LAYOUT | OPTION_DEVICE |
-               OPTION_PROFILE | OPTION_TIMING_ONLY,
-    .defaults = { .dtype = ACCEL_BF16,
-                  .shape = { 2048, 2048, 2048 },
-                  .rounds = 7 },
+    BENCH_COMMAND("gemm", "the rate of a matrix multiplication"),
+    .cli.example = "accel-bench gemm --dtype bf16 --shape 2048x2048x2048",
+    .cli.options =
+        CLI_LIST("dtype=bf16", "shape=2048x2048x2048", "layout=kn", "profile",
+                 "timing-only", "device=0", "rounds=7", "json"),
     .run = run,
 };

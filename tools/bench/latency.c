@@ -209,10 +209,9 @@ static void run(const Options *options)
 }
 
 const Command latency_command = {
-    .name = "latency",
-    .summary = "the round trip of an empty job",
-    .example = "--stream poll",
-    .options = OPTION_STREAM | OPTION_BUFFERS | OPTION_LONG_JOB | OPTION_DEVICE,
-    .defaults = { .rounds = 1000, .buffers = 10 },
+    BENCH_COMMAND("latency", "the round trip of an empty job"),
+    .cli.example = "accel-bench latency --stream poll",
+    .cli.options = CLI_LIST("stream=kernel", "buffers=10", "long-job",
+                            "device=0", "rounds=1000", "json"),
     .run = run,
 };

@@ -4,14 +4,18 @@
 
 int main(int argc, char **argv)
 {
-    static const Command *const commands[] = {
-        &gemm_command,    &conv_command,    &decode_command,
-        &copy_command,    &latency_command, &collective_command,
-        &compile_command, &serve_command,   NULL,
+    static const CliCommand *const commands[] = {
+        &gemm_command.cli,    &conv_command.cli,    &decode_command.cli,
+        &copy_command.cli,    &latency_command.cli, &collective_command.cli,
+        &compile_command.cli, &serve_command.cli,   NULL,
+    };
+    static const CliCommand program = {
+        .usage = "COMMAND [OPTION]...",
+        .about =
+            "Measure a qnpu device by the wall clock, and check its results.",
+        .example = "accel-bench gemm --dtype bf16 --shape 2048x2048x2048",
+        .subcommands = commands,
     };
 
-    return cli_main(
-        "accel-bench",
-        "Measure a qnpu device by the wall clock, and check its results.",
-        commands, argc, argv);
+    return bench_main(&program, argc, argv);
 }

@@ -17,7 +17,7 @@ $(call say,TPC,$<)
 $(Q)ASAN_OPTIONS=detect_leaks=0 $(if $(SANITIZE),setarch -R) $(ACCEL_CC) -o $@ $<
 endef
 
-$(eval $(call program,$(ACCEL_CC),$(wildcard tools/cc/*.c) tools/common/fail.c,,\
+$(eval $(call program,$(ACCEL_CC),$(wildcard tools/cc/*.c) $(CLI_SOURCES),,\
 	-ldw -lelf -lxxhash))
 $(ACCEL_CC): | $(TPC_SDK)
 ALL += $(ACCEL_CC)

@@ -6,12 +6,12 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <spawn.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../common/cli.h"
 #include "tpc/kernel_file.h"
 
 #define OWN_ARGUMENTS 20
@@ -37,19 +37,6 @@ struct options {
     int count;
 };
 
-__attribute__((format(printf, 1, 2))) static char *text(const char *format, ...)
-{
-    va_list args;
-    char *result;
-
-    va_start(args, format);
-    if (vasprintf(&result, format, args) < 0) {
-        fail("out of memory");
-    }
-    va_end(args);
-    return result;
-}
-
 static bool is_source(const char *argument)
 {
     const char *dot = strrchr(argument, '.');
@@ -72,9 +59,9 @@ static struct options parse_options(char **argv)
 
     while (*++argv) {
         if (strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0) {
-            answer_with(help);
+            print_and_exit(help);
         } else if (strcmp(*argv, "--version") == 0) {
-            answer_with("accel-cc " QNPU_VERSION "\n");
+            print_and_exit("accel-cc " QNPU_VERSION "\n");
         } else if (strncmp(*argv, "-o", 2) == 0) {
             options.output = (*argv)[2] ? *argv + 2 : value_of(&argv);
         } else if (strcmp(*argv, "--elf") == 0) {
@@ -108,7 +95,7 @@ static char *sdk_folder(void)
     if (!self) {
         fail("cannot find where this program lies: %m");
     }
-    return text("%s/../lib/qnpu/tpc", dirname(self));
+    return xasprintf("%s/../lib/qnpu/tpc", dirname(self));
 }
 
 static bool run_clang(const struct options *options, const char *elf)
@@ -116,19 +103,19 @@ static bool run_clang(const struct options *options, const char *elf)
     const char *clang = getenv("ACCEL_CLANG"), *sdk = sdk_folder();
     const char *own[OWN_ARGUMENTS] = {
         clang && *clang ? clang : "clang",
-        text("@%s/flags", sdk),
-        text("-I%s/include", sdk),
-        text("-isystem%s/include/tpc/libc", sdk),
+        xasprintf("@%s/flags", sdk),
+        xasprintf("-I%s/include", sdk),
+        xasprintf("-isystem%s/include/tpc/libc", sdk),
         "-gline-tables-only",
         "-gdwarf-4",
         "-fdebug-compilation-dir=.",
         "-nostdlib",
         "-fuse-ld=lld",
-        text("-Wl,--gc-sections,--defsym=tpc_header_size=%zu",
-             sizeof(struct tpc_file_header)),
+        xasprintf("-Wl,--gc-sections,--defsym=tpc_header_size=%zu",
+                  sizeof(struct tpc_file_header)),
         "-Xlinker",
-        text("--script=%s/kernel.ld", sdk),
-        text("%s/crt.o", sdk),
+        xasprintf("--script=%s/kernel.ld", sdk),
+        xasprintf("%s/crt.o", sdk),
         "-o",
         elf,
     };
@@ -153,7 +140,7 @@ static bool run_clang(const struct options *options, const char *elf)
 /* The old file stays until the new one is whole. */
 static bool write_kernel(const char *elf, const char *name, const char *output)
 {
-    const char *partial = text("%s.%d.part", output, (int)getpid());
+    const char *partial = xasprintf("%s.%d.part", output, (int)getpid());
     int elf_fd = open(elf, O_RDONLY);
     FILE *out = elf_fd < 0 ? NULL : fopen(partial, "wb");
 
@@ -180,13 +167,15 @@ static bool write_kernel(const char *elf, const char *name, const char *output)
 int main(int argc, char **argv)
 {
     struct options options = parse_options(argv);
-    char *name = basename(text("%s", options.first_source));
+    char *name = basename(xasprintf("%s", options.first_source));
 
     *strrchr(name, '.') = '\0';
 
-    const char *output = options.output ? options.output : text("%s.tpc", name);
-    const char *elf =
-        options.elf ? options.elf : text("%s.%d.elf", output, (int)getpid());
+    const char *output =
+        options.output ? options.output : xasprintf("%s.tpc", name);
+    const char *elf = options.elf
+                          ? options.elf
+                          : xasprintf("%s.%d.elf", output, (int)getpid());
     bool built = run_clang(&options, elf) && write_kernel(elf, name, output);
 
     if (!options.elf) {

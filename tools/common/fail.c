@@ -2,73 +2,43 @@
 /* Messages, and ending a command with one. */
 #include "fail.h"
 
-#include <errno.h>
-#include <getopt.h>
+#include <err.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
-#define EXIT_MISUSE 2
-
-#define SAY(format)                                             \
-    do {                                                        \
-        va_list args;                                           \
-                                                                \
-        va_start(args, format);                                 \
-        fprintf(stderr, "%s: ", program_invocation_short_name); \
-        vfprintf(stderr, format, args);                         \
-        fputc('\n', stderr);                                    \
-        va_end(args);                                           \
-    } while (0)
+int fail_status = EXIT_FAILURE;
 
 void warning(const char *format, ...)
 {
-    SAY(format);
+    va_list args;
+
+    va_start(args, format);
+    vwarnx(format, args);
+    va_end(args);
 }
 
 void fail(const char *format, ...)
 {
-    SAY(format);
-    exit(EXIT_FAILURE);
-}
+    va_list args;
 
-void misuse(const char *format, ...)
-{
-    SAY(format);
-    fprintf(stderr, "Try '%s --help'.\n", program_invocation_short_name);
-    exit(EXIT_MISUSE);
-}
-
-void misuse_option(int code, char **argv)
-{
-    const char *word = argv[optind - 1];
-
-    if (code == ':') {
-        misuse("%s needs a value", word);
-    }
-    /*
-     * Among several letters, optind has not yet passed the one at fault. A long
-     * option sets optopt only if it was given a value that it does not take.
-     */
-    if (optopt && (strncmp(word, "--", 2) != 0 || !strchr(word, '='))) {
-        misuse("there is no option '-%c'", optopt);
-    }
-    misuse("there is no option '%s'", word);
+    va_start(args, format);
+    verrx(fail_status, format, args);
 }
 
 void flush_output(void)
 {
     if (fflush(stdout) != 0 || ferror(stdout)) {
-        fail("cannot write the output: %s", strerror(errno));
+        fail("cannot write the output: %m");
     }
 }
 
-void answer_with(const char *text)
+void print_and_exit(const char *text)
 {
     fputs(text, stdout);
     flush_output();
-    exit(EXIT_SUCCESS);
+    _exit(EXIT_SUCCESS);
 }
 
 void *allocated(void *memory)
@@ -77,4 +47,16 @@ void *allocated(void *memory)
         fail("out of memory");
     }
     return memory;
+}
+
+char *xasprintf(const char *format, ...)
+{
+    va_list args;
+    char *text;
+    int length;
+
+    va_start(args, format);
+    length = vasprintf(&text, format, args);
+    va_end(args);
+    return allocated(length < 0 ? NULL : text);
 }

@@ -5,21 +5,19 @@
 
 #define MESSAGE_FORMAT __attribute__((format(printf, 1, 2)))
 
-MESSAGE_FORMAT void warning(const char *format, ...);
-/* It then exits with status 1. */
-MESSAGE_FORMAT _Noreturn void fail(const char *format, ...);
-/* For a wrong command line: it points to --help, and exits with status 2. */
-MESSAGE_FORMAT _Noreturn void misuse(const char *format, ...);
+/* The exit status of fail(): 1, unless the command changes it. */
+extern int fail_status;
 
-/* For what getopt_long() gives a bad option: ':' or '?'. */
-_Noreturn void misuse_option(int code, char **argv);
+MESSAGE_FORMAT void warning(const char *format, ...);
+MESSAGE_FORMAT _Noreturn void fail(const char *format, ...);
 
 /* Fails if any of standard output was lost. */
 void flush_output(void);
-/* For --help and --version: prints @text, and exits. */
-_Noreturn void answer_with(const char *text);
+_Noreturn void print_and_exit(const char *text);
 
 /* Fails if @memory is NULL, and otherwise returns it. */
 void *allocated(void *memory);
+/* Returns a string to free(), or fails. */
+MESSAGE_FORMAT char *xasprintf(const char *format, ...);
 
 #endif

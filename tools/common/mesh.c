@@ -4,29 +4,24 @@
 
 #include <ctype.h>
 #include <stdio.h>
-#include <stdlib.h>
 
-_Static_assert(ACCEL_MESH_MAX_RANKS == 16384, "MESH_FORM gives the limit");
+_Static_assert(ACCEL_MESH_MAX_RANKS == 16384, "CLI_MESH() gives the limit");
 
-bool mesh_parse(struct accel_mesh *mesh, const char *text)
+bool mesh_parse(const CliOption *option, const char *text)
 {
-    unsigned long ranks = 1;
+    struct accel_mesh *mesh = option->target;
+    uint64_t ranks = 1, size;
 
     *mesh = (struct accel_mesh){ .struct_size = sizeof(*mesh) };
     for (unsigned axis = 0;
-         axis < ACCEL_MESH_AXES && isdigit((unsigned char)*text); axis++) {
-        char *end;
-        unsigned long size = strtoul(text, &end, 10);
-
-        if (!size || size > ACCEL_MESH_MAX_RANKS / ranks) {
-            return false;
-        }
+         axis < ACCEL_MESH_AXES &&
+         cli_scan(&text, 1, ACCEL_MESH_MAX_RANKS / ranks, &size);
+         axis++, text++) {
         ranks *= size;
         mesh->shape[axis] = (uint32_t)size;
-        if (tolower((unsigned char)*end) != 'x') {
-            return !*end;
+        if (tolower((unsigned char)*text) != 'x') {
+            return !*text;
         }
-        text = end + 1;
     }
     return false;
 }

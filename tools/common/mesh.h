@@ -6,16 +6,18 @@
 #include <stdbool.h>
 
 #include "accel/collective.h"
-
-/* What the text must be, for a message. */
-#define MESH_FORM "up to three sizes such as 2x4, for at most 16384 chips"
+#include "cli.h"
 
 typedef struct MeshText {
     char text[96];
 } MeshText;
 
-/* Axes that are not given are left at zero. */
-bool mesh_parse(struct accel_mesh *mesh, const char *text);
+/* Into a struct accel_mesh. Axes that are not given are left at zero. */
+CliParser mesh_parse;
+#define CLI_MESH(to)          \
+    CLI_PARSE(mesh_parse, to, \
+              "up to three sizes such as 2x4, for at most 16384 chips")
+
 MeshText mesh_text(const struct accel_mesh *mesh);
 
 /* How many ranks differ from one only along @axes, itself included. */

@@ -5,11 +5,12 @@
 ACCEL_LLM := $(BUILD)/bin/accel-llm
 LLM_SOURCES := $(wildcard tools/llm/*.c tools/llm/*/*.c)
 # libcurl is loaded at run time, when a download needs it.
-LLM_LIBS := -ljansson -lpcre2-8 -lutf8proc -lnettle -ldl
+LLM_LIBS := -lglib-2.0 -ljansson -lpcre2-8 -lutf8proc -lnettle -ldl
+LLM_CFLAGS = -Itools/llm $(patsubst -I%,-isystem %,$(shell pkg-config --cflags glib-2.0))
 
-$(call objects,$(LLM_SOURCES)): EXTRA_CFLAGS += -Itools/llm
+$(call objects,$(LLM_SOURCES)): EXTRA_CFLAGS += $(LLM_CFLAGS)
 $(eval $(call program,$(ACCEL_LLM),$(LLM_SOURCES) \
-	$(addprefix tools/common/,libcurl.c mesh.c plot.c simulate.c svg.c text.c),\
+	$(addprefix tools/common/,cli.c fail.c libcurl.c mesh.c plot.c simulate.c svg.c text.c),\
 	$(LIBACCEL),$(LLM_LIBS)))
 ALL += $(ACCEL_LLM)
 

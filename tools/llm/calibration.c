@@ -36,7 +36,7 @@ bool calibration_open(Corpus *corpus, const char *path,
 
 bool calibration_run(Corpus *corpus, const ModelConfig *config,
                      const Checkpoint *checkpoint, const Chips *chips,
-                     Buffer *peaks, Error *err)
+                     GString *peaks, Error *err)
 {
     NetworkOptions shape = {
         .task = TASK_CALIBRATE,

@@ -12,6 +12,6 @@ bool calibration_open(Corpus *corpus, const char *path,
 /* Appends what SessionOptions calls the peaks. It leaves nothing in HBM. */
 bool calibration_run(Corpus *corpus, const ModelConfig *config,
                      const Checkpoint *checkpoint, const Chips *chips,
-                     Buffer *peaks, Error *err);
+                     GString *peaks, Error *err);
 
 #endif

@@ -27,6 +27,9 @@ static bool begin(Corpus *corpus, const char *name, FILE *file,
         .tokenizer = tokenizer,
         .vocab = vocab,
         .file = file,
+        .mark = g_string_new(NULL),
+        .text = g_string_new(NULL),
+        .context = g_string_new(NULL),
         .line = 1,
     };
     if (!file) {
@@ -74,39 +77,41 @@ void corpus_close(Corpus *corpus)
 {
     close_file(corpus);
     ids_free(&corpus->ids);
-    buffer_free(&corpus->mark);
-    buffer_free(&corpus->text);
-    buffer_free(&corpus->context);
+    if (corpus->text) {
+        g_string_free(corpus->mark, TRUE);
+        g_string_free(corpus->text, TRUE);
+        g_string_free(corpus->context, TRUE);
+    }
 }
 
-static void read_bytes(Corpus *corpus, Buffer *block, size_t size)
+static void read_bytes(Corpus *corpus, GString *block, size_t size)
 {
-    size_t got = fread(buffer_extend(block, size), 1, size, corpus->file);
+    size_t got = fread(string_extend(block, size), 1, size, corpus->file);
 
-    block->size -= size - got;
+    g_string_truncate(block, block->len - size + got);
     corpus->offset += got;
 }
 
-static bool ends_in_high_surrogate(const Buffer *block)
+static bool ends_in_high_surrogate(const GString *block)
 {
-    bool little_endian = block->data[0] == '\xff';
+    bool little_endian = block->str[0] == '\xff';
 
-    return (block->data[block->size - (little_endian ? 1 : 2)] & 0xfc) == 0xd8;
+    return (block->str[block->len - (little_endian ? 1 : 2)] & 0xfc) == 0xd8;
 }
 
 /* Each block of UTF-16 is converted as a file of its own, with the mark. */
 static bool read_block(Corpus *corpus, Error *err)
 {
-    autobuf Buffer block = { 0 };
+    g_autoptr(GString) block = g_string_new(NULL);
     bool first = corpus->offset == 0;
 
-    buffer_append(&block, buffer_span(&corpus->mark));
-    read_bytes(corpus, &block, BLOCK_SIZE);
-    if (first && text_is_utf16(buffer_span(&block))) {
-        buffer_append(&corpus->mark, (Span){ block.data, 2 });
+    string_append(block, string_span(corpus->mark));
+    read_bytes(corpus, block, BLOCK_SIZE);
+    if (first && text_is_utf16(string_span(block))) {
+        string_append(corpus->mark, (Span){ block->str, 2 });
     }
-    if (corpus->mark.size && ends_in_high_surrogate(&block)) {
-        read_bytes(corpus, &block, 2);
+    if (corpus->mark->len && ends_in_high_surrogate(block)) {
+        read_bytes(corpus, block, 2);
     }
     if (ferror(corpus->file)) {
         return fail(err, "cannot read %s: %s", corpus->name, strerror(errno));
@@ -114,10 +119,10 @@ static bool read_block(Corpus *corpus, Error *err)
     if (feof(corpus->file)) {
         close_file(corpus);
     }
-    if (first || corpus->mark.size) {
-        text_remove_bom(&block);
+    if (first || corpus->mark->len) {
+        text_remove_bom(block);
     }
-    buffer_append(&corpus->text, buffer_span(&block));
+    string_append(corpus->text, string_span(block));
     return true;
 }
 
@@ -167,33 +172,30 @@ static bool count_lines(Corpus *corpus, Span piece, Error *err)
 
 static bool encode(Corpus *corpus, size_t size, bool at_break, Error *err)
 {
-    Buffer *text = &corpus->text;
-    autobuf Buffer piece = { 0 };
+    GString *text = corpus->text;
+    g_autoptr(GString) piece = g_string_new(NULL);
     size_t known = corpus->ids.count, last;
 
-    buffer_append(&piece, span_slice(buffer_span(text), 0, size));
-    if (size) {
-        text->size -= size;
-        memmove(text->data, text->data + size, text->size);
-    }
-    text_remove_carriage_returns(&piece);
-    if (!count_lines(corpus, buffer_span(&piece), err)) {
+    string_append(piece, span_slice(string_span(text), 0, size));
+    g_string_erase(text, 0, (gssize)size);
+    text_remove_carriage_returns(piece);
+    if (!count_lines(corpus, string_span(piece), err)) {
         return false;
     }
     if (!corpus->begun) {
         tokenizer_begin(corpus->tokenizer, &corpus->ids);
         corpus->begun = true;
     }
-    if (!tokenizer_continue(corpus->tokenizer, buffer_span(&corpus->context),
-                            buffer_span(&piece), &corpus->ids, err)) {
+    if (!tokenizer_continue(corpus->tokenizer, string_span(corpus->context),
+                            string_span(piece), &corpus->ids, err)) {
         return fail_in(err, "%s", corpus->name);
     }
-    corpus->context.size = 0;
+    g_string_truncate(corpus->context, 0);
     if (at_break) {
-        last = piece.size;
-        utf8_previous(buffer_span(&piece), &last);
-        buffer_append(&corpus->context,
-                      span_slice(buffer_span(&piece), last, piece.size));
+        last = piece->len;
+        utf8_previous(string_span(piece), &last);
+        string_append(corpus->context,
+                      span_slice(string_span(piece), last, piece->len));
     }
     for (size_t i = known; i < corpus->ids.count; i++) {
         if (corpus->ids.data[i] >= corpus->vocab) {
@@ -215,8 +217,8 @@ bool corpus_fill(Corpus *corpus, size_t count, Error *err)
         if (!read_block(corpus, err)) {
             return false;
         }
-        size = corpus->file ? find_end(buffer_span(&corpus->text), &at_break)
-                            : corpus->text.size;
+        size = corpus->file ? find_end(string_span(corpus->text), &at_break)
+                            : corpus->text->len;
         if (size && !encode(corpus, size, at_break, err)) {
             return false;
         }

@@ -15,11 +15,11 @@ typedef struct Corpus {
 
     const Tokenizer *tokenizer;
     int64_t vocab;
-    FILE *file;     /* NULL after its end */
-    Buffer mark;    /* its byte order mark, if it is UTF-16 */
-    Buffer text;    /* UTF-8 that has no tokens yet */
-    Buffer context; /* the character before that */
-    size_t line;    /* at which `text` begins */
+    FILE *file;       /* NULL after its end */
+    GString *mark;    /* its byte order mark, if it is UTF-16 */
+    GString *text;    /* UTF-8 that has no tokens yet */
+    GString *context; /* the character before that */
+    size_t line;      /* at which `text` begins */
     bool begun;
 } Corpus;
 

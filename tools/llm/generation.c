@@ -54,7 +54,7 @@ static int largest_first(const void *a, const void *b)
 Capacity generation_capacity(const Request *requests, size_t count,
                              size_t batch)
 {
-    autofree size_t *lengths = xcalloc(count, sizeof(*lengths));
+    g_autofree size_t *lengths = xcalloc(count, sizeof(*lengths));
     Capacity capacity = { .sequences = MIN(count, batch) };
 
     for (size_t i = 0; i < count; i++) {

@@ -10,8 +10,6 @@
 #include "../common/mesh.h"
 #include "accel/accel.h"
 
-#define VERSION_LINE "accel-opt " QNPU_VERSION "\n"
-
 /* From EMIT_STEPS on, all passes run unless some are chosen. */
 typedef enum Emit {
     EMIT_DEFAULT,

@@ -2,7 +2,6 @@
 /* accel-opt replay: runs a capture again, and reports how the runs compare. */
 #include <errno.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,14 +14,17 @@
 
 #define EXIT_DIFFERS 3
 
-static const char help[] =
-    "Usage: accel-opt replay [--json] FILE\n"
-    "Run the jobs of a capture on the sim backend, and compare the two runs.\n"
-    "ACCEL_SIM changes the captured chip. Exits with 3 if the runs differ.\n"
-    "\n"
-    "Example:\n"
-    "  ACCEL_CAPTURE=bug.capture ./my-program\n"
-    "  ACCEL_SIM=check=on accel-opt replay bug.capture\n";
+static const CliCommand command = {
+    .name = "replay",
+    .usage = "[--json] FILE",
+    .about =
+        "Run the jobs of a capture on the sim backend, and compare the two "
+        "runs.\n"
+        "ACCEL_SIM changes the captured chip. Exits with 3 if the runs differ.",
+    .example = "ACCEL_CAPTURE=bug.capture ./my-program\n"
+               "  ACCEL_SIM=check=on accel-opt replay bug.capture",
+    .operands = true,
+};
 
 static const void *map_file(const char *path, size_t *size)
 {
@@ -168,27 +170,16 @@ static void print_json(const struct accel_replay_summary *s, json_t *outcomes)
 /* Gives the file's name. */
 static const char *parse_arguments(int argc, char **argv, bool *json)
 {
-    static const struct option known[] = {
-        { "json", no_argument, NULL, 'j' },
-        { "help", no_argument, NULL, 'h' },
-        { "version", no_argument, NULL, 'v' },
-        { NULL, 0, NULL, 0 },
+    const CliOption table[] = {
+        { "json", NULL, "print one JSON object", .given = json },
+        { 0 },
     };
+    char **files = cli_parse(&command, table, argc, argv);
 
-    for (int option;
-         (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        if (option == 'h' || option == 'v') {
-            answer_with(option == 'h' ? help : VERSION_LINE);
-        }
-        if (option != 'j') {
-            misuse_option(option, argv);
-        }
-        *json = true;
+    if (argv + argc - files != 1) {
+        misuse("give one capture, not %td", argv + argc - files);
     }
-    if (argc - optind != 1) {
-        misuse("give one capture, not %d", argc - optind);
-    }
-    return argv[optind];
+    return *files;
 }
 
 int replay_main(int argc, char **argv)

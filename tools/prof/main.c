@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* accel-prof: profiles a command, or compares two profiles. */
-#include <ctype.h>
 #include <errno.h>
-#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../common/cli.h"
 #include "command.h"
 
 #define DEFAULT_TOP 20
@@ -18,80 +17,46 @@ typedef struct Options {
     const char *output;
     size_t top;
     bool fold, json, compare;
+    char **operands;
 } Options;
-
-static const char help[] =
-    "Usage: accel-prof [OPTION]... -- COMMAND [ARGUMENT]...\n"
-    "       accel-prof --compare BEFORE AFTER\n"
-    "Profile any program that uses libaccel, in modelled and in host time.\n\n"
-    "  -o, --output DIR  where trace.pftrace, " SUMMARY_FILE
-    ", roofline.svg and\n"
-    "                    timeline.svg go (a new accel-prof-N)\n"
-    "      --fold        add up ops whose names differ only in a number, as "
-    "layers do\n"
-    "      --top N       print the N longest ops; 0 for all (20)\n"
-    "      --json        print JSON in place of the table\n"
-    "      --compare     show how the ops of two output folders differ\n"
-    "  -h, --help        print this help\n"
-    "      --version     print the version\n\n"
-    "The exit status is the command's.\n\n"
-    "Example:\n"
-    "  accel-prof --fold -- accel-vm -- accel-llm generate \\\n"
-    "      --model openai-community/gpt2 --prompt Hello\n";
 
 static Options parse(int argc, char **argv)
 {
-    static const struct option known[] = {
-        { "output", required_argument, NULL, 'o' },
-        { "top", required_argument, NULL, 't' },
-        { "fold", no_argument, NULL, 'f' },
-        { "json", no_argument, NULL, 'j' },
-        { "compare", no_argument, NULL, 'c' },
-        { "help", no_argument, NULL, 'h' },
-        { "version", no_argument, NULL, 'v' },
+    const CliCommand program = {
+        .usage = "[OPTION]... -- COMMAND [ARGUMENT]...\n"
+                 "       accel-prof --compare BEFORE AFTER",
+        .about = "Profile any program that uses libaccel, in modelled and in "
+                 "host time.",
+        .notes = "The exit status is the command's.",
+        .example = "accel-prof --fold -- accel-vm -- accel-llm generate \\\n"
+                   "      --model openai-community/gpt2 --prompt Hello",
+        /* Options may follow the operands of a comparison. */
+        .runs_command = argc < 2 || strcmp(argv[1], "--compare") != 0,
+        .operands = true,
+    };
+    Options o = { .top = DEFAULT_TOP };
+    const CliOption table[] = {
+        { "output", "DIR",
+          "where to write trace.pftrace, " SUMMARY_FILE
+          ", roofline.svg and timeline.svg (a new accel-prof-N)",
+          'o', CLI_TEXT(&o.output) },
+        { "fold", NULL,
+          "add up ops whose names differ only in a number, such as those of a "
+          "model's layers",
+          .given = &o.fold },
+        { "top", "N", "print the N longest ops; 0 for all (20)",
+          CLI_NUMBER(&o.top, 0, SIZE_MAX) },
+        { "json", NULL, "print JSON instead of the table", .given = &o.json },
+        { "compare", NULL, "show how the ops of two output folders differ",
+          .given = &o.compare },
         { 0 },
     };
-    Options options = { .top = DEFAULT_TOP };
-    const char *letters = "+:o:h";
-    char *end;
-    int code;
 
-    /* A command's own options must be left alone, but a comparison has none. */
-    if (argc > 1 && strcmp(argv[1], "--compare") == 0) {
-        letters++;
+    o.operands = cli_parse(&program, table, argc, argv);
+    if (o.compare ? argv + argc - o.operands != 2 : !*o.operands) {
+        misuse(o.compare ? "--compare takes two profiles" : "no command given");
     }
-    while ((code = getopt_long(argc, argv, letters, known, NULL)) != -1) {
-        switch (code) {
-        case 'o':
-            options.output = optarg;
-            break;
-        case 't':
-            options.top = strtoull(optarg, &end, 10);
-            if (*end || !isdigit((unsigned char)*optarg)) {
-                misuse("--top takes a whole number, not %s", optarg);
-            }
-            break;
-        case 'f':
-            options.fold = true;
-            break;
-        case 'j':
-            options.json = true;
-            break;
-        case 'c':
-            options.compare = true;
-            break;
-        case 'h':
-        case 'v':
-            answer_with(code == 'h' ? help : "accel-prof " QNPU_VERSION "\n");
-        default:
-            misuse_option(code, argv);
-        }
-    }
-    if (options.compare ? argc - optind != 2 : argc == optind) {
-        misuse(options.compare ? "--compare takes two profiles"
-                               : "no command given");
-    }
-    return options;
+    return o;
 }
 
 static void write_summary(FILE *out, const Recording *recording,
@@ -260,8 +225,8 @@ static int run_profile(const Options *options, char **command)
 int main(int argc, char **argv)
 {
     Options options = parse(argc, argv);
-    int status = options.compare ? run_comparison(&options, argv + optind)
-                                 : run_profile(&options, argv + optind);
+    int status = options.compare ? run_comparison(&options, options.operands)
+                                 : run_profile(&options, options.operands);
 
     flush_output();
     return status;

@@ -23,7 +23,5 @@ unsigned bound_of(const Event *event)
 
 char *path_in(const char *folder, const char *name)
 {
-    char *path;
-
-    return allocated(asprintf(&path, "%s/%s", folder, name) < 0 ? NULL : path);
+    return xasprintf("%s/%s", folder, name);
 }

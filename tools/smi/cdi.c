@@ -108,17 +108,14 @@ static int cdi(const struct options *options)
 }
 
 const struct command cdi_command = {
-    .name = "cdi",
-    .summary = "a CDI specification, for containers",
-    .help =
-        "Usage: accel-smi cdi [--device LIST] [--output FILE]\n"
+    .cli.name = "cdi",
+    .cli.summary = "a CDI specification, for containers",
+    .cli.about =
         "Print a Container Device Interface specification, in JSON. It offers\n"
-        "each device by number and by name, and all of them as 'all'.\n"
-        "\n" HELP_DEVICE "  --output FILE      replace this file instead\n"
-        "\n"
-        "Example:\n"
-        "  mkdir -p /run/cdi && accel-smi cdi --output /run/cdi/qnpu.json\n"
-        "  podman run --device " CDI_KIND "=accel1 IMAGE\n",
-    .options = OPTION_DEVICE | OPTION_OUTPUT | OPTION_JSON,
+        "each device by number and by name, and all of them as 'all'.",
+    .cli.example =
+        "mkdir -p /run/cdi && accel-smi cdi --output /run/cdi/qnpu.json\n"
+        "  podman run --device " CDI_KIND "=accel1 IMAGE",
+    .cli.options = CLI_LIST("device", "output", "json"),
     .run = cdi,
 };

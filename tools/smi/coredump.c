@@ -7,17 +7,6 @@
 #include "dump.h"
 #include "smi.h"
 
-static const char help[] =
-    "Usage: accel-smi coredump FILE [--json]\n"
-    "Decode a dump that the driver took after a hang or a failure of the "
-    "chip.\n"
-    "The kernel keeps it for five minutes. FILE may be - for standard input.\n"
-    "\n"
-    "  --json   print one JSON object\n"
-    "\n"
-    "Example:\n"
-    "  accel-smi coredump /sys/class/accel/accel0/device/devcoredump/data\n";
-
 /* A file in sysfs does not tell its size, so this reads to the end. */
 static json_t *load(FILE *file, const char *path)
 {
@@ -52,7 +41,7 @@ static int coredump(const struct options *options)
     }
     dump = load(file, path);
     fclose(file);
-    if (options->given & OPTION_JSON) {
+    if (options->json) {
         print_json(stdout, dump);
     } else {
         dump_print(stdout, dump);
@@ -62,10 +51,16 @@ static int coredump(const struct options *options)
 }
 
 const struct command coredump_command = {
-    .name = "coredump",
-    .summary = "decode a dump that the driver took",
-    .help = help,
-    .options = OPTION_JSON,
-    .operand = "file",
+    .cli.name = "coredump",
+    .cli.usage = "FILE [--json]",
+    .cli.summary = "decode a core dump that the driver took",
+    .cli.about = "Decode a dump that the driver took after a hang or a failure "
+                 "of the chip.\n"
+                 "The kernel keeps it for five minutes. FILE may be - for "
+                 "standard input.",
+    .cli.example =
+        "accel-smi coredump /sys/class/accel/accel0/device/devcoredump/data",
+    .cli.options = CLI_LIST("json"),
+    .cli.operands = true,
     .run = coredump,
 };

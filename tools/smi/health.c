@@ -7,12 +7,10 @@
 #include "smi.h"
 
 /* Longer than the driver's budget, so that a hang is reported as one. */
-#define DEFAULT_TIMEOUT_SECONDS 30
 
 static json_t *test_device(const json_t *device, const struct options *options)
 {
-    double seconds =
-        options->timeout ? options->timeout : DEFAULT_TIMEOUT_SECONDS;
+    double seconds = options->timeout;
     const char *name = field_text(device, "name"), *engine;
     json_t *outcomes = allocated(json_array());
     bool all_passed = true;
@@ -26,7 +24,7 @@ static json_t *test_device(const json_t *device, const struct options *options)
         json_array_append_new(outcomes, json_pack("{s:s, s:b, s:s?}", "engine",
                                                   engine, "ok", ok, "error",
                                                   ok ? NULL : problem.text));
-        if (!(options->given & OPTION_JSON)) {
+        if (!options->json) {
             printf("%-8s %-5s %s%s\n", name, engine,
                    ok ? "ok" : "FAILED: ", ok ? "" : problem.text);
             fflush(stdout);
@@ -52,7 +50,7 @@ static int health(const struct options *options)
         }
         json_array_append_new(results, result);
     }
-    if (options->given & OPTION_JSON) {
+    if (options->json) {
         print_json(stdout, results);
     }
     json_decref(results);
@@ -61,18 +59,12 @@ static int health(const struct options *options)
 }
 
 const struct command health_command = {
-    .name = "health",
-    .summary = "run a short test on each engine",
-    .help =
-        "Usage: accel-smi health [OPTION]...\n"
+    .cli.name = "health",
+    .cli.summary = "run a short test on each engine",
+    .cli.about =
         "Run a short job on each engine of each device, and check its result.\n"
-        "Other work can go on meanwhile. The status is 1 if any test fails.\n"
-        "\n" HELP_DEVICE
-        "  --timeout SECONDS  how long to wait for each job (default 30)\n"
-        "  --json             print the outcomes as JSON\n"
-        "\n"
-        "Example:\n"
-        "  accel-smi health --device 0 || accel-smi reset --device 0\n",
-    .options = OPTION_DEVICE | OPTION_TIMEOUT | OPTION_JSON,
+        "Other work can go on meanwhile. The status is 1 if any test fails.",
+    .cli.example = "accel-smi health --device 0 || accel-smi reset --device 0",
+    .cli.options = CLI_LIST("device", "timeout=30", "json"),
     .run = health,
 };

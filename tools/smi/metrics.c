@@ -13,7 +13,6 @@
 /* So the exporter's utilisation is of the last 4 to 5 s, whoever scrapes. */
 #define TICK_SECONDS 1
 #define TICKS_KEPT 5
-#define API_OPTIONS (OPTION_API_LISTEN | OPTION_SERVICE | OPTION_CLIENT_CA)
 
 static unsigned write_report(struct meter *meter,
                              struct http_exchange *exchange, const char *type,
@@ -110,8 +109,9 @@ static void print_once(void)
 
 static int metrics(const struct options *options)
 {
-    if ((options->given & API_OPTIONS) &&
-        (~options->given & (API_OPTIONS | OPTION_LISTEN))) {
+    if ((options->api_listen || options->service || options->client_ca) &&
+        !(options->api_listen && options->service && options->client_ca &&
+          options->listen)) {
         misuse("--api-listen, --service and --client-ca go together, and with "
                "--listen");
     }
@@ -124,24 +124,14 @@ static int metrics(const struct options *options)
 }
 
 const struct command metrics_command = {
-    .name = "metrics",
-    .summary = "metrics for Prometheus, once or over HTTP",
-    .help = "Usage: accel-smi metrics [OPTION]...\n"
-            "Print the metrics of all devices in Prometheus' text format.\n"
-            "\n"
-            "  --listen [HOST:]PORT  serve them at /metrics until SIGTERM or "
-            "SIGINT.\n"
-            "                        HOST is an IP address, and 127.0.0.1 by "
-            "default.\n"
-            "                        Port 0 is any that is free.\n"
-            "\n"
-            "In a Kubernetes pod, these three add the external metrics API:\n"
-            "  --api-listen [HOST:]PORT  where to answer, in TLS\n"
-            "  --service NAMESPACE/NAME  the Service of all the exporters\n"
-            "  --client-ca FILE          what vouches for the API server\n"
-            "\n"
-            "Example:\n"
-            "  accel-vm --forward 9400 -- accel-smi metrics --listen 9400\n",
-    .options = OPTION_LISTEN | API_OPTIONS,
+    .cli.name = "metrics",
+    .cli.summary = "metrics for Prometheus, once or over HTTP",
+    .cli.about =
+        "Print the metrics of all devices in Prometheus' text format.\n"
+        "In a Kubernetes pod, --api-listen, --service and --client-ca together "
+        "add\n"
+        "the external metrics API.",
+    .cli.example = "accel-vm --forward 9400 -- accel-smi metrics --listen 9400",
+    .cli.options = CLI_LIST("listen", "api-listen", "service", "client-ca"),
     .run = metrics,
 };

@@ -139,14 +139,14 @@ static void print_names(const json_t *paths, bool json)
 
 static void print_records(const struct options *options, const json_t *paths)
 {
-    bool processes = options->given & OPTION_PROCESSES;
+    bool processes = options->processes;
     json_t *report = (processes ? glance : measure)(options->devices);
     const json_t *records = field(report, processes ? "processes" : "devices");
 
-    if (options->given & OPTION_JSON) {
+    if (options->json) {
         print_objects(records, paths);
     } else {
-        print_csv(records, paths, !(options->given & OPTION_NO_HEADER));
+        print_csv(records, paths, !options->no_header);
     }
     json_decref(report);
 }
@@ -155,17 +155,15 @@ static int query(const struct options *options)
 {
     json_t *blank, *all, *paths;
 
-    if (options->given & OPTION_JSON &&
-        options->given & (OPTION_CSV | OPTION_NO_HEADER)) {
+    if (options->json && (options->csv || options->no_header)) {
         misuse("--json does not go with --csv or --no-header");
     }
-    blank = options->given & OPTION_PROCESSES ? report_blank_process()
-                                              : report_blank_device();
+    blank = options->processes ? report_blank_process() : report_blank_device();
     all = list_fields(blank);
     paths = options->fields ? choose_fields(all, options->fields)
                             : json_incref(all);
-    if (options->given & OPTION_LIST) {
-        print_names(paths, options->given & OPTION_JSON);
+    if (options->list) {
+        print_names(paths, options->json);
     } else {
         print_records(options, paths);
     }
@@ -176,21 +174,13 @@ static int query(const struct options *options)
 }
 
 const struct command query_command = {
-    .name = "query",
-    .summary = "chosen fields, as CSV or JSON",
-    .help =
-        "Usage: accel-smi query [OPTION]...\n"
-        "Print a row for each device. What is not known is empty, or null.\n"
-        "\n" HELP_DEVICE "  --fields LIST      only these; a group such as hbm "
-        "is all of its own\n"
-        "  --processes        a row for each process on each device instead\n"
-        "  --list             print the names of the fields\n"
-        "  --csv, --json      the format (default CSV)\n"
-        "  --no-header        leave out CSV's first line\n"
-        "\n"
-        "Example:\n"
-        "  accel-smi query --fields name,health,utilization,power.watts\n",
-    .options = OPTION_DEVICE | OPTION_FIELDS | OPTION_PROCESSES | OPTION_LIST |
-               OPTION_CSV | OPTION_JSON | OPTION_NO_HEADER,
+    .cli.name = "query",
+    .cli.summary = "chosen fields, as CSV or JSON",
+    .cli.about = "Print a row for each device. An unknown value is empty, or "
+                 "null in JSON.",
+    .cli.example =
+        "accel-smi query --fields name,health,utilization,power.watts",
+    .cli.options = CLI_LIST("device", "fields", "processes", "list", "csv",
+                            "json", "no-header"),
     .run = query,
 };

@@ -28,7 +28,7 @@ static void refuse_if_in_use(const json_t *report, const json_t *device)
 
 static int reset(const struct options *options)
 {
-    bool json = options->given & OPTION_JSON;
+    bool json = options->json;
     json_t *report, *results, *device;
     int status = EXIT_SUCCESS;
     size_t i;
@@ -38,7 +38,7 @@ static int reset(const struct options *options)
     }
     report = glance(options->devices);
     results = allocated(json_array());
-    if (!(options->given & OPTION_FORCE)) {
+    if (!options->force) {
         json_array_foreach(field(report, "devices"), i, device)
         {
             refuse_if_in_use(report, device);
@@ -69,18 +69,13 @@ static int reset(const struct options *options)
 }
 
 const struct command reset_command = {
-    .name = "reset",
-    .summary = "reset devices, and bring back wedged ones",
-    .help =
-        "Usage: accel-smi reset --device LIST [--force] [--json]\n"
-        "Reset devices by PCI. That ends their jobs and wipes their HBM, and\n"
-        "brings back one that is wedged. It takes root.\n"
-        "\n" HELP_DEVICE
-        "  --force            even if a process is using one that works\n"
-        "  --json             print the outcomes as JSON\n"
-        "\n"
-        "Example:\n"
-        "  accel-smi reset --device accel1\n",
-    .options = OPTION_DEVICE | OPTION_FORCE | OPTION_JSON,
+    .cli.name = "reset",
+    .cli.usage = "--device LIST [--force] [--json]",
+    .cli.summary = "reset devices, and recover wedged ones",
+    .cli.about = "Reset devices through PCI. That ends their jobs, wipes their "
+                 "HBM, and\n"
+                 "recovers a wedged device. It needs root.",
+    .cli.example = "accel-smi reset --device accel1",
+    .cli.options = CLI_LIST("device", "force", "json"),
     .run = reset,
 };

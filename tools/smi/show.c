@@ -126,7 +126,7 @@ static int show(const struct options *options)
 {
     json_t *report = measure(options->devices);
 
-    if (options->given & OPTION_JSON) {
+    if (options->json) {
         print_json(stdout, report);
     } else {
         print_table(report);
@@ -166,44 +166,34 @@ static int watch(const struct options *options)
         }
         /* A device that goes away later may come back. */
         report_select(report, options->devices, frame == 1);
-        print_frame(report, options->given & OPTION_JSON, frame == 1);
+        print_frame(report, options->json, frame == 1);
         json_decref(report);
         if (frame == options->count) {
             break;
         }
-        sleep_seconds(options->interval ? options->interval : 1);
+        sleep_seconds(options->interval);
     }
     meter_free(meter);
     return EXIT_SUCCESS;
 }
 
 const struct command show_command = {
-    .name = "show",
-    .summary = "the devices and their processes (the default)",
-    .help =
-        "Usage: accel-smi [show] [--device LIST] [--json]\n"
+    .cli.name = "show",
+    .cli.summary = "the devices and their processes (the default)",
+    .cli.about =
         "Print a table of the devices, and of the processes that use them.\n"
-        "\n" HELP_DEVICE
-        "  --json             print every field, as one JSON object\n"
-        "\n"
-        "Example:\n"
-        "  accel-smi --device accel1\n",
-    .options = OPTION_DEVICE | OPTION_JSON,
+        "With --json, print every field as one object.",
+    .cli.example = "accel-smi --device accel1",
+    .cli.options = CLI_LIST("device", "json"),
     .run = show,
 };
 
 const struct command watch_command = {
-    .name = "watch",
-    .summary = "the same, again and again",
-    .help = "Usage: accel-smi watch [OPTION]...\n"
-            "Print the table of devices and processes until interrupted.\n"
-            "\n" HELP_DEVICE
-            "  --interval SECONDS the time between tables (default 1)\n"
-            "  --count N          stop after N tables\n"
-            "  --json             print a JSON object on one line for each\n"
-            "\n"
-            "Example:\n"
-            "  accel-smi watch --interval 0.5\n",
-    .options = OPTION_DEVICE | OPTION_INTERVAL | OPTION_COUNT | OPTION_JSON,
+    .cli.name = "watch",
+    .cli.summary = "repeat show at an interval",
+    .cli.about = "Print the table of devices and processes until interrupted.\n"
+                 "With --json, print one object on one line each time.",
+    .cli.example = "accel-smi watch --interval 0.5",
+    .cli.options = CLI_LIST("device", "interval=1", "count", "json"),
     .run = watch,
 };

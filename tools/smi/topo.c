@@ -127,7 +127,7 @@ static int topo(const struct options *options)
     report = report_new(reading, NULL, 0);
     report_select(report, options->devices, true);
     rows = describe(reading, field(report, "devices"));
-    if (options->given & OPTION_JSON) {
+    if (options->json) {
         print_json(stdout, rows);
     } else {
         print_matrix(rows);
@@ -139,15 +139,11 @@ static int topo(const struct options *options)
 }
 
 const struct command topo_command = {
-    .name = "topo",
-    .summary = "the links between the devices",
-    .help = "Usage: accel-smi topo [--device LIST] [--json]\n"
-            "Print how each device reaches each other one.\n"
-            "\n" HELP_DEVICE
-            "  --json             print JSON, with every port that is wired\n"
-            "\n"
-            "Example:\n"
-            "  accel-vm --devices 4 --profile tpu-v5e -- accel-smi topo\n",
-    .options = OPTION_DEVICE | OPTION_JSON,
+    .cli.name = "topo",
+    .cli.summary = "the links between the devices",
+    .cli.about = "Print how each device reaches each other one.\n"
+                 "With --json, also list every connected port.",
+    .cli.example = "accel-vm --devices 4 --profile tpu-v5e -- accel-smi topo",
+    .cli.options = CLI_LIST("device", "json"),
     .run = topo,
 };

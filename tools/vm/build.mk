@@ -4,7 +4,7 @@ VM_COMMON := $(wildcard tools/vm/common/*.c)
 VM_HOST := $(VM_COMMON) $(wildcard tools/vm/host/*.c tools/vm/host/supervisor/*.c)
 VM_GUEST := $(VM_COMMON) $(wildcard tools/vm/guest/*.c)
 
-$(eval $(call program,$(ACCEL_VM),$(VM_HOST),,-ljansson -lkmod))
+$(eval $(call program,$(ACCEL_VM),$(VM_HOST) $(CLI_SOURCES),,-ljansson -lkmod))
 $(call objects,tools/vm/host/module.c): | $(call packages,vm)
 
 # The guest's init runs before there is a C library to load, and so cannot have

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* accel-device-plugin: offers this node's devices to its kubelet. */
 #include <errno.h>
-#include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "tools/common/cli.h"
 #include "clock.h"
 #include "labels.h"
 #include "service.h"
@@ -22,16 +22,10 @@
 #define GRACE_MS 30000
 #define NODE_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-."
 
-static const char help[] =
-    "Usage: accel-device-plugin [OPTION]...\n"
-    "Offer this node's qnpu devices to its kubelet, as " RESOURCE ".\n"
-    "\n"
-    "  --folder DIR  where the kubelet's socket is\n"
-    "                (" FOLDER ")\n"
-    "  --node NAME   label this node, using the pod's service account\n"
-    "\n"
-    "Example:\n"
-    "  kubectl apply -f integrations/kubernetes/manifests/plugin.yaml\n";
+static const CliCommand program = {
+    .about = "Offer this node's qnpu devices to its kubelet, as " RESOURCE ".",
+    .example = "kubectl apply -f integrations/kubernetes/manifests/plugin.yaml",
+};
 
 static volatile sig_atomic_t stopping;
 static int listener = -1;
@@ -145,33 +139,16 @@ static void run(void)
 
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        { "folder", required_argument, NULL, 'f' },
-        { "node", required_argument, NULL, 'n' },
-        { "help", no_argument, NULL, 'h' },
-        { "version", no_argument, NULL, 'V' },
+    const char *folder = FOLDER, *node = NULL;
+    const CliOption table[] = {
+        { "folder", "DIR", "where the kubelet's socket is (" FOLDER ")",
+          CLI_TEXT(&folder) },
+        { "node", "NAME", "label this node, using the pod's service account",
+          CLI_TEXT(&node) },
         { 0 },
     };
-    const char *folder = FOLDER, *node = NULL;
-    int code;
 
-    while ((code = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
-        if (code == 'f') {
-            folder = optarg;
-        } else if (code == 'n') {
-            node = optarg;
-        } else if (code == 'h' || code == 'V') {
-            fputs(code == 'h' ? help : "accel-device-plugin " QNPU_VERSION "\n",
-                  stdout);
-            return fflush(stdout) ? EXIT_FAILURE : 0;
-        } else {
-            misuse(code == ':' ? "%s needs a value" : "unknown option '%s'",
-                   argv[optind - 1]);
-        }
-    }
-    if (optind < argc) {
-        misuse("unexpected argument '%s'", argv[optind]);
-    }
+    cli_parse(&program, table, argc, argv);
     if (node &&
         (!*node || strlen(node) > 253 || node[strspn(node, NODE_CHARACTERS)])) {
         misuse("'%s' is not the name of a node", node);

@@ -20,9 +20,6 @@ void layer_check(const Options *options, const void *result);
 void layer_report(const Options *options, json_t *facts, Timing timing);
 
 #define LAYER_EXAMPLE "--dtype bf16 --layer 56x64x64x3x1"
-#define LAYER_DEFAULTS                                                     \
-    {                                                                      \
-        .dtype = ACCEL_BF16, .layer = { 56, 64, 64, 3, 1, 1 }, .rounds = 7 \
-    }
+#define LAYER_OPTIONS "dtype=bf16", "layer=56x64x64x3x1"
 
 #endif

@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "cli.h"
+#include "options.h"
 
 /* Seconds for one run of the work, over the rounds. */
 typedef struct Timing {

@@ -11,7 +11,7 @@
 
 #include <jansson.h>
 
-#include "cli.h"
+#include "options.h"
 
 /* In elements. A prime, so that rows differ from each other for any shape. */
 #define PERIOD 32749

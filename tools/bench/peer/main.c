@@ -4,12 +4,16 @@
 
 int main(int argc, char **argv)
 {
-    static const Command *const commands[] = {
-        &gemm_command, &conv_command, &read_command,
-        &copy_command, &wake_command, NULL,
+    static const CliCommand *const commands[] = {
+        &gemm_command.cli, &conv_command.cli, &read_command.cli,
+        &copy_command.cli, &wake_command.cli, NULL,
+    };
+    static const CliCommand program = {
+        .usage = "COMMAND [OPTION]...",
+        .about = "Measure the host, to compare with accel-bench.",
+        .example = "bench-peer gemm --dtype bf16 --shape 2048x2048x2048",
+        .subcommands = commands,
     };
 
-    return cli_main("bench-peer",
-                    "Measure the host, to compare with accel-bench.", commands,
-                    argc, argv);
+    return bench_main(&program, argc, argv);
 }

@@ -126,19 +126,15 @@ static void run_copy(const Options *options)
 }
 
 const Command read_command = {
-    .name = "read",
-    .summary = "the rate at which one thread reads memory",
-    .example = "--size 1G",
-    .options = OPTION_SIZE,
-    .defaults = { .size = 512 << 20, .rounds = 7 },
+    BENCH_COMMAND("read", "the rate at which one thread reads memory"),
+    .cli.example = "bench-peer read --size 1G",
+    .cli.options = CLI_LIST("size=512M", "rounds=7", "json"),
     .run = run_read,
 };
 
 const Command copy_command = {
-    .name = "copy",
-    .summary = "the rate of memcpy",
-    .example = "--size 64M",
-    .options = OPTION_SIZE,
-    .defaults = { .size = 256 << 20, .rounds = 7 },
+    BENCH_COMMAND("copy", "the rate of memcpy"),
+    .cli.example = "bench-peer copy --size 64M",
+    .cli.options = CLI_LIST("size=256M", "rounds=7", "json"),
     .run = run_copy,
 };

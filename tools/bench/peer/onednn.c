@@ -147,13 +147,10 @@ static void run(const Options *options)
 }
 
 const Command gemm_command = {
-    .name = "gemm",
-    .summary = "oneDNN's matmul, with OMP_NUM_THREADS threads",
-    .example = "--dtype bf16 --shape 2048x2048x2048",
-    .options = OPTION_DTYPE | OPTION_SHAPE | OPTION_LAYOUT,
-    .defaults = { .dtype = ACCEL_BF16,
-                  .shape = { 2048, 2048, 2048 },
-                  .rounds = 7 },
+    BENCH_COMMAND("gemm", "oneDNN's matmul, with OMP_NUM_THREADS threads"),
+    .cli.example = "bench-peer gemm --dtype bf16 --shape 2048x2048x2048",
+    .cli.options = CLI_LIST("dtype=bf16", "shape=2048x2048x2048", "layout=kn",
+                            "rounds=7", "json"),
     .run = run,
 };
 
@@ -259,10 +256,9 @@ static void run_conv(const Options *options)
 }
 
 const Command conv_command = {
-    .name = "conv",
-    .summary = "oneDNN's convolution, in the layouts that it prefers",
-    .example = LAYER_EXAMPLE,
-    .options = OPTION_DTYPE | OPTION_LAYER,
-    .defaults = LAYER_DEFAULTS,
+    BENCH_COMMAND("conv",
+                  "oneDNN's convolution, in the layouts that it prefers"),
+    .cli.example = "bench-peer conv " LAYER_EXAMPLE,
+    .cli.options = CLI_LIST(LAYER_OPTIONS, "rounds=7", "json"),
     .run = run_conv,
 };

@@ -54,9 +54,8 @@ static void run(const Options *options)
 }
 
 const Command wake_command = {
-    .name = "wake",
-    .summary = "the round trip to a sleeping thread",
-    .example = "--rounds 10000",
-    .defaults = { .rounds = 1000 },
+    BENCH_COMMAND("wake", "the round trip to a sleeping thread"),
+    .cli.example = "bench-peer wake --rounds 10000",
+    .cli.options = CLI_LIST("rounds=1000", "json"),
     .run = run,
 };

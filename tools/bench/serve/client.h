@@ -3,7 +3,7 @@
 #ifndef BENCH_SERVE_CLIENT_H
 #define BENCH_SERVE_CLIENT_H
 
-#include "../common/cli.h"
+#include "../common/options.h"
 #include "reply.h"
 
 /* Times are in seconds from the start of the run. */

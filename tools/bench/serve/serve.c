@@ -277,18 +277,13 @@ static void run(const Options *options)
 }
 
 const Command serve_command = {
-    .name = "serve",
-    .summary = "the throughput and latency of an OpenAI-style server",
-    .example =
-        "--url http://127.0.0.1:8080 --concurrency 1,4,8 --plot load.svg",
-    .options = OPTIONS_OF_LOAD,
-    .defaults.load = { .concurrency = { 1, 2, 4, 8 },
-                       .levels = 4,
-                       .requests = 16,
-                       .input = { 16, 64 },
-                       .output = { 16, 48 },
-                       .rate = 1,
-                       .seed = 1,
-                       .timeout = 600 },
+    BENCH_COMMAND("serve",
+                  "the throughput and latency of an OpenAI-style server"),
+    .cli.example = "accel-bench serve --url http://127.0.0.1:8080 "
+                   "--concurrency 1,4,8 --plot load.svg",
+    .cli.options = CLI_LIST("url", "model", "scenario=offline", "rate=1",
+                            "concurrency=1,2,4,8", "requests=16", "input=16-64",
+                            "output=16-48", "ignore-eos", "seed=1",
+                            "timeout=600", "plot", "json"),
     .run = run,
 };

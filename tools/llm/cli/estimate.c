@@ -66,8 +66,8 @@ static bool open_subject(Subject *s, Error *err)
     const Options *o = s->options;
     struct stat status;
     bool is_folder = !stat(o->config, &status) && S_ISDIR(status.st_mode);
-    autofree char *path =
-        xprintf("%s%s", o->config, is_folder ? "/" CONFIG_FILE : "");
+    g_autofree char *path =
+        g_strdup_printf("%s%s", o->config, is_folder ? "/" CONFIG_FILE : "");
     bool narrow =
         o->quantization == QUANTIZE_FP8 || o->quantization == QUANTIZE_INT8;
     uint64_t e4m3_max;
@@ -181,14 +181,14 @@ static const struct {
 
 static char *heading_of(const Subject *s)
 {
-    autofree char *mesh =
-        s->replicas * s->each == 1 ? xstrdup("")
+    g_autofree char *mesh =
+        s->replicas * s->each == 1 ? g_strdup("")
         : s->replicas == 1
-            ? xprintf(" %s", mesh_text(&s->options->mesh).text)
-            : xprintf(" %s as %zu replicas", mesh_text(&s->options->mesh).text,
-                      s->replicas);
+            ? g_strdup_printf(" %s", mesh_text(&s->options->mesh).text)
+            : g_strdup_printf(" %s as %zu replicas",
+                              mesh_text(&s->options->mesh).text, s->replicas);
 
-    return xprintf(
+    return g_strdup_printf(
         "Modelled, not measured: %s%s, %s, KV cache in %s, %zu tokens in "
         "and %zu out",
         accel_device_profile(s->chips.devices->handle), mesh,
@@ -201,7 +201,7 @@ static char *heading_of(const Subject *s)
 static void print_table(const Subject *s, const json_t *results)
 {
     const json_t *first = json_array_get(results, 0);
-    autofree char *heading = heading_of(s);
+    g_autofree char *heading = heading_of(s);
 
     puts(heading);
     for (size_t row = 0; row < 2 + json_array_size(results); row++) {
@@ -213,7 +213,7 @@ static void print_table(const Subject *s, const json_t *results)
         } else {
             printf("%6s", row ? "" : "batch");
         }
-        for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+        for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
             if (!json_object_get(first, fields[i].key)) {
                 continue;
             }
@@ -232,7 +232,7 @@ static void print_table(const Subject *s, const json_t *results)
 
 static bool draw(const Subject *s, const json_t *results, Error *err)
 {
-    autofree char *heading = heading_of(s);
+    g_autofree char *heading = heading_of(s);
     PlotPoint points[MAX_POINTS];
     char labels[MAX_POINTS][32];
     const PlotSeries series = { NULL, PLOT_CURVE, points,

@@ -7,7 +7,7 @@
 bool command_fetch(const Options *options, Error *err)
 {
     HubPolicy policy = options->if_missing ? HUB_IF_MISSING : HUB_REFRESH;
-    autofree char *folder =
+    g_autofree char *folder =
         hub_locate(options->model, options->revision, policy, err);
     json_auto_t *result = NULL;
 

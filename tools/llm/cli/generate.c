@@ -151,7 +151,7 @@ static void decode(Run *run, const Request *request)
         /* How a token reads depends on whether it begins the text. */
         tokenizer_decode_all(tokenizer, &run->stream, &request->prompt);
         if (!run->options->echo) {
-            run->stream.text.size = 0;
+            g_string_truncate(run->stream.text, 0);
         }
     }
     while (run->decoded < request->ids.count) {
@@ -165,21 +165,21 @@ static void decode(Run *run, const Request *request)
 
 static bool print_text(Run *run, const Request *request, Error *err)
 {
-    Buffer *text = &run->stream.text;
+    GString *text = run->stream.text;
 
     if (request->ended) {
-        buffer_append(text, span_of("\n"));
+        g_string_append(text, "\n");
     }
-    if (!file_write_all(STDOUT_FILENO, buffer_span(text))) {
+    if (!file_write_all(STDOUT_FILENO, string_span(text))) {
         return fail(err, "cannot write the output: %s", strerror(errno));
     }
-    text->size = 0;
+    g_string_truncate(text, 0);
     return true;
 }
 
 static void keep_result(Run *run, const Request *request)
 {
-    Span text = buffer_span(&run->stream.text);
+    Span text = string_span(run->stream.text);
     json_t *result = json_pack("{ss% so so ss}", "text", text.data, text.size,
                                "prompt_ids", json_from_ids(&request->prompt),
                                "ids", json_from_ids(&request->ids), "stop",
@@ -219,7 +219,7 @@ static bool on_token(void *opaque, const float *logits, Error *err)
             keep_result(run, request);
         }
         text_stream_free(&run->stream);
-        run->stream = (TextStream){ 0 };
+        run->stream = text_stream_new();
         run->decoded = 0;
     }
     return true;
@@ -306,7 +306,10 @@ static void run_free(Run *run)
 
 bool command_generate(const Options *options, Error *err)
 {
-    Run run = { .options = options, .logits_fd = -1, .results = json_array() };
+    Run run = { .options = options,
+                .logits_fd = -1,
+                .results = json_array(),
+                .stream = text_stream_new() };
     bool ok = model_read(&run.model, options, &run.decoding, err) &&
               read_requests(&run, err) && choose_sampling(&run, err) &&
               model_start(

@@ -13,7 +13,7 @@
 bool model_read(Model *model, const Options *options, Decoding *decoding,
                 Error *err)
 {
-    autofree char *folder =
+    g_autofree char *folder =
         hub_locate(options->model, options->revision, HUB_IF_MISSING, err);
 
     *model = (Model){ .began_at = clock_seconds() };
@@ -62,7 +62,7 @@ static bool open_device(Model *model, const Options *options, Error *err)
 }
 
 /* Opens the device, and replaces the network with its quantised form. */
-static bool quantize(Model *model, const Options *options, Buffer *peaks,
+static bool quantize(Model *model, const Options *options, GString *peaks,
                      Error *err)
 {
     NetworkOptions shape = model->network->options;
@@ -103,16 +103,16 @@ bool model_start(Model *model, const Options *options, Task task,
         .skip_passes = options->skip_passes,
         .no_sram = options->no_sram,
     };
-    autobuf Buffer peaks = { 0 };
+    g_autoptr(GString) peaks = g_string_new(NULL);
 
     model->network = network_build(&model->config, &shape, err);
     if (!model->network ||
         !weights_check(model->checkpoint, model->network, err) ||
-        !(options->quantization ? quantize(model, options, &peaks, err)
+        !(options->quantization ? quantize(model, options, peaks, err)
                                 : open_device(model, options, err))) {
         return false;
     }
-    settings.peaks = buffer_span(&peaks);
+    settings.peaks = string_span(peaks);
     model->session = session_open(&model->chips, model->network,
                                   model->checkpoint, &settings, err);
     model->load_s = clock_seconds() - model->began_at;

@@ -3,19 +3,10 @@
 #ifndef LLM_CLI_OPTIONS_H
 #define LLM_CLI_OPTIONS_H
 
-#include "accel/collective.h"
+#include "../../common/mesh.h"
 #include "model/quantize.h"
 #include "sampler.h"
 #include "util/memory.h"
-
-/* Flags, since an option may belong to several. */
-typedef enum {
-    COMMAND_FETCH = 1 << 0,
-    COMMAND_GENERATE = 1 << 1,
-    COMMAND_TOKENIZE = 1 << 2,
-    COMMAND_PERPLEXITY = 1 << 3,
-    COMMAND_ESTIMATE = 1 << 4,
-} CommandId;
 
 typedef enum {
     PROMPTS_DETECT,
@@ -24,7 +15,7 @@ typedef enum {
 } PromptsFormat;
 
 typedef struct Options {
-    bool help, version, json;
+    bool json;
 
     const char *model, *revision;
     bool if_missing;
@@ -59,19 +50,15 @@ typedef struct Options {
     const char *config, *profile;
     bool sweep;
     const char *plot;
-    char *settings; /* all of --set, with commas */
+    char *settings; /* all of --set, with commas; or NULL */
     uint64_t input, output, samples;
     uint64_t replicas; /* 0 if not given */
     bool has_price;
     double price;
 } Options;
 
-/* `argv[0]` is the command's name. Failure means misuse. */
-bool options_parse(Options *options, CommandId command, int argc, char **argv,
-                   Error *err);
+/* `argv[0]` is the subcommand's name. Exits on misuse. */
+Options options_parse(const CliCommand *command, int argc, char **argv);
 void options_free(Options *options);
-
-/* Lists the command's options on stdout. */
-void options_print_help(CommandId command);
 
 #endif

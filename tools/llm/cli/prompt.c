@@ -18,7 +18,7 @@ static const char *name_of(const char *path)
     return streq(path, "-") ? "standard input" : path;
 }
 
-static bool read_text(const char *path, size_t limit, Buffer *text, Error *err)
+static bool read_text(const char *path, size_t limit, GString *text, Error *err)
 {
     if (streq(path, "-")
             ? !file_read_fd(STDIN_FILENO, name_of(path), limit, text, err)
@@ -33,18 +33,18 @@ static bool read_text(const char *path, size_t limit, Buffer *text, Error *err)
 bool prompt_read(const Options *options, const Tokenizer *tokenizer, Ids *ids,
                  Error *err)
 {
-    autobuf Buffer text = { 0 };
+    g_autoptr(GString) text = g_string_new(NULL);
 
     if (options->prompt_ids.count) {
         ids_append(ids, &options->prompt_ids);
         return true;
     }
     if (!options->prompt_file) {
-        buffer_append(&text, span_of(options->prompt));
-    } else if (!read_text(options->prompt_file, MAX_PROMPT_SIZE, &text, err)) {
+        g_string_append(text, options->prompt);
+    } else if (!read_text(options->prompt_file, MAX_PROMPT_SIZE, text, err)) {
         return false;
     }
-    return tokenizer_encode(tokenizer, buffer_span(&text), ids, err) ||
+    return tokenizer_encode(tokenizer, string_span(text), ids, err) ||
            fail_in(err, "prompt");
 }
 
@@ -162,18 +162,18 @@ bool prompt_read_lines(const Options *options, const Tokenizer *tokenizer,
     PromptsFormat format = options->prompts_format;
     bool json = format ? format == PROMPTS_JSON : has_json_suffix(path);
     bool guessed, any = false;
-    autobuf Buffer text = { 0 };
+    g_autoptr(GString) text = g_string_new(NULL);
 
-    if (!read_text(path, MAX_PROMPTS_SIZE, &text, err)) {
+    if (!read_text(path, MAX_PROMPTS_SIZE, text, err)) {
         return false;
     }
-    guessed = !format && !json && looks_like_json(buffer_span(&text));
+    guessed = !format && !json && looks_like_json(string_span(text));
     json |= guessed;
-    for (size_t at = 0, number = 1; at < text.size; number++) {
+    for (size_t at = 0, number = 1; at < text->len; number++) {
         autoids Ids ids = { 0 };
         Span line;
 
-        if (!take_line(buffer_span(&text), &at, &line)) {
+        if (!take_line(string_span(text), &at, &line)) {
             continue;
         }
         if (!(json ? encode_json : encode_plain)(tokenizer, line, &ids, err) ||

@@ -7,11 +7,11 @@
 static void print_json(const Tokenizer *tokenizer, const Ids *ids)
 {
     json_auto_t *result = NULL;
-    TextStream stream = { 0 };
+    TextStream stream = text_stream_new();
 
     tokenizer_decode_all(tokenizer, &stream, ids);
     result = json_pack("{so ss%}", "ids", json_from_ids(ids), "text",
-                       buffer_span(&stream.text).data, stream.text.size);
+                       string_span(stream.text).data, stream.text->len);
     json_print(result);
     text_stream_free(&stream);
 }
@@ -26,7 +26,7 @@ static void print_plain(const Ids *ids)
 
 bool command_tokenize(const Options *options, Error *err)
 {
-    autofree char *folder =
+    g_autofree char *folder =
         hub_locate(options->model, options->revision, HUB_IF_MISSING, err);
     Tokenizer *tokenizer = folder ? tokenizer_read(folder, err) : NULL;
     autoids Ids ids = { 0 };

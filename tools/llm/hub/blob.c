@@ -44,8 +44,8 @@ static bool has_right_contents(const char *path, const Blob *blob)
         struct sha256_ctx sha256;
     } state;
     autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
-    autofree uint8_t *data = xcalloc(HASH_STEP, 1);
-    autofree char *label = xprintf("checking %s", blob->name);
+    g_autofree uint8_t *data = xcalloc(HASH_STEP, 1);
+    g_autofree char *label = g_strdup_printf("checking %s", blob->name);
     Progress progress = progress_begin(label, blob->size, NULL);
     char digits[SHA256_DIGITS + 1] = "";
     uint64_t size = 0;
@@ -53,7 +53,7 @@ static bool has_right_contents(const char *path, const Blob *blob)
 
     hash->init(&state);
     if (git) {
-        autofree char *header = xprintf("blob %" PRIu64, blob->size);
+        g_autofree char *header = g_strdup_printf("blob %" PRIu64, blob->size);
 
         hash->update(&state, strlen(header) + 1, (const uint8_t *)header);
     }
@@ -165,7 +165,7 @@ static bool receive_rest(Transfer *transfer, Error *err)
 
 static bool download(Http *http, const Blob *blob, Error *err)
 {
-    autofree char *path = xprintf("%s.incomplete", blob->path);
+    g_autofree char *path = g_strdup_printf("%s.incomplete", blob->path);
     autoclose int fd =
         open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     Transfer transfer = {

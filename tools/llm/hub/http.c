@@ -33,7 +33,7 @@ static char *origin_of(const char *url)
         !curl.url_get(parts, CURLUPART_SCHEME, &scheme, 0) &&
         !curl.url_get(parts, CURLUPART_HOST, &host, 0) &&
         !curl.url_get(parts, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT)) {
-        origin = xprintf("%s://%s:%s", scheme, host, port);
+        origin = g_strdup_printf("%s://%s:%s", scheme, host, port);
     }
     curl.free(scheme);
     curl.free(host);
@@ -44,7 +44,7 @@ static char *origin_of(const char *url)
 
 static bool is_endpoint(const Http *http, const char *url)
 {
-    autofree char *origin = origin_of(url);
+    g_autofree char *origin = origin_of(url);
 
     return origin && strcasecmp(origin, http->origin) == 0;
 }
@@ -127,7 +127,7 @@ void http_close(Http *http)
 static bool request(Http *http, const char *first_url, bool head, long timeout,
                     Error *err)
 {
-    autofree char *url = xstrdup(first_url);
+    g_autofree char *url = g_strdup(first_url);
     CURL *handle = http->handle;
 
     curl.easy_setopt(handle, head ? CURLOPT_NOBODY : CURLOPT_HTTPGET, 1L);
@@ -153,7 +153,7 @@ static bool request(Http *http, const char *first_url, bool head, long timeout,
             return true;
         }
         free(url);
-        url = xstrdup(next);
+        url = g_strdup(next);
     }
     return fail(err, "more than %d redirects", MAX_REDIRECTS);
 }
@@ -167,7 +167,8 @@ bool http_head(Http *http, const char *url, Error *err)
 bool http_get(Http *http, const char *url, uint64_t offset, HttpSink *sink,
               void *opaque, Error *err)
 {
-    autofree char *range = offset ? xprintf("%" PRIu64 "-", offset) : NULL;
+    g_autofree char *range =
+        offset ? g_strdup_printf("%" PRIu64 "-", offset) : NULL;
 
     http->sink = sink;
     http->opaque = opaque;

@@ -94,17 +94,17 @@ static char *url_escape(const char *text, const char *kept)
 
 static char *file_url(const Repo *repo, const char *file)
 {
-    autofree char *revision =
+    g_autofree char *revision =
         url_escape(repo->commit ? repo->commit : repo->revision, "-_.");
-    autofree char *path = url_escape(file, "-_./");
+    g_autofree char *path = url_escape(file, "-_./");
 
-    return xprintf("%s/%s/resolve/%s/%s", repo->settings.endpoint, repo->name,
-                   revision, path);
+    return g_strdup_printf("%s/%s/resolve/%s/%s", repo->settings.endpoint,
+                           repo->name, revision, path);
 }
 
 static char *snapshot_folder(const Repo *repo, const char *commit)
 {
-    return xprintf("%s/snapshots/%s", repo->folder, commit);
+    return g_strdup_printf("%s/snapshots/%s", repo->folder, commit);
 }
 
 static bool has_weights(const char *folder)
@@ -130,8 +130,10 @@ static bool has_weights(const char *folder)
 static bool is_known_absent(const Repo *repo, const char *commit,
                             const char *file)
 {
-    autofree char *markers = xprintf("%s/.no_exist/%s", repo->folder, commit);
-    autofree char *path = xprintf("%s/trees/%s.json", repo->folder, commit);
+    g_autofree char *markers =
+        g_strdup_printf("%s/.no_exist/%s", repo->folder, commit);
+    g_autofree char *path =
+        g_strdup_printf("%s/trees/%s.json", repo->folder, commit);
     json_auto_t *tree = NULL;
     const json_t *files;
     Error ignored;
@@ -148,34 +150,35 @@ static bool is_known_absent(const Repo *repo, const char *commit,
 /* The revision's snapshot, if the cache has every file that a model needs. */
 static char *cached_snapshot(Repo *repo)
 {
-    autofree char *ref = xprintf("%s/refs/%s", repo->folder, repo->revision);
-    autofree char *folder = NULL;
-    autobuf Buffer commit = { 0 };
+    g_autofree char *ref =
+        g_strdup_printf("%s/refs/%s", repo->folder, repo->revision);
+    g_autofree char *folder = NULL;
+    g_autoptr(GString) commit = g_string_new(NULL);
     Error ignored;
 
     if (is_hex(repo->revision, SHA1_DIGITS)) {
-        buffer_append(&commit, span_of(repo->revision));
-    } else if (!file_read(ref, MAX_NAME_SIZE, &commit, &ignored)) {
+        g_string_append(commit, repo->revision);
+    } else if (!file_read(ref, MAX_NAME_SIZE, commit, &ignored)) {
         return NULL;
     }
-    commit.size = MIN(commit.size, SHA1_DIGITS);
-    if (!is_hex(buffer_string(&commit), SHA1_DIGITS)) {
+    g_string_truncate(commit, SHA1_DIGITS);
+    if (!is_hex(commit->str, SHA1_DIGITS)) {
         return NULL;
     }
-    folder = snapshot_folder(repo, commit.data);
+    folder = snapshot_folder(repo, commit->str);
     if (!file_exists(folder, CONFIG_FILE) ||
         !file_exists(folder, TOKENIZER_FILE) || !has_weights(folder)) {
         return NULL;
     }
-    for (size_t i = 0; i < ARRAY_SIZE(usual_files); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(usual_files); i++) {
         if (!file_exists(folder, usual_files[i]) &&
-            !is_known_absent(repo, commit.data, usual_files[i])) {
+            !is_known_absent(repo, commit->str, usual_files[i])) {
             repo->unknown_file = usual_files[i];
             return NULL;
         }
     }
     repo->unknown_file = NULL;
-    return xstrdup(folder);
+    return g_strdup(folder);
 }
 
 static bool explain_refusal(Repo *repo, const char *file, Error *err)
@@ -224,7 +227,7 @@ static bool pin_commit(Repo *repo, Error *err)
                     "a model hub",
                     repo->settings.endpoint);
     }
-    repo->commit = xstrdup(commit);
+    repo->commit = g_strdup(commit);
     repo->snapshot = snapshot_folder(repo, commit);
     return true;
 }
@@ -244,7 +247,7 @@ static char *announced_hash(Http *http)
     const char *etag = linked_header(http, "X-Linked-Etag", "ETag");
 
     etag += strspn(etag, "W/\"");
-    return xprintf("%.*s", (int)strcspn(etag, "\""), etag);
+    return g_strdup_printf("%.*s", (int)strcspn(etag, "\""), etag);
 }
 
 static bool announced_size(Http *http, uint64_t *size)
@@ -259,25 +262,25 @@ static bool announced_size(Http *http, uint64_t *size)
 static bool link_into_snapshot(const Repo *repo, const char *file,
                                const char *hash, Error *err)
 {
-    autofree char *path = xprintf("%s/%s", repo->snapshot, file);
-    autobuf Buffer target = { 0 };
+    g_autofree char *path = g_strdup_printf("%s/%s", repo->snapshot, file);
+    g_autoptr(GString) target = g_string_new(NULL);
 
     for (const char *c = file; (c = strchr(c, '/')); c++) {
-        buffer_append(&target, span_of("../"));
+        g_string_append(target, "../");
     }
-    buffer_append(&target, span_of("../../blobs/"));
-    buffer_append(&target, span_of(hash));
+    g_string_append(target, "../../blobs/");
+    g_string_append(target, hash);
     return file_make_parents(path, err) &&
-           file_replace_with_link(path, buffer_string(&target), err);
+           file_replace_with_link(path, target->str, err);
 }
 
 /* Downloads the file that the latest answer describes. */
 static bool store_file(Repo *repo, const char *file, Error *err)
 {
-    autofree char *hash = announced_hash(repo->http);
-    autofree char *url = file_url(repo, file);
-    autofree char *path = xprintf("%s/blobs/%s", repo->folder, hash);
-    autofree char *lock_path = xprintf(
+    g_autofree char *hash = announced_hash(repo->http);
+    g_autofree char *url = file_url(repo, file);
+    g_autofree char *path = g_strdup_printf("%s/blobs/%s", repo->folder, hash);
+    g_autofree char *lock_path = g_strdup_printf(
         "%s/.locks/%s/%s.lock", repo->settings.cache, repo->cache_name, hash);
     Blob blob = { file, url, path, lock_path, 0, hash };
 
@@ -295,7 +298,8 @@ static bool store_file(Repo *repo, const char *file, Error *err)
 static bool write_entry(const Repo *repo, const char *kind, const char *name,
                         const char *contents, Error *err)
 {
-    autofree char *path = xprintf("%s/%s/%s", repo->folder, kind, name);
+    g_autofree char *path =
+        g_strdup_printf("%s/%s/%s", repo->folder, kind, name);
 
     return file_make_parents(path, err) &&
            file_replace(path, span_of(contents), err);
@@ -304,7 +308,7 @@ static bool write_entry(const Repo *repo, const char *kind, const char *name,
 /* Asks for the file's description, until the answer is one that will last. */
 static bool describe_file(Repo *repo, const char *file, Error *err)
 {
-    autofree char *url = file_url(repo, file);
+    g_autofree char *url = file_url(repo, file);
     unsigned retries = 0;
 
     do {
@@ -326,7 +330,7 @@ static bool fetch_file(Repo *repo, const char *file, bool required, Error *err)
         return false;
     }
     if (!required && http_status(repo->http) == HTTP_NOT_FOUND) {
-        autofree char *name = xprintf("%s/%s", repo->commit, file);
+        g_autofree char *name = g_strdup_printf("%s/%s", repo->commit, file);
 
         return write_entry(repo, ".no_exist", name, "", err);
     }
@@ -374,7 +378,7 @@ static bool is_supported(const Repo *repo, Error *err)
 
 static bool fetch_optional_files(Repo *repo, Error *err)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(optional_files); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(optional_files); i++) {
         if (!fetch_file(repo, optional_files[i], false, err)) {
             return false;
         }
@@ -421,7 +425,7 @@ static char *locate_repo(Repo *repo, HubPolicy policy, Error *err)
         return NULL;
     }
     if (fetch_model(repo, err)) {
-        return xstrdup(repo->snapshot);
+        return g_strdup(repo->snapshot);
     }
     cached = repo->unreachable ? cached_snapshot(repo) : NULL;
     if (cached) {
@@ -443,9 +447,9 @@ static char *cache_name_of(const char *name)
 {
     const char *slash = strchr(name, '/');
 
-    return slash ? xprintf("models--%.*s--%s", (int)(slash - name), name,
-                           slash + 1)
-                 : xprintf("models--%s", name);
+    return slash ? g_strdup_printf("models--%.*s--%s", (int)(slash - name),
+                                   name, slash + 1)
+                 : g_strdup_printf("models--%s", name);
 }
 
 char *hub_locate(const char *model, const char *revision, HubPolicy policy,
@@ -457,7 +461,7 @@ char *hub_locate(const char *model, const char *revision, HubPolicy policy,
 
     if (stat(model, &status) == 0) {
         if (S_ISDIR(status.st_mode)) {
-            return xstrdup(model);
+            return g_strdup(model);
         }
         error_set(err, "%s is a file; give the folder that holds " CONFIG_FILE,
                   model);
@@ -476,7 +480,8 @@ char *hub_locate(const char *model, const char *revision, HubPolicy policy,
     }
     hub_settings_load(&repo.settings);
     repo.cache_name = cache_name_of(model);
-    repo.folder = xprintf("%s/%s", repo.settings.cache, repo.cache_name);
+    repo.folder =
+        g_strdup_printf("%s/%s", repo.settings.cache, repo.cache_name);
 
     folder = locate_repo(&repo, policy, err);
 

@@ -47,12 +47,12 @@ static char *env_path(const char *name, const char *folder, const char *leaf)
     const char *value = env_or(name, NULL);
 
     if (!value) {
-        return xprintf("%s/%s", folder, leaf);
+        return g_strdup_printf("%s/%s", folder, leaf);
     }
     if (value[0] == '~' && (value[1] == '/' || value[1] == '\0')) {
-        return xprintf("%s%s", user_home(), value + 1);
+        return g_strdup_printf("%s%s", user_home(), value + 1);
     }
-    return xstrdup(value);
+    return g_strdup(value);
 }
 
 static bool env_timeout(const char *name, long *seconds, Error *err)
@@ -71,9 +71,9 @@ static bool env_timeout(const char *name, long *seconds, Error *err)
 
 void hub_settings_load(HubSettings *settings)
 {
-    autofree char *caches = env_path("XDG_CACHE_HOME", user_home(), ".cache");
+    g_autofree char *caches = env_path("XDG_CACHE_HOME", user_home(), ".cache");
     char *home = env_path("HF_HOME", caches, "huggingface");
-    char *endpoint = xstrdup(env_or("HF_ENDPOINT", "https://huggingface.co"));
+    char *endpoint = g_strdup(env_or("HF_ENDPOINT", "https://huggingface.co"));
     const char *cache_variable =
         env_or("HF_HUB_CACHE", NULL) ? "HF_HUB_CACHE" : "HUGGINGFACE_HUB_CACHE";
 
@@ -93,21 +93,21 @@ static bool load_token(HubSettings *settings, Error *err)
 {
     const char *given =
         env_or("HF_TOKEN", env_or("HUGGING_FACE_HUB_TOKEN", NULL));
-    autofree char *path = env_path("HF_TOKEN_PATH", settings->home, "token");
-    autobuf Buffer text = { 0 };
+    g_autofree char *path = env_path("HF_TOKEN_PATH", settings->home, "token");
+    g_autoptr(GString) text = g_string_new(NULL);
     const char *token;
 
     if (given) {
-        buffer_append(&text, span_of(given));
+        g_string_append(text, given);
     } else if (access(path, F_OK) == 0 &&
-               !file_read(path, MAX_TOKEN_FILE_SIZE, &text, err)) {
+               !file_read(path, MAX_TOKEN_FILE_SIZE, text, err)) {
         return false;
     }
-    text_remove_bom(&text);
-    while (text.size && isspace((unsigned char)text.data[text.size - 1])) {
-        text.size--;
+    text_remove_bom(text);
+    while (text->len && isspace((unsigned char)text->str[text->len - 1])) {
+        g_string_truncate(text, text->len - 1);
     }
-    token = buffer_string(&text);
+    token = text->str;
     token += strspn(token, " \t\r\n");
     for (const char *c = token; *c; c++) {
         if (!isgraph((unsigned char)*c)) {
@@ -115,7 +115,7 @@ static bool load_token(HubSettings *settings, Error *err)
                         given ? "HF_TOKEN" : path);
         }
     }
-    settings->token = *token ? xstrdup(token) : NULL;
+    settings->token = *token ? g_strdup(token) : NULL;
     return true;
 }
 

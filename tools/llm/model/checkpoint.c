@@ -38,7 +38,7 @@ static json_t *list_shards(const json_t *index, Error *err)
 
 json_t *checkpoint_list_shards(const char *folder, Error *err)
 {
-    autofree char *path = xprintf("%s/%s", folder, INDEX_FILE);
+    g_autofree char *path = g_strdup_printf("%s/%s", folder, INDEX_FILE);
     json_auto_t *index = json_read_object(path, 0, err);
     json_t *shards = index ? list_shards(index, err) : NULL;
 
@@ -67,7 +67,7 @@ static bool add_shard(Checkpoint *checkpoint, const char *folder,
     Checkpoint others = *checkpoint;
     Shard *shard = &checkpoint->shards[checkpoint->count++];
 
-    shard->path = xprintf("%s/%s", folder, file);
+    shard->path = g_strdup_printf("%s/%s", folder, file);
     shard->fd = open(shard->path, O_RDONLY | O_CLOEXEC);
     if (shard->fd < 0) {
         return fail(err, "cannot open %s: %s", shard->path, strerror(errno));

@@ -117,7 +117,7 @@ static bool parse_activation(const json_t *json, const char *key,
     if (!field_string(json, key, &name, err)) {
         return false;
     }
-    for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(known); i++) {
         if (streq(name, known[i].name)) {
             c->activation = known[i].op;
             return true;
@@ -237,20 +237,20 @@ static const Family families[] = {
 static const Family *find_family(const json_t *json, Error *err)
 {
     const json_t *type = field_required(json, "model_type", JSON_STRING, err);
-    autobuf Buffer known = { 0 };
+    g_autoptr(GString) known = g_string_new(NULL);
 
     if (!type) {
         return NULL;
     }
-    for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(families); i++) {
         if (streq(json_string_value(type), families[i].model_type)) {
             return &families[i];
         }
-        buffer_append(&known, span_of(i ? ", " : ""));
-        buffer_append(&known, span_of(families[i].model_type));
+        g_string_append(known, i ? ", " : "");
+        g_string_append(known, families[i].model_type);
     }
     error_set(err, "the architecture \"%s\" is not supported, only %s",
-              json_string_value(type), buffer_string(&known));
+              json_string_value(type), known->str);
     return NULL;
 }
 
@@ -374,7 +374,7 @@ bool config_read(const char *path, ModelConfig *config, Error *err)
 
 bool config_read_folder(const char *folder, ModelConfig *config, Error *err)
 {
-    autofree char *path = xprintf("%s/%s", folder, CONFIG_FILE);
+    g_autofree char *path = g_strdup_printf("%s/%s", folder, CONFIG_FILE);
 
     if (file_exists(folder, ADAPTER_FILE)) {
         return fail(err,

@@ -51,8 +51,8 @@ bool decoding_read(const char *folder, const ModelConfig *config,
                    Decoding *decoding, Error *err)
 {
     bool own = file_exists(folder, GENERATION_FILE);
-    autofree char *path =
-        xprintf("%s/%s", folder, own ? GENERATION_FILE : CONFIG_FILE);
+    g_autofree char *path =
+        g_strdup_printf("%s/%s", folder, own ? GENERATION_FILE : CONFIG_FILE);
     json_auto_t *json = keys_read(path, 0, err);
 
     /* The file replaces config.json's stop ids, even by none. */

@@ -15,15 +15,15 @@ bool device_compile(Device *device, const struct accel_graph *graph,
         .skip_passes = skip_passes,
     };
     double start = clock_seconds();
-    autobuf Buffer all = { 0 };
+    g_autoptr(GString) all = g_string_new(NULL);
     enum accel_status status;
 
     if (skip_passes && streq(skip_passes, "all")) {
         for (unsigned i = 0; accel_pass_name(i); i++) {
-            buffer_append(&all, span_of(i ? "," : ""));
-            buffer_append(&all, span_of(accel_pass_name(i)));
+            g_string_append(all, i ? "," : "");
+            g_string_append(all, accel_pass_name(i));
         }
-        options.skip_passes = buffer_string(&all);
+        options.skip_passes = all->str;
     }
     status = accel_graph_compile(graph, device->handle, &options, recipe);
     device->compile_s += clock_seconds() - start;

@@ -46,7 +46,7 @@ static void enter(Builder *b, char *scope)
 /* The ops from here on have this name in errors and in profiles. */
 static void name_ops(Builder *b, const char *module)
 {
-    autofree char *name = xprintf("%s%s", b->scope, module);
+    g_autofree char *name = g_strdup_printf("%s%s", b->scope, module);
 
     check(b, accel_graph_set_scope(b->graph, name));
 }
@@ -83,7 +83,7 @@ static NetworkTensor matrix_tensor(const Builder *b, const char *module,
                                    int64_t rows, int64_t columns)
 {
     return (NetworkTensor){
-        .name = xprintf("%s%s.weight", b->scope, module),
+        .name = g_strdup_printf("%s%s.weight", b->scope, module),
         .role = ROLE_WEIGHT,
         .dtype = b->dtype,
         .rank = 2,
@@ -94,7 +94,7 @@ static NetworkTensor matrix_tensor(const Builder *b, const char *module,
 static Value *vector(Builder *b, const char *module, const char *part,
                      int64_t size)
 {
-    char *name = xprintf("%s%s.%s", b->scope, module, part);
+    char *name = g_strdup_printf("%s%s.%s", b->scope, module, part);
 
     return input(b, row_tensor(name, ROLE_WEIGHT, ACCEL_F32, size));
 }
@@ -102,7 +102,7 @@ static Value *vector(Builder *b, const char *module, const char *part,
 static void output(Builder *b, const char *name, TensorRole role,
                    enum accel_dtype dtype, int64_t size, Value *value)
 {
-    declare(b, row_tensor(xstrdup(name), role, dtype, size));
+    declare(b, row_tensor(g_strdup(name), role, dtype, size));
     check(b, accel_graph_output(b->graph, name, value));
 }
 
@@ -154,7 +154,7 @@ static Value *project(Builder *b, Value *x, Value *matrix)
 /* Keeps the largest magnitude of each column of `x`, over all launches. */
 static void observe(Builder *b, const char *module, Value *x, int64_t size)
 {
-    char *name = xprintf("%s%s.peaks", b->scope, module);
+    char *name = g_strdup_printf("%s%s.peaks", b->scope, module);
     Value *peaks =
         whole(b, input(b, row_tensor(name, ROLE_PEAKS, ACCEL_F32, size)));
     Value *fresh =
@@ -177,11 +177,11 @@ static Value *project_quantized(Builder *b, Value *x, const char *name,
         matrix.kind = QUANTIZE_INT8_WEIGHTS;
     }
     for (int i = 0; i < PART_COUNT; i++) {
-        autofree char *label = xprintf("%s.%s", name, suffixes[i]);
+        g_autofree char *label = g_strdup_printf("%s.%s", name, suffixes[i]);
         PartType type = quantized_part(&matrix, i);
 
         declare(b, (NetworkTensor){
-                       .name = xstrdup(name),
+                       .name = g_strdup(name),
                        .role = ROLE_CODES + i,
                        .dtype = type.dtype,
                        .rank = 2,
@@ -204,7 +204,8 @@ static Value *product(Builder *b, const char *module, Value *x, int64_t inputs,
         observe(b, module, x, inputs);
     }
     if (b->quantization) {
-        autofree char *name = xprintf("%s%s.weight", b->scope, module);
+        g_autofree char *name =
+            g_strdup_printf("%s%s.weight", b->scope, module);
         QuantizedMatrix quantized = {
             .kind = b->quantization,
             .outputs = outputs,
@@ -265,7 +266,8 @@ static Value *split_heads(Builder *b, Value *x, accel_dim tokens, int64_t heads)
     accel_dim shape[] = { tokens, heads, b->config->head_size };
 
     /* Queries stay with the keys and values that they share. */
-    return split(b, accel_graph_reshape(b->graph, x, ARRAY_SIZE(shape), shape),
+    return split(b,
+                 accel_graph_reshape(b->graph, x, G_N_ELEMENTS(shape), shape),
                  1, b->config->kv_heads, 1);
 }
 
@@ -286,19 +288,19 @@ static Value *remember(Builder *b, const char *name, Value *fresh)
                           size };
     accel_dim pages[] = { b->pages, PAGE_TOKENS, heads, size };
     NetworkTensor tensor = {
-        .name = xprintf("%s%s", b->scope, name),
+        .name = g_strdup_printf("%s%s", b->scope, name),
         .role = ROLE_CACHE,
         .dtype = network_cache_dtype(&b->network->options),
         .rank = 2,
         .shape = { PAGE_TOKENS, heads * size },
     };
     Value *cache = accel_graph_input(b->graph, tensor.name, tensor.dtype,
-                                     ARRAY_SIZE(slots), slots);
+                                     G_N_ELEMENTS(slots), slots);
 
     declare(b, tensor);
     split(b, cache, 1, heads, 1);
     check(b, accel_graph_scatter(b->graph, cache, b->step[ROLE_SLOTS], fresh));
-    return accel_graph_reshape(b->graph, cache, ARRAY_SIZE(pages), pages);
+    return accel_graph_reshape(b->graph, cache, G_N_ELEMENTS(pages), pages);
 }
 
 enum {
@@ -360,7 +362,7 @@ static Value *attention(Builder *b, Value *x, int64_t layer)
     x = accel_graph_paged_attention(
         b->graph, queries, keys, values, b->step[ROLE_PAGE_TABLE],
         b->step[ROLE_STARTS], b->step[ROLE_LENGTHS], &options);
-    x = accel_graph_reshape(b->graph, x, ARRAY_SIZE(joined), joined);
+    x = accel_graph_reshape(b->graph, x, G_N_ELEMENTS(joined), joined);
     return linear_back(b, b->layout->attention_output, x, joined[1],
                        c->attention_output_bias);
 }
@@ -388,7 +390,8 @@ static Value *layer(Builder *b, Value *x, int64_t index)
     const Layout *names = b->layout;
     Value *normed;
 
-    enter(b, xprintf("%s%s.%" PRId64 ".", names->prefix, names->layers, index));
+    enter(b, g_strdup_printf("%s%s.%" PRId64 ".", names->prefix, names->layers,
+                             index));
     normed = norm(b, names->attention_norm, x);
     x = whole(b, add(b, x, attention(b, normed, index)));
     if (names->mlp_norm) {
@@ -482,11 +485,11 @@ static void score(Builder *b, Value *logits)
 
 static void finish(Builder *b, Value *x, Value *embedding)
 {
-    enter(b, xstrdup(b->layout->prefix));
+    enter(b, g_strdup(b->layout->prefix));
     name_ops(b, b->layout->final_norm);
     x = accel_graph_gather(b->graph, x, b->step[ROLE_ROWS]);
     x = norm(b, b->layout->final_norm, x);
-    enter(b, xstrdup(""));
+    enter(b, g_strdup(""));
     name_ops(b, HEAD_MODULE);
     switch (b->network->options.task) {
     case TASK_PREDICT:
@@ -537,7 +540,7 @@ static void declare_step(Builder *b)
     b->tokens = tokens;
     b->pages = pages;
     for (int role = 0; role < STEP_ROLES; role++) {
-        declare(b, row_tensor(xstrdup(inputs[role].name), role, ACCEL_I32, 0));
+        declare(b, row_tensor(g_strdup(inputs[role].name), role, ACCEL_I32, 0));
         b->step[role] =
             accel_graph_input(graph, inputs[role].name, ACCEL_I32,
                               inputs[role].rank, inputs[role].shape);
@@ -554,7 +557,7 @@ static void build(Builder *b)
     if (c->rope.size) {
         prepare_rope(b);
     }
-    enter(b, xstrdup(b->layout->prefix));
+    enter(b, g_strdup(b->layout->prefix));
     embedding = table(b, b->layout->embedding, c->vocab, c->tied);
     name_ops(b, b->layout->embedding);
     x = whole(b, embed(b, split(b, embedding, 0, 0, 1)));
@@ -622,7 +625,7 @@ Network *network_partition(const Network *network,
         NetworkTensor *tensor = &part->tensors[part->tensor_count++];
 
         *tensor = network->tensors[i];
-        tensor->name = xstrdup(tensor->name);
+        tensor->name = g_strdup(tensor->name);
         tensor->share.struct_size = sizeof(tensor->share);
         ok = succeeded(
             accel_graph_get_shard(part->graph, i, NULL, &tensor->share), err);

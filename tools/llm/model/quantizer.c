@@ -55,7 +55,7 @@ static bool run_job(const QuantizerJob *job, struct accel_recipe *recipe,
     struct accel_launch launch = {
         .struct_size = sizeof(launch),
         .tensors = tensors,
-        .tensor_count = ARRAY_SIZE(tensors),
+        .tensor_count = G_N_ELEMENTS(tensors),
     };
 
     return succeeded(
@@ -70,7 +70,7 @@ bool quantizer_run(const QuantizerJob *jobs, size_t count, Device *device,
                    struct accel_stream *stream, Error *err)
 {
     /* Only the first job of each sort has one. */
-    autofree struct accel_recipe **recipes =
+    g_autofree struct accel_recipe **recipes =
         xcalloc(count, sizeof(struct accel_recipe *));
     struct accel_buffer *scratch = NULL;
     uint64_t largest = 0, total = 0;

@@ -39,7 +39,7 @@ static bool parse_type(StoredTensor *tensor, const json_t *json, Error *err)
     if (!type) {
         return false;
     }
-    for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(types); i++) {
         if (streq(json_string_value(type), types[i].name)) {
             tensor->type_name = types[i].name;
             tensor->dtype = types[i].dtype;
@@ -184,7 +184,7 @@ static bool check_header_size(uint64_t prefix, uint64_t file_size, Error *err)
 
 bool safetensors_read(Safetensors *file, int fd, const char *path, Error *err)
 {
-    autofree char *text = NULL;
+    g_autofree char *text = NULL;
     uint64_t prefix = 0, file_size;
     struct stat status;
     size_t size;

@@ -260,7 +260,7 @@ bool session_read(Session *session, TensorRole role, size_t first, size_t count,
         err);
 }
 
-bool session_read_peaks(Session *session, Buffer *peaks, Error *err)
+bool session_read_peaks(Session *session, GString *peaks, Error *err)
 {
     const Network *network = session->network;
 
@@ -270,7 +270,7 @@ bool session_read_peaks(Session *session, Buffer *peaks, Error *err)
         if (network->tensors[i].role == ROLE_PEAKS &&
             !succeeded(accel_buffer_read(session->parts->memory,
                                          session->parts->bindings[i].offset,
-                                         buffer_extend(peaks, size), size),
+                                         string_extend(peaks, size), size),
                        err)) {
             return false;
         }

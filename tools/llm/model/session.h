@@ -59,7 +59,7 @@ bool session_read(Session *session, TensorRole role, size_t first, size_t count,
                   void *data, Error *err);
 
 /* Appends the tensors of ROLE_PEAKS, in their order. */
-bool session_read_peaks(Session *session, Buffer *peaks, Error *err);
+bool session_read_peaks(Session *session, GString *peaks, Error *err);
 
 /* The chips' counters so far, or NULL: summed, but for the modelled time. */
 json_t *session_counters(Session *session, Error *err);

@@ -68,7 +68,7 @@ static bool empty_slot(Uploader *uploader, const Slot *slot,
     struct accel_launch launch = {
         .struct_size = sizeof(launch),
         .tensors = tensors,
-        .tensor_count = ARRAY_SIZE(tensors),
+        .tensor_count = G_N_ELEMENTS(tensors),
         .symbols = &count,
         .symbol_count = 1,
     };

@@ -32,8 +32,8 @@ static const StoredTensor *find_embedding(const Checkpoint *checkpoint,
                                           const Shard **shard)
 {
     const Layout *layout = config->layout;
-    autofree char *name =
-        xprintf("%s%s.weight", layout->prefix, layout->embedding);
+    g_autofree char *name =
+        g_strdup_printf("%s%s.weight", layout->prefix, layout->embedding);
 
     return find(checkpoint, layout, name, config->tied, shard);
 }
@@ -48,7 +48,7 @@ static bool read_step(const UploadSource *source, uint64_t at, char *data,
 bool weights_settle_tie(const Checkpoint *checkpoint, ModelConfig *config,
                         Error *err)
 {
-    autofree char *data = xcalloc(2, COMPARE_STEP);
+    g_autofree char *data = xcalloc(2, COMPARE_STEP);
     UploadSource embedding, head;
 
     embedding.tensor = find_embedding(checkpoint, config, &embedding.shard);
@@ -113,8 +113,8 @@ static bool match(const Checkpoint *checkpoint, const Network *network,
     if (stored->rank != wanted->rank ||
         memcmp(stored->shape, wanted->shape, wanted->rank * sizeof(int64_t)) !=
             0) {
-        autofree char *has = shape_text(stored->rank, stored->shape);
-        autofree char *needs = shape_text(wanted->rank, wanted->shape);
+        g_autofree char *has = shape_text(stored->rank, stored->shape);
+        g_autofree char *needs = shape_text(wanted->rank, wanted->shape);
 
         return fail(err,
                     "%s: tensor \"%s\" has the shape %s, but " CONFIG_FILE
@@ -164,8 +164,10 @@ bool weights_load(const Checkpoint *checkpoint, const Network *network,
                   const struct accel_binding *bindings, Span peaks,
                   Device *device, Error *err)
 {
-    autofree Upload *uploads = xcalloc(network->tensor_count, sizeof(*uploads));
-    autofree QuantizerJob *jobs = xcalloc(network->tensor_count, sizeof(*jobs));
+    g_autofree Upload *uploads =
+        xcalloc(network->tensor_count, sizeof(*uploads));
+    g_autofree QuantizerJob *jobs =
+        xcalloc(network->tensor_count, sizeof(*jobs));
     size_t upload_count = 0, job_count = 0, used = 0;
     /* Its own, so that the memory of its intermediate values goes with it. */
     struct accel_stream *stream = NULL;

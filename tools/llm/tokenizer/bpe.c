@@ -84,7 +84,7 @@ static bool split_merge(const json_t *entry, Span *left, Span *right)
 
 static bool parse_merges(Bpe *bpe, const json_t *list, Error *err)
 {
-    autobuf Buffer joined = { 0 };
+    g_autoptr(GString) joined = g_string_new(NULL);
     size_t count = json_array_size(list);
 
     while (bpe->merge_mask < 2 * count) {
@@ -97,15 +97,15 @@ static bool parse_merges(Bpe *bpe, const json_t *list, Error *err)
         Span left, right;
 
         if (split_merge(entry, &left, &right)) {
-            joined.size = 0;
-            buffer_append(&joined, left);
-            buffer_append(&joined, right);
+            g_string_truncate(joined, 0);
+            string_append(joined, left);
+            string_append(joined, right);
             merge.left = id_of(bpe, left);
             merge.right = id_of(bpe, right);
-            merge.result = id_of(bpe, buffer_span(&joined));
+            merge.result = id_of(bpe, string_span(joined));
         }
         if (merge.left == NONE || merge.right == NONE || merge.result == NONE) {
-            autofree char *name = xprintf("merges[%zu]", i);
+            g_autofree char *name = g_strdup_printf("merges[%zu]", i);
 
             return fail_value(err, name, entry,
                               "two tokens of the vocabulary "
@@ -124,7 +124,8 @@ static bool check_vocab(json_t *vocab, Error *err)
     json_object_foreach(vocab, token, id)
     {
         if (!json_is_within(id, 0, MAX_TOKEN_ID)) {
-            autofree char *range = xprintf("an id from 0 to %d", MAX_TOKEN_ID);
+            g_autofree char *range =
+                g_strdup_printf("an id from 0 to %d", MAX_TOKEN_ID);
 
             error_set_value(err, token, id, range);
             return fail_in(err, "vocab");
@@ -153,7 +154,7 @@ static bool check_supported(const json_t *model, Error *err)
     if (!streq(type, "BPE")) {
         return fail(err, "the type \"%s\" is not supported, only BPE", type);
     }
-    for (size_t i = 0; i < ARRAY_SIZE(extras); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(extras); i++) {
         const json_t *value = field(model, extras[i]);
 
         if (json_string_length(value) || json_number_value(value) != 0) {
@@ -304,9 +305,9 @@ static void propose(const Bpe *bpe, Word *word, ptrdiff_t position)
 /* Merges `count` ids in place, and returns how many are left. */
 static size_t merge_all(const Bpe *bpe, int32_t *ids, ptrdiff_t count)
 {
-    autofree Symbol *symbols = xcalloc((size_t)count, sizeof(*symbols));
+    g_autofree Symbol *symbols = xcalloc((size_t)count, sizeof(*symbols));
     /* Each merge takes one candidate and adds at most two. */
-    autofree Candidate *heap = xcalloc(2 * (size_t)count, sizeof(*heap));
+    g_autofree Candidate *heap = xcalloc(2 * (size_t)count, sizeof(*heap));
     Word word = { symbols, heap, 0 };
     size_t left = 0;
 

@@ -124,16 +124,16 @@ static void emit(const Decoder *decoder, TextStream *stream, Span text)
         text = span_slice(text, decoder->strip.size, text.size);
     }
     stream->has_text = true;
-    buffer_append(&stream->text, text);
+    string_append(stream->text, text);
 }
 
-static void replace_all(Buffer *out, Span text, Span from, Span to)
+static void replace_all(GString *out, Span text, Span from, Span to)
 {
     for (size_t at = 0; at < text.size;) {
         Span rest = span_slice(text, at, text.size);
         bool found = from.size && span_starts_with(rest, from);
 
-        buffer_append(out, found ? to : span_slice(rest, 0, 1));
+        string_append(out, found ? to : span_slice(rest, 0, 1));
         at += found ? from.size : 1;
     }
 }
@@ -148,43 +148,40 @@ static bool is_byte_token(Span token)
 
 static void push_byte_level(TextStream *stream, Span token)
 {
-    Buffer *held = &stream->held;
+    GString *held = stream->held;
     size_t used;
 
     bytes_from_printable(held, token);
-    used = utf8_append_lossy(&stream->text, buffer_span(held), false);
-    if (used) {
-        held->size -= used;
-        memmove(held->data, held->data + used, held->size);
-    }
+    used = utf8_append_lossy(stream->text, string_span(held), false);
+    g_string_erase(held, 0, (gssize)used);
 }
 
 void decoder_push(const Decoder *decoder, TextStream *stream, Span token)
 {
     bool bare = decoder->bare_first && !stream->has_token;
-    autobuf Buffer text = { 0 };
+    g_autoptr(GString) text = g_string_new(NULL);
 
     stream->has_token = true;
     if (decoder->byte_level) {
         push_byte_level(stream, token);
         return;
     }
-    replace_all(&text, token, decoder->from, bare ? span_of("") : decoder->to);
-    if (decoder->byte_fallback && is_byte_token(buffer_span(&text))) {
-        *buffer_extend(&stream->held, 1) =
-            (char)strtoul(text.data + strlen("<0x"), NULL, 16);
+    replace_all(text, token, decoder->from, bare ? span_of("") : decoder->to);
+    if (decoder->byte_fallback && is_byte_token(string_span(text))) {
+        g_string_append_c(stream->held,
+                          (char)strtoul(text->str + strlen("<0x"), NULL, 16));
         return;
     }
     decoder_flush(decoder, stream);
-    emit(decoder, stream, buffer_span(&text));
+    emit(decoder, stream, string_span(text));
 }
 
 void decoder_flush(const Decoder *decoder, TextStream *stream)
 {
-    Span held = buffer_span(&stream->held);
+    Span held = string_span(stream->held);
 
     if (decoder->byte_level) {
-        utf8_append_lossy(&stream->text, held, true);
+        utf8_append_lossy(stream->text, held, true);
     } else if (utf8_valid_size(held) == held.size) {
         emit(decoder, stream, held);
     } else {
@@ -193,11 +190,17 @@ void decoder_flush(const Decoder *decoder, TextStream *stream)
             emit(decoder, stream, span_of(UTF8_REPLACEMENT));
         }
     }
-    stream->held.size = 0;
+    g_string_truncate(stream->held, 0);
+}
+
+TextStream text_stream_new(void)
+{
+    return (TextStream){ .text = g_string_new(NULL),
+                         .held = g_string_new(NULL) };
 }
 
 void text_stream_free(TextStream *stream)
 {
-    buffer_free(&stream->text);
-    buffer_free(&stream->held);
+    g_string_free(stream->text, TRUE);
+    g_string_free(stream->held, TRUE);
 }

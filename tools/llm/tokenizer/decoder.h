@@ -15,10 +15,9 @@ typedef struct Decoder {
     Span strip;         /* dropped once from the start of the text */
 } Decoder;
 
-/* All zeros is the start of a text. */
 typedef struct TextStream {
-    Buffer text; /* valid UTF-8; the caller may empty it */
-    Buffer held; /* bytes whose meaning depends on the next token */
+    GString *text; /* valid UTF-8; the caller may empty it */
+    GString *held; /* bytes whose meaning depends on the next token */
     bool has_token, has_text;
 } TextStream;
 
@@ -26,6 +25,7 @@ bool decoder_parse(Decoder *decoder, const json_t *root, Error *err);
 void decoder_push(const Decoder *decoder, TextStream *stream, Span token);
 /* Releases what is held; an unfinished character becomes U+FFFD. */
 void decoder_flush(const Decoder *decoder, TextStream *stream);
+TextStream text_stream_new(void);
 void text_stream_free(TextStream *stream);
 
 #endif

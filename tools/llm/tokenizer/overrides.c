@@ -57,7 +57,7 @@ static const KnownKeys config_keys[] = {
 static bool read_if_present(const char *folder, const char *file, json_t **json,
                             Error *err)
 {
-    autofree char *path = xprintf("%s/%s", folder, file);
+    g_autofree char *path = g_strdup_printf("%s/%s", folder, file);
 
     /* The usual "model_max_length" is 10^30, written as a whole number. */
     return !file_exists(folder, file) ||
@@ -114,8 +114,8 @@ static bool find_class(Edit *edit, const json_t *model_config, Error *err)
         !field_string(edit->settings, "tokenizer_class", &name, err)) {
         return false;
     }
-    for (size_t i = 0; i < ARRAY_SIZE(classes); i++) {
-        autofree char *fast = xprintf("%sFast", classes[i].name);
+    for (size_t i = 0; i < G_N_ELEMENTS(classes); i++) {
+        g_autofree char *fast = g_strdup_printf("%sFast", classes[i].name);
 
         if (streq(name, classes[i].name) || streq(name, fast)) {
             edit->kind = classes[i].kind;
@@ -142,7 +142,7 @@ static int by_id(const void *a, const void *b)
 static bool put_in_order(Edit *edit, const json_t *tokens, Error *err)
 {
     size_t count = json_array_size(tokens);
-    autofree Numbered *sorted = xcalloc(count + 1, sizeof(*sorted));
+    g_autofree Numbered *sorted = xcalloc(count + 1, sizeof(*sorted));
 
     for (size_t i = 0; i < count; i++) {
         json_unpack(json_array_get(tokens, i), "[Fo]", &sorted[i].id,
@@ -198,7 +198,7 @@ static json_t *named_tokens(const Edit *edit)
     json_t *list = json_array(), *value, *token;
     const char *key, *name;
 
-    for (size_t i = 0; i < ARRAY_SIZE(usual); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(usual); i++) {
         json_array_append(list, field(edit->settings, usual[i]));
     }
     json_object_foreach(edit->settings, key, value)

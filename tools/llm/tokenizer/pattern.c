@@ -45,7 +45,7 @@ static Pattern *compile(Span source, uint32_t options, Error *err)
 
 /* A pattern on its way from Oniguruma's syntax to PCRE2's. */
 typedef struct Translation {
-    Buffer source;
+    GString *source;
     bool in_class;
     unsigned depth;    /* of groups, from 1 */
     unsigned caseless; /* the depth from which case is ignored, or 0 */
@@ -62,7 +62,7 @@ static bool is_common_group(const char *rest)
         "(?:", "(?=", "(?!", "(?<=", "(?<!", "(?>", "(?i:",
     };
 
-    for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(groups); i++) {
         if (begins(rest, groups[i])) {
             return true;
         }
@@ -90,7 +90,7 @@ static size_t ambiguous_size(const Translation *t, const char *rest)
     }
     /* After a pattern's start, (?i) takes in later alternatives differently. */
     if (rest[0] == '(' && !is_common_group(rest)) {
-        return !t->source.size && begins(rest, "(?i)") ? 0 : 3;
+        return !t->source->len && begins(rest, "(?i)") ? 0 : 3;
     }
     if (isdigit((unsigned char)rest[0]) && begins(rest + 1, "}+")) {
         return 3;
@@ -103,7 +103,8 @@ static size_t ambiguous_size(const Translation *t, const char *rest)
 
 static bool is_script(Span name)
 {
-    autofree char *probe = xprintf("\\p{sc:%.*s}", (int)name.size, name.data);
+    g_autofree char *probe =
+        g_strdup_printf("\\p{sc:%.*s}", (int)name.size, name.data);
     Error ignored;
     Pattern *pattern = compile(span_of(probe), 0, &ignored);
     bool known = pattern != NULL;
@@ -127,9 +128,9 @@ static size_t translate_property(Translation *t, const char *rest, Error *err)
                   t->caseless ? " where case is ignored" : "");
         return 0;
     }
-    buffer_append(&t->source, (Span){ rest, start });
-    buffer_append(&t->source, span_of(is_script(name) ? "sc:" : ""));
-    buffer_append(&t->source, (Span){ name.data, name.size + 1 });
+    string_append(t->source, (Span){ rest, start });
+    g_string_append(t->source, is_script(name) ? "sc:" : "");
+    string_append(t->source, (Span){ name.data, name.size + 1 });
     return start + name.size + 1;
 }
 
@@ -157,8 +158,8 @@ static size_t translate_next(Translation *t, const char *rest, Error *err)
     }
     /* PCRE2's \s also takes U+180E, which stopped being a space. */
     if (begins(rest, "\\s") || begins(rest, "\\S")) {
-        buffer_append(&t->source, span_of(rest[1] == 's' ? "\\p{White_Space}"
-                                                         : "\\P{White_Space}"));
+        string_append(t->source, span_of(rest[1] == 's' ? "\\p{White_Space}"
+                                                        : "\\P{White_Space}"));
         return size;
     }
     ambiguous = rest[0] ? ambiguous_size(t, rest) : 0;
@@ -168,27 +169,26 @@ static size_t translate_next(Translation *t, const char *rest, Error *err)
         return 0;
     }
     follow_nesting(t, rest);
-    buffer_append(&t->source, (Span){ rest, size });
+    string_append(t->source, (Span){ rest, size });
     return size;
 }
 
 Pattern *pattern_from_regex(Span regex, Error *err)
 {
-    autobuf Buffer original = { 0 };
-    Translation t = { .depth = 1 };
+    g_autoptr(GString) original = g_string_new(NULL);
+    Translation t = { .source = g_string_new(NULL), .depth = 1 };
     Pattern *pattern = NULL;
     size_t size = 1;
 
-    buffer_append(&original, regex);
-    buffer_string(&original);
+    string_append(original, regex);
     for (size_t at = 0; size && at < regex.size; at += size) {
-        size = translate_next(&t, original.data + at, err);
+        size = translate_next(&t, original->str + at, err);
     }
     if (size) {
         pattern =
-            compile(buffer_span(&t.source), PCRE2_UCP | PCRE2_MULTILINE, err);
+            compile(string_span(t.source), PCRE2_UCP | PCRE2_MULTILINE, err);
     }
-    buffer_free(&t.source);
+    g_string_free(t.source, TRUE);
     return pattern;
 }
 

@@ -63,7 +63,7 @@ static bool isolate(Run *run, const Step *step, Piece piece)
     return true;
 }
 
-static bool replace(Run *run, const Step *step, Span text, Buffer *out)
+static bool replace(Run *run, const Step *step, Span text, GString *out)
 {
     Match match = { 0 };
 
@@ -73,15 +73,15 @@ static bool replace(Run *run, const Step *step, Span text, Buffer *out)
         if (!next_match(run, step->pattern, text, &match)) {
             return false;
         }
-        buffer_append(out, span_slice(text, done, match.start));
+        string_append(out, span_slice(text, done, match.start));
         if (match.found) {
-            buffer_append(out, step->text);
+            string_append(out, step->text);
         }
-    } while (match.found && out->size <= text.size + run->budget);
+    } while (match.found && out->len <= text.size + run->budget);
     return true;
 }
 
-static bool rewrite(Run *run, const Step *step, Piece piece, Buffer *out)
+static bool rewrite(Run *run, const Step *step, Piece piece, GString *out)
 {
     bool wanted = step->kind != STEP_BEGIN_FIRST || piece.first;
 
@@ -97,16 +97,16 @@ static bool rewrite(Run *run, const Step *step, Piece piece, Buffer *out)
     default:
         if (step->kind == STEP_PREPEND ||
             (wanted && !span_starts_with(piece.text, step->text))) {
-            buffer_append(out, step->text);
+            string_append(out, step->text);
         }
-        buffer_append(out, piece.text);
+        string_append(out, piece.text);
         return true;
     }
 }
 
 static bool run_from(Run *run, const Step *step, Piece piece)
 {
-    autobuf Buffer text = { 0 };
+    g_autoptr(GString) text = g_string_new(NULL);
     size_t growth;
 
     if (piece.text.size == 0) {
@@ -118,10 +118,10 @@ static bool run_from(Run *run, const Step *step, Piece piece)
     if (step->kind == STEP_ISOLATE) {
         return isolate(run, step, piece);
     }
-    if (!rewrite(run, step, piece, &text)) {
+    if (!rewrite(run, step, piece, text)) {
         return false;
     }
-    growth = text.size - MIN(text.size, piece.text.size);
+    growth = text->len - MIN(text->len, piece.text.size);
     if (growth > run->budget) {
         return fail(run->err,
                     "the tokenizer makes the text more than %d times "
@@ -129,7 +129,7 @@ static bool run_from(Run *run, const Step *step, Piece piece)
                     MAX_GROWTH);
     }
     run->budget -= growth;
-    return run_from(run, step + 1, (Piece){ buffer_span(&text), piece.first });
+    return run_from(run, step + 1, (Piece){ string_span(text), piece.first });
 }
 
 bool pipeline_run(const Pipeline *pipeline, Piece piece, PieceSink *sink,

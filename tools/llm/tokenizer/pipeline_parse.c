@@ -162,7 +162,8 @@ static bool add_mark_split(Pipeline *pipeline, Span mark, Error *err)
 {
     size_t at = 0;
     unsigned character = (unsigned)utf8_next(mark, &at);
-    autofree char *word = xprintf("\\x{%x}[^\\x{%x}]*", character, character);
+    g_autofree char *word =
+        g_strdup_printf("\\x{%x}[^\\x{%x}]*", character, character);
 
     return add_isolate(pipeline, pattern_from_regex(span_of(word), err), err);
 }

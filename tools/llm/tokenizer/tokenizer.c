@@ -69,7 +69,7 @@ static bool parse_model(Tokenizer *tokenizer, Error *err)
 
 static bool collect(void *buffer, Piece piece, Error *err)
 {
-    buffer_append(buffer, piece.text);
+    string_append(buffer, piece.text);
     return true;
 }
 
@@ -78,7 +78,7 @@ static bool parse_added_token(Tokenizer *tokenizer, const json_t *json,
 {
     json_t *content = field_required(json, "content", JSON_STRING, err);
     bool special = false, normalized = false;
-    autobuf Buffer text = { 0 };
+    g_autoptr(GString) text = g_string_new(NULL);
     AddedToken token = { 0 };
     Span spelling;
     int64_t id = 0;
@@ -95,11 +95,11 @@ static bool parse_added_token(Tokenizer *tokenizer, const json_t *json,
     spelling = json_span(content);
     if (normalized) {
         if (!pipeline_run(&tokenizer->normalizer, (Piece){ spelling, true },
-                          collect, &text, err)) {
+                          collect, text, err)) {
             return false;
         }
         /* It also decodes to this spelling, so that has to last. */
-        spelling = buffer_span(&text);
+        spelling = string_span(text);
         content = json_stringn_nocheck(spelling.size ? spelling.data : "",
                                        spelling.size);
         json_array_append_new(tokenizer->spellings, content);
@@ -229,7 +229,7 @@ Tokenizer *tokenizer_parse(json_t *root, const Overrides *overrides, Error *err)
 
 Tokenizer *tokenizer_read(const char *folder, Error *err)
 {
-    autofree char *path = xprintf("%s/%s", folder, TOKENIZER_FILE);
+    g_autofree char *path = g_strdup_printf("%s/%s", folder, TOKENIZER_FILE);
     json_auto_t *root = keys_read(path, 0, err);
     Tokenizer *tokenizer = NULL;
     Overrides overrides = { 0 };
@@ -329,13 +329,13 @@ bool tokenizer_continue(const Tokenizer *tokenizer, Span context, Span text,
 {
     autoids Ids known = { 0 };
     autoids Ids all = { 0 };
-    autobuf Buffer joined = { 0 };
+    g_autoptr(GString) joined = g_string_new(NULL);
     size_t shared = 0;
 
-    buffer_append(&joined, context);
-    buffer_append(&joined, text);
+    string_append(joined, context);
+    string_append(joined, text);
     if (!encode_bare(tokenizer, context, &known, err) ||
-        !encode_bare(tokenizer, buffer_span(&joined), &all, err)) {
+        !encode_bare(tokenizer, string_span(joined), &all, err)) {
         return false;
     }
     while (shared < MIN(known.count, all.count) &&

@@ -28,7 +28,7 @@ static int compare_keys(const void *a, const void *b)
 /* A stable sort by class. utf8proc's own is quadratic in the count. */
 static void order_marks(int32_t *marks, size_t count)
 {
-    autofree uint64_t *keys = xcalloc(count, sizeof(*keys));
+    g_autofree uint64_t *keys = xcalloc(count, sizeof(*keys));
 
     for (size_t i = 0; i < count; i++) {
         keys[i] = (uint64_t)combining_class(marks[i]) << 56 |
@@ -48,7 +48,7 @@ static void decompose(Ids *out, Span text, unsigned form)
     for (size_t at = 0; at < text.size;) {
         int32_t parts[LONGEST_DECOMPOSITION];
         utf8proc_ssize_t count = utf8proc_decompose_char(
-            utf8_next(text, &at), parts, ARRAY_SIZE(parts), options, NULL);
+            utf8_next(text, &at), parts, G_N_ELEMENTS(parts), options, NULL);
 
         for (int i = 0; i < MIN(count, LONGEST_DECOMPOSITION); i++) {
             ids_push(out, parts[i]);
@@ -65,7 +65,7 @@ static void decompose(Ids *out, Span text, unsigned form)
     }
 }
 
-void unicode_normalize(Buffer *out, Span text, unsigned form)
+void unicode_normalize(GString *out, Span text, unsigned form)
 {
     utf8proc_option_t options =
         form & FORM_COMPOSED ? UTF8PROC_COMPOSE | UTF8PROC_STABLE : 0;
@@ -83,7 +83,7 @@ void unicode_normalize(Buffer *out, Span text, unsigned form)
         count = utf8proc_normalize_utf32(run, (utf8proc_ssize_t)(end - start),
                                          options);
         for (utf8proc_ssize_t i = 0; i < count; i++) {
-            utf8_append(out, run[i]);
+            g_string_append_unichar(out, run[i]);
         }
     }
 }
@@ -121,16 +121,16 @@ static int32_t printable_for(uint8_t byte)
     return byte == 0xad ? 0x143 : byte;
 }
 
-void bytes_to_printable(Buffer *out, Span bytes)
+void bytes_to_printable(GString *out, Span bytes)
 {
     for (size_t i = 0; i < bytes.size; i++) {
-        utf8_append(out, printable_for((uint8_t)bytes.data[i]));
+        g_string_append_unichar(out, printable_for((uint8_t)bytes.data[i]));
     }
 }
 
-void bytes_from_printable(Buffer *out, Span token)
+void bytes_from_printable(GString *out, Span token)
 {
-    size_t start = out->size;
+    size_t start = out->len;
 
     for (size_t at = 0; at < token.size;) {
         int32_t character = utf8_next(token, &at);
@@ -140,10 +140,10 @@ void bytes_from_printable(Buffer *out, Span token)
             byte++;
         }
         if (byte > UINT8_MAX) {
-            out->size = start;
-            buffer_append(out, token);
+            g_string_truncate(out, start);
+            string_append(out, token);
             return;
         }
-        *buffer_extend(out, 1) = (char)byte;
+        g_string_append_c(out, (char)byte);
     }
 }

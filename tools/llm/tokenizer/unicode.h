@@ -11,14 +11,14 @@ enum {
     FORM_COMPATIBLE = 2
 };
 
-void unicode_normalize(Buffer *out, Span text, unsigned form);
+void unicode_normalize(GString *out, Span text, unsigned form);
 
 bool unicode_is_space(int32_t character);
 bool unicode_is_word(int32_t character);
 
 /* Byte-level vocabularies spell each byte as one printable character. */
-void bytes_to_printable(Buffer *out, Span bytes);
+void bytes_to_printable(GString *out, Span bytes);
 /* A token with any other character stands for itself. */
-void bytes_from_printable(Buffer *out, Span token);
+void bytes_from_printable(GString *out, Span token);
 
 #endif

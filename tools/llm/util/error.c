@@ -2,57 +2,31 @@
 /* The message that a failed call leaves for the user. */
 #include "util/error.h"
 
-#include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "../../common/text.h"
 
-void error_set(Error *err, const char *format, ...)
+void error_join(Error *err, char *first, const char *separator, char *second)
 {
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(err->text, sizeof(err->text), format, args);
-    va_end(args);
-}
-
-void error_prepend(Error *err, const char *format, ...)
-{
-    Error cause = *err, context;
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(context.text, sizeof(context.text), format, args);
-    va_end(args);
-    error_set(err, "%s: %s", context.text, cause.text);
-}
-
-void error_append(Error *err, const char *format, ...)
-{
-    Error cause = *err, advice;
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(advice.text, sizeof(advice.text), format, args);
-    va_end(args);
-    error_set(err, "%s; %s", cause.text, advice.text);
+    error_set(err, "%s%s%s", first, separator, second);
+    g_free(first);
+    g_free(second);
 }
 
 void report(const char *format, ...)
 {
-    /* A byte may be spelt with four. */
+    /* Escaping turns a byte into at most four. */
     char line[4 * sizeof(Error)] = "";
+    FILE *out = fmemopen(line, sizeof(line), "w");
     Error message;
     va_list args;
-    FILE *out;
 
     va_start(args, format);
     vsnprintf(message.text, sizeof(message.text), format, args);
     va_end(args);
 
-    /* Messages quote files and servers, which must not drive the terminal. */
-    out = fmemopen(line, sizeof(line), "w");
+    /* Messages quote files and servers, so escape control characters. */
     if (out) {
         text_print(out, message.text, SIZE_MAX);
         fclose(out);

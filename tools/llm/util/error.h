@@ -3,28 +3,32 @@
 #ifndef LLM_UTIL_ERROR_H
 #define LLM_UTIL_ERROR_H
 
+#include <glib.h>
 #include <stdbool.h>
-
-#define PRINTF_LIKE(format_arg, first_arg) \
-    __attribute__((format(printf, format_arg, first_arg)))
 
 typedef struct Error {
     char text[2048];
 } Error;
 
-void error_set(Error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+#define error_set(err, ...) \
+    ((void)g_snprintf((err)->text, sizeof((err)->text), __VA_ARGS__))
 
 /* Puts "CONTEXT: " before the message. */
-void error_prepend(Error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+#define error_prepend(err, ...) \
+    error_join(err, g_strdup_printf(__VA_ARGS__), ": ", g_strdup((err)->text))
 
 /* Puts "; ADVICE" after the message. */
-void error_append(Error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+#define error_append(err, ...) \
+    error_join(err, g_strdup((err)->text), "; ", g_strdup_printf(__VA_ARGS__))
+
+/* Sets the message, and frees `first` and `second`. */
+void error_join(Error *err, char *first, const char *separator, char *second);
 
 /* These are false, so that a function can end with `return fail(...)`. */
 #define fail(err, ...) (error_set(err, __VA_ARGS__), false)
 #define fail_in(err, ...) (error_prepend(err, __VA_ARGS__), false)
 
 /* Writes one line on stderr, after the command's name. */
-void report(const char *format, ...) PRINTF_LIKE(1, 2);
+void report(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 #endif

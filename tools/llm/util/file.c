@@ -4,10 +4,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define UTF8_BOM "\xef\xbb\xbf"
 
 enum {
     READ_STEP = 64 << 10
@@ -22,20 +23,20 @@ void close_fd_at(const int *fd)
 
 bool file_exists(const char *folder, const char *name)
 {
-    autofree char *path = xprintf("%s/%s", folder, name);
+    g_autofree char *path = g_strdup_printf("%s/%s", folder, name);
 
     return access(path, F_OK) == 0;
 }
 
 bool is_inner_path(const char *path)
 {
-    autofree char *fenced = xprintf("/%s/", path);
+    g_autofree char *fenced = g_strdup_printf("/%s/", path);
 
     return !strstr(fenced, "//") && !strstr(fenced, "/./") &&
            !strstr(fenced, "/../");
 }
 
-bool file_read_fd(int fd, const char *path, size_t limit, Buffer *out,
+bool file_read_fd(int fd, const char *path, size_t limit, GString *out,
                   Error *err)
 {
     size_t step = READ_STEP, total = 0;
@@ -47,9 +48,9 @@ bool file_read_fd(int fd, const char *path, size_t limit, Buffer *out,
     /* Each read is a round trip to the host in a guest, so ask for it all. */
     step = MAX(step, (size_t)status.st_size);
     while (MAX(total, (size_t)status.st_size) <= limit) {
-        ssize_t got = read(fd, buffer_extend(out, step), step);
+        ssize_t got = read(fd, string_extend(out, step), step);
 
-        out->size -= step - (size_t)MAX(got, 0);
+        g_string_truncate(out, out->len - step + (size_t)MAX(got, 0));
         if (got == 0) {
             return true;
         }
@@ -62,7 +63,7 @@ bool file_read_fd(int fd, const char *path, size_t limit, Buffer *out,
     return fail(err, "%s is larger than the limit of %zu bytes", path, limit);
 }
 
-bool file_read(const char *path, size_t limit, Buffer *out, Error *err)
+bool file_read(const char *path, size_t limit, GString *out, Error *err)
 {
     autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
 
@@ -106,7 +107,7 @@ bool file_write_all(int fd, Span bytes)
 /* A free name beside `path`. */
 static char *temporary_for(const char *path)
 {
-    char *temporary = xprintf("%s.%ld.tmp", path, (long)getpid());
+    char *temporary = g_strdup_printf("%s.%ld.tmp", path, (long)getpid());
 
     unlink(temporary);
     return temporary;
@@ -125,7 +126,7 @@ static bool publish(bool written, const char *temporary, const char *path,
 
 bool file_replace(const char *path, Span contents, Error *err)
 {
-    autofree char *temporary = temporary_for(path);
+    g_autofree char *temporary = temporary_for(path);
     autoclose int fd =
         open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 
@@ -135,41 +136,17 @@ bool file_replace(const char *path, Span contents, Error *err)
 
 bool file_replace_with_link(const char *path, const char *target, Error *err)
 {
-    autofree char *temporary = temporary_for(path);
+    g_autofree char *temporary = temporary_for(path);
 
     return publish(symlink(target, temporary) == 0, temporary, path, err);
 }
 
 bool file_make_parents(const char *path, Error *err)
 {
-    autofree char *folder = xstrdup(path);
+    g_autofree char *folder = g_path_get_dirname(path);
 
-    for (char *end = folder + 1; (end = strchr(end, '/')); *end++ = '/') {
-        *end = '\0';
-        if (access(folder, F_OK) < 0 && mkdir(folder, 0777) < 0 &&
-            errno != EEXIST) {
-            return fail(err, "cannot create %s: %s", folder, strerror(errno));
-        }
-    }
-    return true;
-}
-
-/* Text that does not convert stays as it is, and is then refused as UTF-8. */
-static void convert_from_utf16(Buffer *text)
-{
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    autobuf Buffer utf8 = { 0 };
-    size_t left = text->size, room = 2 * text->size;
-    char *from = text->data, *to = buffer_extend(&utf8, room);
-
-    if ((intptr_t)converter == -1) {
-        return;
-    }
-    if (iconv(converter, &from, &left, &to, &room) != (size_t)-1) {
-        utf8.size -= room;
-        buffer_swap(text, &utf8);
-    }
-    iconv_close(converter);
+    return g_mkdir_with_parents(folder, 0777) == 0 ||
+           fail(err, "cannot create %s: %s", folder, strerror(errno));
 }
 
 bool text_is_utf16(Span text)
@@ -178,27 +155,31 @@ bool text_is_utf16(Span text)
            span_starts_with(text, span_of("\xfe\xff"));
 }
 
-void text_remove_bom(Buffer *text)
+void text_remove_bom(GString *text)
 {
-    Span all = buffer_span(text), bom = span_of("\xef\xbb\xbf");
+    g_autofree char *utf8 = NULL;
+    size_t size;
 
-    if (span_starts_with(all, bom)) {
-        text->size -= bom.size;
-        memmove(text->data, text->data + bom.size, text->size);
-    } else if (text_is_utf16(all)) {
-        convert_from_utf16(text);
+    if (g_str_has_prefix(text->str, UTF8_BOM)) {
+        g_string_erase(text, 0, strlen(UTF8_BOM));
+    } else if (text_is_utf16(string_span(text))) {
+        utf8 = g_convert(text->str, (gssize)text->len, "UTF-8", "UTF-16", NULL,
+                         &size, NULL);
+    }
+    /* Text that does not convert is left, to be refused as invalid UTF-8. */
+    if (utf8) {
+        string_append(g_string_truncate(text, 0), (Span){ utf8, size });
     }
 }
 
-void text_remove_carriage_returns(Buffer *text)
+void text_remove_carriage_returns(GString *text)
 {
     size_t kept = 0;
 
-    for (size_t at = 0; at < text->size; at++) {
-        if (text->data[at] != '\r' || at + 1 == text->size ||
-            text->data[at + 1] != '\n') {
-            text->data[kept++] = text->data[at];
+    for (size_t at = 0; at < text->len; at++) {
+        if (text->str[at] != '\r' || text->str[at + 1] != '\n') {
+            text->str[kept++] = text->str[at];
         }
     }
-    text->size = kept;
+    g_string_truncate(text, kept);
 }

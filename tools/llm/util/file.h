@@ -18,8 +18,8 @@ bool file_exists(const char *folder, const char *name);
 bool is_inner_path(const char *path);
 
 /* Appends a file or pipe of at most `limit` bytes to `out`. */
-bool file_read(const char *path, size_t limit, Buffer *out, Error *err);
-bool file_read_fd(int fd, const char *path, size_t limit, Buffer *out,
+bool file_read(const char *path, size_t limit, GString *out, Error *err);
+bool file_read_fd(int fd, const char *path, size_t limit, GString *out,
                   Error *err);
 
 /* Reads exactly `size` bytes. `path` is for the message. */
@@ -42,9 +42,9 @@ bool file_make_parents(const char *path, Error *err);
 bool text_is_utf16(Span text);
 
 /* Drops a byte order mark from `text`, converting it if it is UTF-16. */
-void text_remove_bom(Buffer *text);
+void text_remove_bom(GString *text);
 
 /* CRLF is how a file was saved, not a part of its text. */
-void text_remove_carriage_returns(Buffer *text);
+void text_remove_carriage_returns(GString *text);
 
 #endif

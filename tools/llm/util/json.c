@@ -40,14 +40,14 @@ json_t *json_parse_object(Span text, Error *err)
 
 json_t *json_read_object(const char *path, size_t flags, Error *err)
 {
-    autobuf Buffer text = { 0 };
+    g_autoptr(GString) text = g_string_new(NULL);
     json_t *root;
 
-    if (!file_read(path, MAX_FILE_SIZE, &text, err)) {
+    if (!file_read(path, MAX_FILE_SIZE, text, err)) {
         return NULL;
     }
-    text_remove_bom(&text);
-    root = parse_object(buffer_span(&text), flags, err);
+    text_remove_bom(text);
+    root = parse_object(string_span(text), flags, err);
     if (!root) {
         error_prepend(err, "%s", path);
     }
@@ -67,7 +67,7 @@ void error_set_value(Error *err, const char *name, const json_t *value,
     enum {
         SHOWN = 60
     };
-    autofree char *text =
+    g_autofree char *text =
         value ? json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
               : NULL;
 
@@ -88,8 +88,8 @@ bool field_int(const json_t *object, const char *key, int64_t least,
     const json_t *member = field(object, key);
 
     if (member && !json_is_within(member, least, most)) {
-        autofree char *range =
-            xprintf("a whole number from %" PRId64 " to %" PRId64, least, most);
+        g_autofree char *range = g_strdup_printf(
+            "a whole number from %" PRId64 " to %" PRId64, least, most);
 
         return fail_value(err, key, member, range);
     }

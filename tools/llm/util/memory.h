@@ -1,28 +1,23 @@
 /* SPDX-License-Identifier: MIT */
-/* Allocation that ends the command when it fails, and growing arrays. */
+/* Byte spans and lists of token ids, on top of GLib. */
 #ifndef LLM_UTIL_MEMORY_H
 #define LLM_UTIL_MEMORY_H
 
-#include <stddef.h>
+#include <glib.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "util/error.h"
 
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
-
-/* Variables that are released when they go out of scope. */
-#define autofree __attribute__((cleanup(free_pointer_at)))
-#define autobuf __attribute__((cleanup(buffer_free)))
+/* A list that is freed when it goes out of scope. */
 #define autoids __attribute__((cleanup(ids_free)))
 
-void free_pointer_at(void *variable);
-void *xcalloc(size_t count, size_t size);
-char *xstrdup(const char *text);
-char *xprintf(const char *format, ...) PRINTF_LIKE(1, 2);
+/* Never NULL, even for no items. */
+static inline void *xcalloc(size_t count, size_t size)
+{
+    return g_malloc0_n(MAX(count, 1), size);
+}
 
 /* Returns `array`, moved if need be, with room for `count` items. */
 void *array_reserve(void *array, size_t *capacity, size_t count, size_t size);
@@ -61,23 +56,21 @@ static inline bool streq(const char *a, const char *b)
     return strcmp(a, b) == 0;
 }
 
-/* Owned bytes. All zeros is an empty buffer. */
-typedef struct Buffer {
-    char *data;
-    size_t size, capacity;
-} Buffer;
+static inline Span string_span(const GString *string)
+{
+    return (Span){ string->str, string->len };
+}
+
+static inline void string_append(GString *string, Span bytes)
+{
+    g_string_append_len(string, bytes.data, (gssize)bytes.size);
+}
 
 /* Adds `size` bytes at the end, and returns them for the caller to fill. */
-char *buffer_extend(Buffer *buffer, size_t size);
-void buffer_append(Buffer *buffer, Span bytes);
-void buffer_swap(Buffer *a, Buffer *b);
-/* The contents with a NUL after them, valid until the next change. */
-const char *buffer_string(Buffer *buffer);
-void buffer_free(Buffer *buffer);
-
-static inline Span buffer_span(const Buffer *buffer)
+static inline char *string_extend(GString *string, size_t size)
 {
-    return (Span){ buffer->data ? buffer->data : "", buffer->size };
+    g_string_set_size(string, string->len + size);
+    return string->str + string->len - size;
 }
 
 /* Token ids. All zeros is an empty list. */

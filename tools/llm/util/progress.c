@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "util/memory.h"
@@ -14,10 +13,7 @@
 
 double clock_seconds(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+    return (double)g_get_monotonic_time() / G_USEC_PER_SEC;
 }
 
 SizeText size_text(uint64_t bytes)
@@ -27,7 +23,7 @@ SizeText size_text(uint64_t bytes)
     size_t unit = 0;
     SizeText size;
 
-    for (; value >= 1024 && unit + 1 < ARRAY_SIZE(units); unit++) {
+    for (; value >= 1024 && unit + 1 < G_N_ELEMENTS(units); unit++) {
         value /= 1024;
     }
     snprintf(size.text, sizeof(size.text), "%.*f %s", unit ? 1 : 0, value,

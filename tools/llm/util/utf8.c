@@ -2,8 +2,6 @@
 /* Reading, writing and repairing UTF-8. */
 #include "util/utf8.h"
 
-#include <utf8proc.h>
-
 typedef enum {
     WHOLE,
     UNFINISHED,
@@ -49,34 +47,19 @@ size_t utf8_valid_size(Span text)
 
 int32_t utf8_next(Span text, size_t *at)
 {
-    const uint8_t *bytes = (const uint8_t *)text.data + *at;
-    int32_t character;
+    const char *start = text.data + *at;
 
-    *at += (size_t)utf8proc_iterate(bytes, (utf8proc_ssize_t)(text.size - *at),
-                                    &character);
-    return character;
+    *at = (size_t)(g_utf8_next_char(start) - text.data);
+    return (int32_t)g_utf8_get_char(start);
 }
 
 int32_t utf8_previous(Span text, size_t *at)
 {
-    size_t start;
-
-    do {
-        --*at;
-    } while ((text.data[*at] & 0xc0) == 0x80);
-    start = *at;
-    return utf8_next(text, &start);
+    *at = (size_t)(g_utf8_prev_char(text.data + *at) - text.data);
+    return (int32_t)g_utf8_get_char(text.data + *at);
 }
 
-void utf8_append(Buffer *out, int32_t character)
-{
-    uint8_t bytes[4];
-    size_t size = (size_t)utf8proc_encode_char(character, bytes);
-
-    buffer_append(out, (Span){ (const char *)bytes, size });
-}
-
-size_t utf8_append_lossy(Buffer *out, Span bytes, bool last)
+size_t utf8_append_lossy(GString *out, Span bytes, bool last)
 {
     size_t at = 0, size;
 
@@ -86,7 +69,7 @@ size_t utf8_append_lossy(Buffer *out, Span bytes, bool last)
         if (form == UNFINISHED && !last) {
             break;
         }
-        buffer_append(out, form == WHOLE ? span_slice(bytes, at, at + size)
+        string_append(out, form == WHOLE ? span_slice(bytes, at, at + size)
                                          : span_of(UTF8_REPLACEMENT));
         at += size;
     }

@@ -16,13 +16,11 @@ int32_t utf8_next(Span text, size_t *at);
 /* Reads the character before `*at` in valid text, and moves onto it. */
 int32_t utf8_previous(Span text, size_t *at);
 
-void utf8_append(Buffer *out, int32_t character);
-
 /*
  * Appends `bytes` with U+FFFD for each maximal ill-formed part (Unicode 3.9),
  * and returns how many it used. Unless they are the `last`, it leaves an
  * unfinished character at their end unused.
  */
-size_t utf8_append_lossy(Buffer *out, Span bytes, bool last);
+size_t utf8_append_lossy(GString *out, Span bytes, bool last);
 
 #endif

@@ -51,15 +51,6 @@ void die(const char *text, ...)
     _exit(STATUS_FAILED);
 }
 
-void misuse(const char *text, ...)
-{
-    char *message;
-
-    FORMAT_ARGUMENTS(message, text);
-    fprintf(stderr, "accel-vm: %s\nTry 'accel-vm --help'.\n", message);
-    _exit(STATUS_MISUSE);
-}
-
 void *resize(void *memory, size_t size)
 {
     memory = realloc(memory, size);

@@ -12,7 +12,6 @@
 
 /* Exit statuses that are not the command's own. */
 enum {
-    STATUS_MISUSE = 2,
     STATUS_REPORT = 122,
     STATUS_PANIC = 123,
     STATUS_FAILED = 125,
@@ -25,7 +24,6 @@ enum {
 extern void (*die_hook)(const char *message);
 
 _Noreturn void die(const char *text, ...) PRINTF(1, 2);
-_Noreturn void misuse(const char *text, ...) PRINTF(1, 2);
 
 /* These never return NULL. */
 void *allocate(size_t size);

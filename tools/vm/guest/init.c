@@ -164,7 +164,7 @@ int main(void)
     int initramfs;
 
     if (getpid() != 1) {
-        misuse("this program is the guest's init, and runs only as process 1");
+        die("this program is the guest's init, and runs only as process 1");
     }
     die_hook = report_failure;
     signal(SIGPIPE, SIG_IGN);

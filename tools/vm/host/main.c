@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../../common/fail.h"
 #include "client.h"
 #include "manage.h"
 #include "nodes.h"
@@ -21,6 +22,7 @@ int main(int argc, char **argv)
     pid_t supervisor;
     int status;
 
+    fail_status = STATUS_FAILED;
     stdio_reserve();
     signal(SIGPIPE, SIG_IGN);
     if (argc > 1 && manage_is_subcommand(argv[1])) {

@@ -2,7 +2,6 @@
 /* The subcommands, which act on a VM that is already running. */
 #include "manage.h"
 
-#include <getopt.h>
 #include <jansson.h>
 #include <limits.h>
 #include <stdio.h>
@@ -209,9 +208,13 @@ static int run_exec(const Arguments *args)
 static int run_attach(const Arguments *args)
 {
     const char *word = *args->rest;
-    int number = word ? options_number("attach", word, 1, INT_MAX) : 0, status;
+    long number = 0;
     Link link;
+    int status;
 
+    if (word && !parse_number(word, 1, INT_MAX, &number)) {
+        misuse("attach takes a command's number, not '%s'", word);
+    }
     no_more(args->rest + !!word);
     connect_by_name(&link, args->vm);
     status = client_attach(&link, number);
@@ -310,17 +313,21 @@ static int run_hotplug(const Arguments *args)
 
 typedef struct Subcommand {
     const char *name;
-    const char *options; /* the codes of those that it takes */
+    const char *options[6]; /* those that it takes, ended by NULL */
     int (*run)(const Arguments *args);
 } Subcommand;
 
 static const Subcommand *find_subcommand(const char *word)
 {
     static const Subcommand subcommands[] = {
-        { "list", "j", run_list },     { "exec", "v", run_exec },
-        { "stop", "v", run_stop },     { "inject", "vdclj", run_inject },
-        { "plug", "vd", run_hotplug }, { "unplug", "vd", run_hotplug },
-        { "save", "vs", run_save },    { "attach", "v", run_attach },
+        { "list", { "json" }, run_list },
+        { "exec", { "vm" }, run_exec },
+        { "stop", { "vm" }, run_stop },
+        { "inject", { "vm", "device", "clear", "list", "json" }, run_inject },
+        { "plug", { "vm", "device" }, run_hotplug },
+        { "unplug", { "vm", "device" }, run_hotplug },
+        { "save", { "vm", "stop" }, run_save },
+        { "attach", { "vm" }, run_attach },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++) {
@@ -336,42 +343,38 @@ bool manage_is_subcommand(const char *word)
     return find_subcommand(word);
 }
 
+/* Checks the number, and keeps it as text for the request. */
+static bool parse_device(const CliOption *option, const char *text)
+{
+    int slot;
+
+    cli_number(
+        &(CliOption){ option->name, CLI_NUMBER(&slot, 0, MAX_SLOTS - 1) },
+        text);
+    return cli_text(option, text);
+}
+
 int manage_main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        { "vm", required_argument, NULL, 'v' },
-        { "device", required_argument, NULL, 'd' },
-        { "clear", no_argument, NULL, 'c' },
-        { "list", no_argument, NULL, 'l' },
-        { "json", no_argument, NULL, 'j' },
-        { "stop", no_argument, NULL, 's' },
-        { "help", no_argument, NULL, 'h' },
-        { "version", no_argument, NULL, 'V' },
+    const Subcommand *subcommand = find_subcommand(argv[0]);
+    const CliCommand command = {
+        .name = subcommand->name,
+        .options = subcommand->options,
+        .runs_command = subcommand->run == run_exec,
+        .operands = true,
+        .print_help = options_print_help,
+    };
+    Arguments args = { .subcommand = argv[0], .device = "" };
+    const CliOption table[] = {
+        { "vm", "NAME", CLI_TEXT(&args.vm) },
+        { "device", "N", CLI_PARSE(parse_device, &args.device, NULL) },
+        { "clear", .given = &args.clear },
+        { "list", .given = &args.list },
+        { "json", .given = &args.json },
+        { "stop", .given = &args.stop },
         { 0 },
     };
-    const Subcommand *subcommand = find_subcommand(argv[0]);
-    Arguments args = { .subcommand = argv[0], .device = "" };
-    const char *letters = subcommand->run == run_exec ? "+:h" : ":h";
-    int code, index;
 
-    while ((code = getopt_long(argc, argv, letters, options, &index)) != -1) {
-        if (strchr("hV?:", code)) {
-            options_other(code, argv);
-        }
-        if (!strchr(subcommand->options, code)) {
-            misuse("%s does not take --%s", argv[0], options[index].name);
-        }
-        if (code == 'v') {
-            args.vm = optarg;
-        } else if (code == 'd') {
-            options_number("--device", optarg, 0, MAX_SLOTS - 1);
-            args.device = optarg;
-        }
-        args.clear |= code == 'c';
-        args.list |= code == 'l';
-        args.json |= code == 'j';
-        args.stop |= code == 's';
-    }
-    args.rest = argv + optind;
+    args.rest = cli_parse(&command, table, argc, argv);
     return subcommand->run(&args);
 }

@@ -4,7 +4,6 @@
 
 #include <ctype.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,14 +17,13 @@
 #define MAX_APPEND 1500
 /* Generous, since a busy host can slow a debug kernel down a great deal. */
 #define BOOT_TIMEOUT_S 300
-/* The codes of the options that "restore" takes. */
-#define RESTORE_CODES "nDfpsCQWT"
+#define DEFAULT_GDB_PORT "1234"
 #define NAME_CHARACTERS \
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
 /* clang-format off */
-static const char help[] =
-"Usage: accel-vm [OPTION]... [-- COMMAND [ARG]...]\n"
+static const CliCommand program = {
+    .usage = "[OPTION]... [-- COMMAND [ARG]...]\n"
 "       accel-vm [OPTION]... --name NAME --detach\n"
 "       accel-vm list [--json]\n"
 "       accel-vm exec [--vm NAME] [-- COMMAND [ARG]...]\n"
@@ -36,89 +34,34 @@ static const char help[] =
 "       accel-vm save [--vm NAME] [--stop] FILE\n"
 "       accel-vm restore [--name NAME] [--detach] [--forward PORT]...\n"
 "                        [--allow-changed] FILE\n"
-"       accel-vm attach [--vm NAME] [NUMBER]\n"
-"\n"
+"       accel-vm attach [--vm NAME] [NUMBER]",
+    .about =
 "Run COMMAND, or a shell, in a guest that has qnpu devices and sees the host's\n"
-"files. It can write the working directory, the temporary folders and your cache\n"
-"folder; all else is read-only.\n"
-"\n"
-"  --devices N         number of devices (1)\n"
-"  --profile NAME      gaudi2 (the default), gaudi3, tpu-v4 or tpu-v5e\n"
-"  --set PROP=VALUE    set a property of every device, such as threads=1\n"
-"  --slots N           PCIe slots, for plug (one more than the devices)\n"
-"  --cpus N            guest CPUs (1)\n"
-"  --mem SIZE          guest memory, such as 512M (4G; 2G if debug)\n"
-"  --forward PORT      let the host's 127.0.0.1:PORT reach the guest's;\n"
-"                      HOST:GUEST gives two different ports\n"
-"  --share DIR         let the guest write this folder too\n"
-"  --scratch DIR       let it write this folder, and throw the changes away\n"
-"  --name NAME         let the other subcommands find this VM\n"
-"  --detach            leave the VM running, until 'accel-vm stop'\n"
-"  --migratable        let 'accel-vm save' write this VM to a file\n"
-"  --nodes N           start N VMs with linked devices, and COMMAND in each, with\n"
-"                      ACCEL_RANK and ACCEL_WORLD_SIZE; their names are NAME-0...\n"
-"  --address IP[:PORT] once for each node: where its links are (loopback)\n"
-"  --node K            start only this one; other hosts start the rest\n"
-"\n"
-"For driver developers:\n"
-"  --kernel NAME       6.12 (the default), 7, or debug (KASAN, lockdep, ...)\n"
-"  --kdir DIR          boot the kernel that was built in DIR\n"
-"  --module FILE|none  load this in place of the kernel's qnpu.ko\n"
-"  --append TEXT       add to the kernel's arguments\n"
-"  --iommu             put the devices behind an IOMMU\n"
-"  --fail-on-report    fail if the kernel reports a bug, as --kernel debug does\n"
-"  --console           copy the kernel's console to stderr\n"
-"  --gdb[=PORT]        wait for gdb on 127.0.0.1:PORT (1234) before booting\n"
-"  --boot-timeout S    seconds to boot (300); a module's init gets a third\n"
-"  --qemu SERIES       10.0 (the default) or 11\n"
-"  --accel tcg|kvm     how to run the guest's CPU (kvm where it works)\n"
-"  --qemu-arg ARG      pass one more argument to QEMU\n"
-"\n"
+"files. It can write to the working directory, the temporary folders and your\n"
+"cache folder; everything else is read-only.",
+    .notes =
 "FAULT is NAME[,job=N|,rate=P[,seed=S]][,value=V]; --list gives the names.\n"
 "inject, plug and unplug work inside a guest too.\n"
 "\n"
-"save lets the VM go on, unless --stop is given. restore carries on with COMMAND.\n"
+"save leaves the VM running, unless --stop is given. restore resumes COMMAND.\n"
 "It refuses if a file that the guest has open has changed; --allow-changed lets\n"
-"the guest write on into such a file.\n"
-"attach carries on with a command of exec, or of a VM restored with --detach.\n"
+"the guest keep writing to such a file.\n"
+"attach resumes a command of exec, or of a VM restored with --detach.\n"
 "\n"
 "The exit status is COMMAND's, or 128+N if signal N ended it, except:\n"
 "  2    misuse                     125  accel-vm failed\n"
 "  122  the kernel reported a bug  126  COMMAND cannot be run\n"
-"  123  the kernel panicked        127  COMMAND was not found\n"
-"\n"
-"Example:\n"
-"  accel-vm --devices 2 --profile tpu-v4 -- ls /dev/accel\n";
+"  123  the kernel panicked        127  COMMAND was not found",
+    .example = "accel-vm --devices 2 --profile tpu-v4 -- ls /dev/accel",
+    .runs_command = true,
+};
 /* clang-format on */
 
-void options_other(int code, char **argv)
-{
-    if (code == 'h' || code == 'V') {
-        fputs(code == 'h' ? help : "accel-vm " QNPU_VERSION "\n", stdout);
-        if (fflush(stdout) != 0 || ferror(stdout)) {
-            die("cannot write the output: %m");
-        }
-        exit(EXIT_SUCCESS);
-    }
-    if (code == ':') {
-        misuse("%s needs a value", argv[optind - 1]);
-    }
-    if (optopt && !starts_with(argv[optind - 1], "--")) {
-        misuse("unknown option '-%c'", optopt);
-    }
-    misuse("unknown option '%s'", argv[optind - 1]);
-}
-
-int options_number(const char *option, const char *text, long min, long max)
-{
-    long number;
-
-    if (!parse_number(text, min, max, &number)) {
-        misuse("%s takes a number from %ld to %ld, not '%s'", option, min, max,
-               text);
-    }
-    return (int)number;
-}
+static const CliCommand restore = {
+    .name = "restore",
+    .operands = true,
+    .print_help = options_print_help,
+};
 
 static bool is_name(const char *text, size_t length)
 {
@@ -135,8 +78,14 @@ void options_check_name(const char *name)
     }
 }
 
+static bool parse_name(const CliOption *option, const char *text)
+{
+    options_check_name(text);
+    return cli_text(option, text);
+}
+
 /* As in QEMU, units are binary and a bare number is in MiB. */
-static long parse_memory(const char *text)
+static bool parse_memory(const CliOption *option, const char *text)
 {
     static const char *const suffixes[] = { "", "B", "iB" };
     char *end;
@@ -154,25 +103,64 @@ static long parse_memory(const char *text)
         misuse("--mem takes a size from %dM to %dG, not '%s'", MIN_MEMORY_MIB,
                MAX_MEMORY_MIB >> 10, text);
     }
-    return (long)mib;
+    *(long *)option->target = (long)mib;
+    return true;
 }
 
-static void add_property(Options *options, const char *text)
+static bool add_word(const CliOption *option, const char *text)
+{
+    words_add(option->target, "%s", text);
+    return true;
+}
+
+static bool add_profile(const CliOption *option, const char *text)
+{
+    words_add(option->target, "profile=%s", text);
+    return true;
+}
+
+static bool add_kernel_argument(const CliOption *option, const char *text)
+{
+    buffer_printf(option->target, " %s", text);
+    return true;
+}
+
+static bool add_property(const CliOption *option, const char *text)
 {
     size_t length = strcspn(text, "=");
 
     if (!text[length] || !is_name(text, length)) {
-        misuse("--set takes PROP=VALUE, not '%s'", text);
+        return false;
     }
     if (starts_with(text, "id=") || starts_with(text, "bus=") ||
         starts_with(text, "addr=") || starts_with(text, "driver=")) {
         misuse("--set %s: accel-vm places the devices itself", text);
     }
-    words_add(&options->properties, "%s", text);
+    return add_word(option, text);
 }
 
-static void add_forward(Options *options, const char *text)
+static int parse_port(const char *option, const char *text)
 {
+    int port;
+
+    cli_number(&(CliOption){ option, CLI_NUMBER(&port, 1, UINT16_MAX) }, text);
+    return port;
+}
+
+static bool parse_gdb(const CliOption *option, const char *text)
+{
+    return cli_number(option, text ? text : DEFAULT_GDB_PORT);
+}
+
+static bool parse_accel(const CliOption *option, const char *text)
+{
+    return (strcmp(text, "tcg") == 0 || strcmp(text, "kvm") == 0) &&
+           cli_text(option, text);
+}
+
+static bool add_forward(const CliOption *option, const char *text)
+{
+    Options *options = option->target;
     char *host = format("%s", text), *guest = strchr(host, ':');
 
     if (options->forward_count == MAX_FORWARDS) {
@@ -182,20 +170,38 @@ static void add_forward(Options *options, const char *text)
         *guest++ = '\0';
     }
     options->forwards[options->forward_count++] = (Forward){
-        options_number("--forward", host, 1, UINT16_MAX),
-        options_number("--forward", guest ? guest : host, 1, UINT16_MAX),
+        parse_port(option->name, host),
+        parse_port(option->name, guest ? guest : host),
     };
     free(host);
+    return true;
 }
 
-static void add_address(Options *options, const char *text)
+static bool add_address(const CliOption *option, const char *text)
 {
-    if (!*text || text[strspn(text, "0123456789.:")]) {
-        misuse("--address takes an IPv4 address and perhaps :PORT, not '%s'",
-               text);
-    }
+    Options *options = option->target;
+
     buffer_printf(&options->addresses, "%s%s",
                   options->address_count++ ? "+" : "", text);
+    return *text && !text[strspn(text, "0123456789.:")];
+}
+
+static bool refuse_in_restore(const CliOption *option, const char *text)
+{
+    misuse("restore does not take --%s: the snapshot decides that",
+           option->name);
+}
+
+static bool restore_takes(const char *name)
+{
+    const char *const *taken =
+        CLI_LIST("name", "detach", "forward", "profile", "set", "console",
+                 "qemu-arg", "allow-changed", "boot-timeout");
+
+    while (*taken && strcmp(*taken, name) != 0) {
+        taken++;
+    }
+    return *taken;
 }
 
 static void check_nodes(const Options *options)
@@ -226,139 +232,96 @@ static void check_nodes(const Options *options)
     }
 }
 
-static const struct option long_options[] = {
-    { "devices", required_argument, NULL, 'd' },
-    { "profile", required_argument, NULL, 'p' },
-    { "set", required_argument, NULL, 's' },
-    { "slots", required_argument, NULL, 'S' },
-    { "cpus", required_argument, NULL, 'c' },
-    { "mem", required_argument, NULL, 'm' },
-    { "forward", required_argument, NULL, 'f' },
-    { "share", required_argument, NULL, 'w' },
-    { "scratch", required_argument, NULL, 't' },
-    { "allow-changed", no_argument, NULL, 'W' },
-    { "boot-timeout", required_argument, NULL, 'T' },
-    { "name", required_argument, NULL, 'n' },
-    { "detach", no_argument, NULL, 'D' },
-    { "migratable", no_argument, NULL, 'G' },
-    { "nodes", required_argument, NULL, 'N' },
-    { "node", required_argument, NULL, 'o' },
-    { "address", required_argument, NULL, 'I' },
-    { "kernel", required_argument, NULL, 'k' },
-    { "kdir", required_argument, NULL, 'K' },
-    { "module", required_argument, NULL, 'M' },
-    { "append", required_argument, NULL, 'a' },
-    { "iommu", no_argument, NULL, 'i' },
-    { "fail-on-report", no_argument, NULL, 'r' },
-    { "console", no_argument, NULL, 'C' },
-    { "gdb", optional_argument, NULL, 'g' },
-    { "qemu", required_argument, NULL, 'q' },
-    { "accel", required_argument, NULL, 'A' },
-    { "qemu-arg", required_argument, NULL, 'Q' },
-    { "help", no_argument, NULL, 'h' },
-    { "version", no_argument, NULL, 'V' },
-    { 0 },
-};
-
-static void set_option(Options *options, int code, char **argv)
+/* Returns the operands. With no @argv, it prints @command's help instead. */
+static char **parse(Options *o, const CliCommand *command, int argc,
+                    char **argv)
 {
-    switch (code) {
-    case 'd':
-        options->devices = options_number("--devices", optarg, 0, MAX_SLOTS);
-        break;
-    case 'p':
-        words_add(&options->properties, "profile=%s", optarg);
-        break;
-    case 's':
-        add_property(options, optarg);
-        break;
-    case 'S':
-        options->slots = options_number("--slots", optarg, 0, MAX_SLOTS);
-        break;
-    case 'c':
-        options->cpus = options_number("--cpus", optarg, 1, 64);
-        break;
-    case 'm':
-        options->memory_mib = parse_memory(optarg);
-        break;
-    case 'f':
-        add_forward(options, optarg);
-        break;
-    case 'w':
-        words_add(&options->shares, "%s", optarg);
-        break;
-    case 't':
-        words_add(&options->scratch, "%s", optarg);
-        break;
-    case 'W':
-        options->allow_changed = true;
-        break;
-    case 'T':
-        options->boot_timeout_s =
-            options_number("--boot-timeout", optarg, 15, 86400);
-        break;
-    case 'n':
-        options_check_name(optarg);
-        options->name = optarg;
-        break;
-    case 'D':
-        options->detach = true;
-        break;
-    case 'G':
-        options->migratable = true;
-        break;
-    case 'N':
-        options->nodes = options_number("--nodes", optarg, 1, MAX_NODES);
-        options->ranked = true;
-        break;
-    case 'o':
-        options->node = options_number("--node", optarg, 0, MAX_NODES - 1);
-        break;
-    case 'I':
-        add_address(options, optarg);
-        break;
-    case 'k':
-        options_check_name(optarg);
-        options->kernel = optarg;
-        break;
-    case 'K':
-        options->kdir = optarg;
-        break;
-    case 'M':
-        options->module = optarg;
-        break;
-    case 'a':
-        buffer_printf(&options->append, " %s", optarg);
-        break;
-    case 'i':
-        options->iommu = true;
-        break;
-    case 'r':
-        options->fail_on_report = true;
-        break;
-    case 'C':
-        options->console = true;
-        break;
-    case 'g':
-        options->gdb_port =
-            optarg ? options_number("--gdb", optarg, 1, UINT16_MAX) : 1234;
-        break;
-    case 'q':
-        options_check_name(optarg);
-        options->qemu = optarg;
-        break;
-    case 'A':
-        if (strcmp(optarg, "tcg") != 0 && strcmp(optarg, "kvm") != 0) {
-            misuse("--accel takes tcg or kvm, not '%s'", optarg);
-        }
-        options->accel = optarg;
-        break;
-    case 'Q':
-        words_add(&options->qemu_args, "%s", optarg);
-        break;
-    default:
-        options_other(code, argv);
+    CliOption table[] = {
+        { "devices", "N", "number of devices (1)",
+          CLI_NUMBER(&o->devices, 0, MAX_SLOTS) },
+        { "profile", "NAME", "gaudi2 (the default), gaudi3, tpu-v4 or tpu-v5e",
+          CLI_PARSE(add_profile, &o->properties, NULL) },
+        { "set", "PROP=VALUE",
+          "set a property of every device, such as threads=1",
+          CLI_PARSE(add_property, &o->properties, "PROP=VALUE") },
+        { "slots", "N", "PCIe slots, for plug (one more than the devices)",
+          CLI_NUMBER(&o->slots, 0, MAX_SLOTS) },
+        { "cpus", "N", "guest CPUs (1)", CLI_NUMBER(&o->cpus, 1, 64) },
+        { "mem", "SIZE", "guest memory, such as 512M (4G; 2G if debug)",
+          CLI_PARSE(parse_memory, &o->memory_mib, NULL) },
+        { "forward", "PORT",
+          "forward the host's 127.0.0.1:PORT to the guest; HOST:GUEST gives "
+          "two different ports",
+          CLI_PARSE(add_forward, o, NULL) },
+        { "share", "DIR", "let the guest write to this folder too",
+          CLI_PARSE(add_word, &o->shares, NULL) },
+        { "scratch", "DIR", "the same, but discard the changes",
+          CLI_PARSE(add_word, &o->scratch, NULL) },
+        { "name", "NAME", "let the other subcommands find this VM",
+          CLI_PARSE(parse_name, &o->name, NULL) },
+        { "detach", NULL, "leave the VM running, until 'accel-vm stop'",
+          .given = &o->detach },
+        { "migratable", NULL, "let 'accel-vm save' write this VM to a file",
+          .given = &o->migratable },
+        { "allow-changed", NULL, "for restore; see below",
+          .given = &o->allow_changed },
+        { "nodes", "N",
+          "start N VMs, named NAME-0..., with linked devices, and run COMMAND "
+          "in each with ACCEL_RANK and ACCEL_WORLD_SIZE set",
+          .given = &o->ranked, CLI_NUMBER(&o->nodes, 1, MAX_NODES) },
+        { "address", "IP[:PORT]",
+          "once for each node: its links' address (loopback)",
+          CLI_PARSE(add_address, o, "an IPv4 address and perhaps :PORT") },
+        { "node", "K", "start only this node; other hosts start the rest",
+          CLI_NUMBER(&o->node, 0, MAX_NODES - 1) },
+        { .help = "For driver developers:" },
+        { "kernel", "NAME", "6.12 (the default), 7, or debug (KASAN, lockdep)",
+          CLI_PARSE(parse_name, &o->kernel, NULL) },
+        { "kdir", "DIR", "boot the kernel that was built in DIR",
+          CLI_TEXT(&o->kdir) },
+        { "module", "FILE|none", "load this instead of the kernel's qnpu.ko",
+          CLI_TEXT(&o->module) },
+        { "append", "TEXT", "add to the kernel's command line",
+          CLI_PARSE(add_kernel_argument, &o->append, NULL) },
+        { "iommu", NULL, "put the devices behind an IOMMU",
+          .given = &o->iommu },
+        { "fail-on-report", NULL,
+          "fail if the kernel reports a bug, as --kernel debug does",
+          .given = &o->fail_on_report },
+        { "console", NULL, "copy the kernel's console to stderr",
+          .given = &o->console },
+        { "gdb", "PORT",
+          "wait for gdb on 127.0.0.1:PORT (" DEFAULT_GDB_PORT
+          ") before booting",
+          .optional = true, .parse = parse_gdb, .target = &o->gdb_port,
+          .min = 1, .max = UINT16_MAX },
+        { "boot-timeout", "S",
+          "seconds allowed to boot (300); a module's init gets a third of that",
+          CLI_NUMBER(&o->boot_timeout_s, 15, 86400) },
+        { "qemu", "SERIES", "10.0 (the default) or 11",
+          CLI_PARSE(parse_name, &o->qemu, NULL) },
+        { "accel", "tcg|kvm", "how to run the guest's CPU (kvm where it works)",
+          CLI_PARSE(parse_accel, &o->accel, "tcg or kvm") },
+        { "qemu-arg", "ARG", "pass one more argument to QEMU",
+          CLI_PARSE(add_word, &o->qemu_args, NULL) },
+        { 0 },
+    };
+
+    if (!argv) {
+        cli_print_help(command, table);
+        return NULL;
     }
+    for (CliOption *row = table; command == &restore && row->help; row++) {
+        if (row->name && !restore_takes(row->name)) {
+            row->parse = refuse_in_restore;
+        }
+    }
+    return cli_parse(command, table, argc, argv);
+}
+
+void options_print_help(void)
+{
+    parse(&(Options){ 0 }, &program, 0, NULL);
 }
 
 static void set_defaults(Options *options)
@@ -370,20 +333,6 @@ static void set_defaults(Options *options)
                           .node = -1,
                           .boot_timeout_s = BOOT_TIMEOUT_S,
                           .qemu = DEFAULT_QEMU };
-}
-
-/* Returns the arguments that are not options. */
-static char **set_options(Options *options, int argc, char **argv,
-                          const char *letters)
-{
-    int code;
-
-    optind = 0;
-    while ((code = getopt_long(argc, argv, letters, long_options, NULL)) !=
-           -1) {
-        set_option(options, code, argv);
-    }
-    return argv + optind;
 }
 
 static void complete(Options *options)
@@ -437,7 +386,7 @@ static void complete(Options *options)
 void options_parse(Options *options, int argc, char **argv)
 {
     set_defaults(options);
-    options->command = set_options(options, argc, argv, "+:h");
+    options->command = parse(options, &program, argc, argv);
     complete(options);
 }
 
@@ -474,37 +423,22 @@ void options_save(const Options *options, bool kvm, Words *words)
     }
 }
 
-/* Returns the file, and says whether any port is to be forwarded. */
-static const char *check_restore(int argc, char **argv, bool *forwards)
-{
-    int code, index;
-
-    while ((code = getopt_long(argc, argv, ":h", long_options, &index)) != -1) {
-        if (strchr("hV?:", code)) {
-            options_other(code, argv);
-        }
-        if (!strchr(RESTORE_CODES, code)) {
-            misuse("restore does not take --%s: the snapshot decides that",
-                   long_options[index].name);
-        }
-        *forwards |= code == 'f';
-    }
-    if (optind != argc - 1) {
-        misuse("restore takes one file, from 'accel-vm save'");
-    }
-    return argv[optind];
-}
-
 void options_restore(Options *options, int argc, char **argv)
 {
     /* The options point into these for good. */
     static Snapshot snapshot;
     static Words saved;
-    bool forwards = false;
-    const char *path = check_restore(argc, argv, &forwards);
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    /* A first pass finds the file, and whether --forward is given. */
+    static Options given;
+    char **files = parse(&given, &restore, argc, argv);
+    const char *path = *files;
     Buffer error = { 0 };
+    int fd;
 
+    if (!path || files[1]) {
+        misuse("restore takes one file, from 'accel-vm save'");
+    }
+    fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0) {
         die("cannot restore %s: %m", path);
     }
@@ -516,11 +450,11 @@ void options_restore(Options *options, int argc, char **argv)
         words_add(&saved, "%s", snapshot.options.items[i]);
     }
     set_defaults(options);
-    options->command = set_options(options, (int)saved.count, saved.items, ":");
-    if (forwards) {
+    options->command = parse(options, &program, (int)saved.count, saved.items);
+    if (given.forward_count) {
         options->forward_count = 0;
     }
-    set_options(options, argc, argv, ":h");
+    parse(options, &restore, argc, argv);
     options->snapshot = &snapshot;
     options->detach |= !snapshot.own_session;
     complete(options);

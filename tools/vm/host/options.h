@@ -3,6 +3,7 @@
 #ifndef VM_OPTIONS_H
 #define VM_OPTIONS_H
 
+#include "../../common/cli.h"
 #include "../common/util.h"
 
 #define DEFAULT_KERNEL "6.12"
@@ -65,10 +66,8 @@ void options_parse(Options *options, int argc, char **argv);
 void options_restore(Options *options, int argc, char **argv);
 /* Adds those that a snapshot keeps, a word each. */
 void options_save(const Options *options, bool kvm, Words *words);
-int options_number(const char *option, const char *text, long min, long max);
 void options_check_name(const char *name);
-
-/* Serves what getopt_long() gives for --help, --version and a bad option. */
-_Noreturn void options_other(int code, char **argv);
+/* The help of accel-vm, which its subcommands share. */
+void options_print_help(void);
 
 #endif

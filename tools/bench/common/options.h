@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The command line that accel-bench and its peer on the host share. */
-#ifndef BENCH_CLI_H
-#define BENCH_CLI_H
+#ifndef BENCH_OPTIONS_H
+#define BENCH_OPTIONS_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -90,50 +90,13 @@ typedef struct Options {
     bool json;
 } Options;
 
-typedef enum Option {
-    OPTION_DTYPE = 1 << 0,
-    OPTION_SHAPE = 1 << 1,
-    OPTION_LAYOUT = 1 << 2,
-    OPTION_SIZE = 1 << 3,
-    OPTION_DIRECTION = 1 << 4,
-    OPTION_STREAM = 1 << 5,
-    OPTION_DEVICE = 1 << 6,
-    OPTION_ROUNDS = 1 << 7,
-    OPTION_JSON = 1 << 8,
-    OPTION_BUFFERS = 1 << 9,
-    OPTION_LONG_JOB = 1 << 10,
-    OPTION_LAYER = 1 << 11,
-    OPTION_URL = 1 << 12,
-    OPTION_MODEL = 1 << 13,
-    OPTION_SCENARIO = 1 << 14,
-    OPTION_RATE = 1 << 15,
-    OPTION_CONCURRENCY = 1 << 16,
-    OPTION_REQUESTS = 1 << 17,
-    OPTION_INPUT = 1 << 18,
-    OPTION_OUTPUT = 1 << 19,
-    OPTION_IGNORE_EOS = 1 << 20,
-    OPTION_SEED = 1 << 21,
-    OPTION_TIMEOUT = 1 << 22,
-    OPTION_PLOT = 1 << 23,
-    OPTION_PROFILE = 1 << 24,
-    OPTION_TIMING_ONLY = 1 << 25,
-    OPTION_OP = 1 << 26,
-    OPTION_RANKS = 1 << 27,
-    OPTION_MESH = 1 << 28,
-    OPTION_MIN_SIZE = 1 << 29,
-    OPTION_MAX_SIZE = 1 << 30,
-} Option;
-
-#define OPTIONS_OF_LOAD (2 * OPTION_PLOT - OPTION_URL)
-
 typedef struct Command {
-    const char *name;
-    const char *summary;
-    const char *example;
-    unsigned options; /* a mask of Option; all take --json */
-    Options defaults; /* it takes --rounds if these have some */
+    CliCommand cli;
     void (*run)(const Options *options);
 } Command;
+
+#define BENCH_COMMAND(word, what) \
+    .cli.name = (word), .cli.summary = (what), .cli.about = "Measure " what "."
 
 /* Indexed by the enums above, and ended by NULL. */
 extern const char *const layout_names[];
@@ -149,9 +112,8 @@ const char *dtype_name(enum accel_dtype dtype);
 #define LAYER_TEXT_SIZE 128
 const char *layer_text(const Layer *layer, char text[LAYER_TEXT_SIZE]);
 
-/* @commands ends with NULL. Returns the exit status. */
-int cli_main(const char *program, const char *about,
-             const Command *const *commands, int argc, char **argv);
+/* Runs the subcommand that argv[1] names. Returns the exit status. */
+int bench_main(const CliCommand *program, int argc, char **argv);
 
 /* Never NULL. */
 void *allocate(size_t size);
