@@ -16,7 +16,7 @@ typedef struct Case {
     bool in_place;
 } Case;
 
-/* How many times @count the source holds, and the destination. */
+/* The sizes of the source and of the destination, in multiples of @count. */
 static uint64_t source_parts(const Case *c)
 {
     bool all = c->kind == COLLECTIVE_REDUCE_SCATTER ||
@@ -38,7 +38,7 @@ static uint64_t parts(const Case *c)
     return source_parts(c) > 1 ? source_parts(c) : destination_parts(c);
 }
 
-/* In place, the smaller of the two is this rank's part of the larger. */
+/* In place, the smaller buffer is this rank's part of the larger one. */
 static uint64_t first_element(const Case *c, uint64_t own_parts, unsigned rank)
 {
     return c->in_place && own_parts < parts(c) ? rank * c->count : 0;
@@ -126,7 +126,7 @@ static double expected(const Case *c, unsigned rank, uint64_t index)
     }
 }
 
-/* Of elements spread evenly from the first to the last, on our own ranks. */
+/* Counts wrong elements in an evenly spaced sample, on this node's ranks. */
 static unsigned count_wrong(const Case *c)
 {
     uint64_t total = c->count * destination_parts(c);
@@ -151,7 +151,7 @@ static unsigned count_wrong(const Case *c)
     return wrong;
 }
 
-/* The share of the bytes that must leave each rank. */
+/* The fraction of the bytes that each rank must send. */
 static double bus_factor(const Case *c)
 {
     double others = 1 - 1.0 / c->ranks->size;

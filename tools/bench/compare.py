@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Print each of the device's figures beside its peer's. `make bench` runs this."""
+"""Print each of the device's results beside its host baseline. `make bench` runs this."""
 
 import argparse
 import csv
@@ -36,7 +36,7 @@ class NoPeerError(BenchError):
 
 
 @dataclass(frozen=True)
-class Figure:
+class Spread:
     """A median, with the range of the rounds behind it."""
 
     value: float
@@ -45,18 +45,18 @@ class Figure:
     unit: str
 
     @classmethod
-    def of(cls, result: Result) -> "Figure":
+    def of(cls, result: Result) -> "Spread":
         key = next(key for key in UNITS if key in result)
         return cls(result[key], result["min"], result["max"], UNITS[key])
 
     @classmethod
-    def time(cls, result: Result) -> "Figure":
+    def time(cls, result: Result) -> "Spread":
         """The time of one run, from a result that is a rate."""
         rate, us = cls.of(result), result["seconds"] * 1e6
         return cls(us, us * rate.value / rate.max, us * rate.value / rate.min, "us")
 
     @classmethod
-    def total(cls, parts: Sequence["Figure"], counts: Sequence[int]) -> "Figure":
+    def total(cls, parts: Sequence["Spread"], counts: Sequence[int]) -> "Spread":
         pairs = list(zip(parts, counts, strict=True))
         return cls(
             sum(part.value * count for part, count in pairs),
@@ -66,7 +66,7 @@ class Figure:
         )
 
     @classmethod
-    def merged(cls, parts: Sequence["Figure"]) -> "Figure":
+    def merged(cls, parts: Sequence["Spread"]) -> "Spread":
         return cls(
             statistics.median(part.value for part in parts),
             min(part.min for part in parts),
@@ -81,13 +81,13 @@ class Figure:
 @dataclass(frozen=True)
 class Row:
     work: str
-    ours: Figure
+    ours: Spread
     peer_name: str
-    peer: Figure | None
+    peer: Spread | None
 
     @property
     def ratio(self) -> float | None:
-        """Above 1 where ours is the faster, for times as for rates."""
+        """Above 1 if ours is faster, whether the values are times or rates."""
         if self.peer is None:
             return None
         ratio = self.ours.value / self.peer.value
@@ -112,7 +112,7 @@ class Reading:
 
 
 def check_clock(first: Reading, last: Reading) -> None:
-    """Our figures come from the guest's clock, which a busy host can miscalibrate."""
+    """Our results come from the guest's clock, which a busy host can miscalibrate."""
     guest = last.guest - first.guest
     least, most = last.before - first.after, last.after - first.before
     if not least * (1 - CLOCK_TOLERANCE) <= guest <= most * (1 + CLOCK_TOLERANCE):
@@ -152,12 +152,12 @@ class Guest:
         self.process.communicate()
 
 
-Source = Callable[[], Figure]
-Reader = Callable[[Result], Figure]
+Source = Callable[[], Spread]
+Reader = Callable[[Result], Spread]
 
 
 class Bench:
-    """The programs to measure with. Each method gives a measurement to make later."""
+    """The programs to measure with. Each method returns a deferred measurement."""
 
     def __init__(self, args: argparse.Namespace, stack: ExitStack) -> None:
         self.build = Path(args.build).resolve()
@@ -175,30 +175,30 @@ class Bench:
         settings += ["--devices", str(devices)] if devices > 1 else []
         guest = Guest([self.command("accel-vm"), *self.vm_flags, *settings])
         self.stack.callback(guest.close)
-        guest.read_clock()  # The first reading waits for the boot, so it is vague.
+        guest.read_clock()  # The first reading waits for the boot, so it is imprecise.
         self.first_readings.append((guest, guest.read_clock()))
         return guest
 
-    def device(self, words: str, simd: str = "", read: Reader = Figure.of) -> Source:
+    def device(self, words: str, simd: str = "", read: Reader = Spread.of) -> Source:
         argv = [self.command("accel-bench"), *words.split(), "--json"]
         return lambda: read(self.guest(simd).run(argv))
 
     def fact(self, words: str, key: str) -> Source:
-        """A time in nanoseconds that the device's result gives beside its figure."""
+        """An extra field of the device's result, which is a time in nanoseconds."""
         argv = [self.command("accel-bench"), *words.split(), "--json"]
 
-        def measure() -> Figure:
+        def measure() -> Spread:
             us = self.guest("").run(argv)[key] / 1000
-            return Figure(us, us, us, "us")
+            return Spread(us, us, us, "us")
 
         return measure
 
     def sim(self, words: str, threads: int) -> Source:
         argv = [self.command("accel-bench"), *words.split(), "--json"]
         env = {"ACCEL_BACKEND": "sim", "ACCEL_SIM": f"threads={threads}"}
-        return lambda: Figure.of(json.loads(run_on_host(argv, **env)))
+        return lambda: Spread.of(json.loads(run_on_host(argv, **env)))
 
-    def host(self, words: str, read: Reader = Figure.of, /, **settings: str) -> Source:
+    def host(self, words: str, read: Reader = Spread.of, /, **settings: str) -> Source:
         argv = [str(self.build / "bench" / "bench-peer"), *words.split(), "--json"]
         env = {"OMP_NUM_THREADS": "1"} | settings
         return lambda: read(json.loads(run_on_host(argv, **env)))
@@ -208,11 +208,11 @@ class Bench:
         argv = [self.command("llama-bench"), *options]
         quiet = ["sh", "-c", f"{shlex.join(argv)} 2>/dev/null"]
 
-        def rate(result: Result, on_device: bool) -> Figure:
+        def rate(result: Result, on_device: bool) -> Spread:
             if ("QNPU" in result["backends"]) != on_device:
                 raise BenchError(f"llama-bench ran on {result['backends']}")
             rates = result["samples_ts"]
-            return Figure(statistics.median(rates), min(rates), max(rates), "tok/s")
+            return Spread(statistics.median(rates), min(rates), max(rates), "tok/s")
 
         return (
             lambda: rate(self.guest("").run(quiet), True),
@@ -228,7 +228,7 @@ class Bench:
                 theirs.append(peer())
             except NoPeerError:
                 return Row(work, mine[0], f"{peer_name}: no kernel here", None)
-        return Row(work, Figure.merged(mine), peer_name, Figure.merged(theirs))
+        return Row(work, Spread.merged(mine), peer_name, Spread.merged(theirs))
 
 
 def big_gemm(dtype: str) -> str:
@@ -254,7 +254,7 @@ def shape_rows(bench: Bench) -> Iterator[Row]:
 
 
 def conv_rows(bench: Bench) -> Iterator[Row]:
-    """Times, so that they add up to those of the whole network's convolutions."""
+    """Report times rather than rates, so that they add up to the network's total."""
     with Path(__file__).with_name("resnet50.csv").open(encoding="utf-8-sig", newline="") as file:
         layers = list(csv.DictReader(file))
     counts = [int(layer["count"]) for layer in layers]
@@ -262,12 +262,12 @@ def conv_rows(bench: Bench) -> Iterator[Row]:
         rows = []
         for layer in layers:
             words = f"conv --dtype {dtype} --layer {layer['layer']} --rounds 3"
-            ours, peer = bench.device(words, read=Figure.time), bench.host(words, Figure.time)
+            ours, peer = bench.device(words, read=Spread.time), bench.host(words, Spread.time)
             rows.append(bench.row(f"{layer['layer']} {dtype}", ours, CONV_PEER, peer))
             yield rows[-1]
         peers = [row.peer for row in rows if row.peer]
-        total = Figure.total(peers, counts) if len(peers) == len(rows) else None
-        mine = Figure.total([row.ours for row in rows], counts)
+        total = Spread.total(peers, counts) if len(peers) == len(rows) else None
+        mine = Spread.total([row.ours for row in rows], counts)
         yield Row(f"ResNet-50 total {dtype}", mine, CONV_PEER, total)
 
 
@@ -278,15 +278,15 @@ def generate(bench: Bench, batch: int) -> Any:
     return bench.guest("").run(["sh", "-c", f"seq -f 'Chapter %g was about' {batch} | {command}"])
 
 
-def model_decode(bench: Bench) -> Figure:
+def model_decode(bench: Bench) -> Spread:
     result = generate(bench, 1)
     rate = result["decode_tok_s"] * result["weight_bytes"] / 1e9
-    return Figure(rate, rate, rate, "GB/s")
+    return Spread(rate, rate, rate, "GB/s")
 
 
-def model_tokens(bench: Bench, batch: int) -> Figure:
+def model_tokens(bench: Bench, batch: int) -> Spread:
     rate = generate(bench, batch)["decode_tok_s"]
-    return Figure(rate, rate, rate, "tok/s")
+    return Spread(rate, rate, rate, "tok/s")
 
 
 def decode_rows(bench: Bench) -> Iterator[Row]:
@@ -325,7 +325,7 @@ def torch_rows(bench: Bench) -> Iterator[Row]:
         for dtype in "bf16", "f32":
             env = {"ACCEL_BACKEND": "sim", "ACCEL_SIM": "threads=1", "ACCEL_STRICT": "1"}
             for work, sides in json.loads(run_on_host([*argv, model, dtype], **env)).items():
-                ours, peer = (Figure(statistics.median(s), min(s), max(s), "us") for s in sides)
+                ours, peer = (Spread(statistics.median(s), min(s), max(s), "us") for s in sides)
                 yield Row(f"{model} {dtype} {work}", ours, "PyTorch, eager", peer)
 
 
@@ -338,9 +338,9 @@ def link_rows(bench: Bench) -> Iterator[Row]:
     """The bytes that all ranks send, since one host moves them all."""
     argv = [bench.command("accel-bench"), "collective", "--size", "64M", "--json"]
 
-    def all_reduce(ranks: int) -> Figure:
+    def all_reduce(ranks: int) -> Spread:
         rate = ranks * bench.guest("", ranks).run(argv)["rows"][0]["out_of_place"]["busbw"]
-        return Figure(rate, rate, rate, "GB/s")
+        return Spread(rate, rate, rate, "GB/s")
 
     for ranks in 2, 4, 8:
         ours, peer = partial(all_reduce, ranks), bench.host("copy --size 64M --rounds 5")

@@ -40,7 +40,7 @@ static void extend_chain(Builder *b, unsigned step)
     b->x = accel_graph_unary(b->graph, ACCEL_TANH, add(b, b->x, b->bias));
 }
 
-/* Branches of one value, which all meet at the end. */
+/* Adds parallel branches from one value, which are joined at the end. */
 static void extend_wide(Builder *b, unsigned step)
 {
     struct accel_value *shift = accel_graph_scalar(b->graph, ACCEL_F32, step);
@@ -58,7 +58,7 @@ static void extend_transformer(Builder *b, unsigned step)
     const accel_dim rows[] = { b->tokens, WIDTH };
     struct accel_value *qkv[3], *y = norm(b, b->x);
 
-    /* Each from the one before, so that none is a common subexpression. */
+    /* Chain them, so that none is a common subexpression. */
     for (unsigned i = 0; i < COUNT(qkv); i++) {
         y = linear(b, y);
         qkv[i] = accel_graph_reshape(b->graph, y, 3, heads);

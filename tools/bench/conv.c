@@ -62,7 +62,7 @@ static void run(const Options *options)
     Timing timing;
     void *result;
 
-    /* No right answer looks like this, in either type. */
+    /* Poison the result with a value that is never right, in either type. */
     check(accel_stream_fill(session.stream, output, 0,
                             accel_buffer_size(output), 0x7f));
     session_fill(&session, image, dtype, SIDE_A);

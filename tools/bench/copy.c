@@ -24,7 +24,7 @@ static void run_copies(void *context, uint64_t repeats)
     check(accel_stream_synchronize(stream, ACCEL_FOREVER));
 }
 
-/* Bytes spread evenly from the first to the last. */
+/* Checks an evenly spaced sample of the bytes. */
 static void check_copy(struct accel_buffer *dst)
 {
     int8_t *period = period_new(ACCEL_I8, SIDE_A);

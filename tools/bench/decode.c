@@ -11,7 +11,7 @@ static void run(const Options *options)
     uint64_t bytes = each * product.count;
 
     if ((double)product.count * (double)s.m * (double)s.n > 0x1p48) {
-        fail("the results of so many products would not fit in any device");
+        fail("the results of this many products would not fit in any device");
     }
 
     Session session = session_open(options, STREAM_USER);

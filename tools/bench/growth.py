@@ -49,7 +49,7 @@ def run(vm: list[str], folder: Path, command: str) -> Cost:
 
 
 def write_model(folder: Path, layers: int) -> Path:
-    """SmolLM2's shape with weights of zero, which are a hole in the file."""
+    """SmolLM2's shape with all weights zero, in a sparse file."""
     config = json.loads(CONFIG.read_text()) | {"num_hidden_layers": layers}
     width, inner = config["hidden_size"], config["intermediate_size"]
     keys = width // config["num_attention_heads"] * config["num_key_value_heads"]

@@ -19,14 +19,12 @@
 
 #define LONG_JOB_SIDE UINT64_C(2048)
 
-/*
- * Lets the long job take the chip back, so that each short one has to cut in.
- */
+/* Lets the long job resume, so that each short job has to preempt it. */
 #define LONG_JOB_PAUSE_US 3000
 
 typedef struct LongJob {
     Session session;
-    /* Of the process that owns it, if that is not this one. */
+    /* The process that owns the job, if it is not this one. */
     pid_t child;
     int socket;
 } LongJob;
@@ -101,7 +99,10 @@ static void stop_endless_gemms(Session *session)
     accel_device_close(session->device);
 }
 
-/* Another process's, except on the sim backend, whose chip is this one's. */
+/*
+ * Starts the job in another process. On the sim backend, a chip belongs to one
+ * process, so the job starts in this one.
+ */
 static LongJob long_job_start(const Options *options, const Session *ours)
 {
     LongJob job = { 0 };
@@ -120,7 +121,7 @@ static LongJob long_job_start(const Options *options, const Session *ours)
     close(sockets[job.child != 0]);
     if (job.child == 0) {
         job.session = start_endless_gemms(options);
-        /* Say that it runs, and wait for the parent to hang up. */
+        /* Report that the job runs, and wait for the parent to hang up. */
         if (write(job.socket, &byte, 1) != 1 || read(job.socket, &byte, 1)) {
             _exit(EXIT_FAILURE);
         }

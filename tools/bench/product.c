@@ -101,7 +101,7 @@ double model_product(const Session *session, const Product *p)
     accel_buffer_destroy(b);
     accel_buffer_destroy(c);
     return (double)(after - before -
-                    1000 * session_figure(session, "launch-ns")) /
+                    1000 * session_parameter(session, "launch-ns")) /
            1e12;
 }
 
@@ -119,7 +119,7 @@ Timing time_product(const Session *session, const Product *p, unsigned rounds)
     Timing timing;
     void *result;
 
-    /* No right answer looks like this, in either type. */
+    /* Poison the result with a value that is never right, in either type. */
     check(accel_stream_fill(session->stream, c, 0, accel_buffer_size(c), 0x7f));
     session_fill(session, a, p->dtype, SIDE_A);
     session_fill(session, b, p->dtype, SIDE_B);

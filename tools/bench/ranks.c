@@ -8,16 +8,16 @@
 #include "../common/mesh.h"
 #include "../common/simulate.h"
 
-/* Nodes have no other way to agree on one. */
+/* The communicator's key is fixed, since nodes cannot exchange one. */
 #define SHARED_KEY 0x68636e6562
 #define SIMULATED_RANKS 2
 
-static uint64_t figure(struct accel_device *device, const char *name)
+static uint64_t parameter(struct accel_device *device, const char *name)
 {
-    return session_figure(&(Session){ device }, name);
+    return session_parameter(&(Session){ device }, name);
 }
 
-/* One timing-only chip stands for all, since they do alike. */
+/* All ranks do the same work, so one timing-only chip represents them. */
 static void choose_chips(const Options *options)
 {
     const struct accel_mesh pair = { .shape = { SIMULATED_RANKS } };
@@ -56,7 +56,7 @@ static void find_own(Ranks *ranks, const Options *options)
     unsigned devices;
 
     check(accel_device_count(&devices));
-    /* With none, opening one says why. */
+    /* With no devices, go on: the failure to open one gives the cause. */
     devices = devices && !options->timing_only ? devices : 1;
     ranks->own = allocate(devices * sizeof(Rank));
     for (unsigned i = 0; i < devices; i++) {
@@ -64,9 +64,9 @@ static void find_own(Ranks *ranks, const Options *options)
 
         check(accel_device_open(i, &rank.device));
         session_check_device(rank.device, options);
-        rank.number = (unsigned)figure(rank.device, "chip-id");
+        rank.number = (unsigned)parameter(rank.device, "chip-id");
         if (!ranks->size) {
-            ranks->size = (unsigned)figure(rank.device, "chips");
+            ranks->size = (unsigned)parameter(rank.device, "chips");
         }
         if (rank.number < ranks->size) {
             ranks->own[ranks->count++] = rank;
@@ -158,5 +158,5 @@ double ranks_modelled_seconds(const Ranks *ranks, unsigned jobs)
     check(accel_stream_get_counter(accel_comm_stream(first->comm),
                                    "modelled_ps", &ps));
     return (double)ps / 1e12 -
-           (double)(jobs * figure(first->device, "launch-ns")) / 1e9;
+           (double)(jobs * parameter(first->device, "launch-ns")) / 1e9;
 }

@@ -13,23 +13,23 @@ typedef struct Rank {
 } Rank;
 
 typedef struct Ranks {
-    unsigned size; /* of all, on other nodes too */
+    unsigned size; /* ranks in all, including other nodes' */
     enum accel_dtype dtype;
-    char **periods; /* for each of those */
+    char **periods; /* the data pattern of each rank */
     Rank *own;
     unsigned count;
 } Ranks;
 
-/* Each buffer has @bytes. It returns when all the ranks have met. */
+/* Each buffer has @bytes. Returns when all ranks have joined. */
 Ranks ranks_open(const Options *options, uint64_t bytes);
 void ranks_close(Ranks *ranks);
 void ranks_wait(const Ranks *ranks);
 
-/* Gives the first @bytes of each source its values, and spoils the other's. */
+/* Fills the first @bytes of each source, and poisons each destination. */
 void ranks_fill(const Ranks *ranks, uint64_t bytes);
 double ranks_value(const Ranks *ranks, unsigned rank, uint64_t index);
 
-/* The first rank's time so far, without that of starting its last @jobs. */
+/* The first rank's modelled time, less the launch cost of @jobs jobs. */
 double ranks_modelled_seconds(const Ranks *ranks, unsigned jobs);
 
 #endif

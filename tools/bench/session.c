@@ -35,7 +35,7 @@ void session_check_device(struct accel_device *device, const Options *options)
 {
     const char *profile = accel_device_profile(device);
 
-    if (session_figure(&(Session){ device }, "timing-only") &&
+    if (session_parameter(&(Session){ device }, "timing-only") &&
         !options->timing_only) {
         fail("the device is timing-only, so there is nothing to measure");
     }
@@ -64,7 +64,7 @@ Session session_open(const Options *options, StreamKind kind)
     return session;
 }
 
-uint64_t session_figure(const Session *session, const char *name)
+uint64_t session_parameter(const Session *session, const char *name)
 {
     uint64_t value;
 

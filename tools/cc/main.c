@@ -93,7 +93,7 @@ static char *sdk_folder(void)
     char *self = realpath("/proc/self/exe", NULL);
 
     if (!self) {
-        fail("cannot find where this program lies: %m");
+        fail("cannot find this program's path: %m");
     }
     return xasprintf("%s/../lib/qnpu/tpc", dirname(self));
 }
@@ -137,7 +137,7 @@ static bool run_clang(const struct options *options, const char *elf)
     return waitpid(child, &status, 0) == child && status == 0;
 }
 
-/* The old file stays until the new one is whole. */
+/* Replaces the output file atomically. */
 static bool write_kernel(const char *elf, const char *name, const char *output)
 {
     const char *partial = xasprintf("%s.%d.part", output, (int)getpid());

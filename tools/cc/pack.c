@@ -67,7 +67,7 @@ static bool read_image(struct packer *packer)
     return true;
 }
 
-/* Room for the names of sources; one that finds none loses its lines. */
+/* Room for source file names. A file that does not fit gets no line info. */
 #define STRINGS_SIZE (1 << 20)
 
 static bool find_string(struct packer *packer, const char *string,

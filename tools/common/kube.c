@@ -53,7 +53,7 @@ void kube_init(void)
     if (problem) {
         fail("cannot load libcurl: %s", problem);
     }
-    /* The first handle starts the library, which is not safe among threads. */
+    /* The first handle initialises libcurl, which is not thread-safe. */
     curl.easy_cleanup(allocated(curl.easy_init()));
 }
 
@@ -74,7 +74,7 @@ static json_t *interpret(CURL *request, const char *body, size_t size,
         return reply;
     }
     SET_ERROR(error, "%s: status %ld: %s", url, status,
-              message ? message : "the reply is not what was asked for");
+              message ? message : "the reply has an unexpected format");
     json_decref(reply);
     return NULL;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * libcurl brings thirty libraries with it, which are slow to link in a guest.
- * Most runs need none of them, so they are loaded on first use.
+ * libcurl depends on thirty libraries, which are slow to load in a guest. Most
+ * runs do not need it, so it is loaded on first use.
  */
 #ifndef COMMON_LIBCURL_H
 #define COMMON_LIBCURL_H

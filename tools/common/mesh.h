@@ -20,12 +20,12 @@ CliParser mesh_parse;
 
 MeshText mesh_text(const struct accel_mesh *mesh);
 
-/* How many ranks differ from one only along @axes, itself included. */
+/* The number of ranks in a group that spans @axes. */
 unsigned mesh_size(const struct accel_mesh *mesh, unsigned axes);
 
 /*
- * Settings for ACCEL_SIM that wire chips in the mesh's shape. The library has
- * them all, or if @alone only the first.
+ * Settings for ACCEL_SIM that connect chips in the mesh's shape. All the chips
+ * are simulated, or with @alone only the first.
  */
 MeshText mesh_settings(const struct accel_mesh *mesh, bool alone);
 

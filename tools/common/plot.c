@@ -83,7 +83,7 @@ static Range find_range(const Plot *plot, bool upright)
         return (Range){ scale, 0, 1 };
     }
     if (scale != PLOT_LINEAR) {
-        /* At least one whole power wide, so that it has ticks. */
+        /* Span at least one whole power, so that the axis has ticks. */
         pad = fmax((high - low) * 0.05, (1.1 - (high - low)) / 2);
         return (Range){ scale, low - pad, high + pad };
     }
@@ -242,7 +242,7 @@ static bool is_free(const Canvas *c, const Box *box)
            box->y >= f->y && box->y + box->height <= f->y + f->height;
 }
 
-/* Tries each corner of the mark. */
+/* Places the label at the first free corner of the mark. */
 static void write_label(Canvas *c, const PlotPoint *p)
 {
     double width =

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* One that is not finite, or not positive on a log axis, is left out. */
+/* A point is skipped if it is not finite, or not positive on a log axis. */
 typedef struct PlotPoint {
     double x, y;
     /* Or NULL. Always a tooltip; also drawn if earlier labels leave room. */

@@ -6,10 +6,10 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* Of text at the usual size. The font is monospaced, so widths are known. */
+/* The width of a character at the usual size. The font is monospaced. */
 #define SVG_COLUMN 6.7
 #define SVG_LINE 14
-/* What svg_begin() takes at the top. */
+/* The height of the heading that svg_begin() draws. */
 #define SVG_HEADING 56
 
 /* @note is a second line under the title, or NULL. */
@@ -17,7 +17,7 @@ void svg_begin(FILE *out, double width, double height, const char *title,
                const char *note);
 void svg_end(FILE *out);
 
-/* Any bytes as an element's text, cut to @columns. SIZE_MAX keeps it all. */
+/* Escapes any bytes as XML text, cut to @columns (SIZE_MAX for no limit). */
 void svg_escape(FILE *out, const char *text, size_t columns);
 
 /* A text element of at most @width. @attributes is markup. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Makes text from outside safe to show. */
+/* Makes untrusted text safe to display. */
 #include "text.h"
 
 #include <stdbool.h>
@@ -45,7 +45,7 @@ void text_put(FILE *out, int32_t character)
     fwrite(bytes, 1, (size_t)utf8proc_encode_char(character, bytes), out);
 }
 
-/* Those that a terminal obeys, that reorder a line, or that XML forbids. */
+/* Terminal controls, bidirectional controls, and what XML forbids. */
 static bool is_control(int32_t c)
 {
     return c < ' ' || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Makes text from outside safe to show. */
+/* Makes untrusted text safe to display. */
 #ifndef COMMON_TEXT_H
 #define COMMON_TEXT_H
 
@@ -19,14 +19,14 @@ char *text_repair(const char *text);
 /* The columns that text_print() needs for all of @text. */
 size_t text_columns(const char *text);
 
-/* Writes one character that is fit to show. */
+/* Writes one printable character. */
 typedef void TextWriter(FILE *out, int32_t character);
 void text_put(FILE *out, int32_t character);
 
 /*
- * Writes @text on one line, in at most @columns, and returns how many it took.
- * Controls are spelt out, as \x1b is, and an ellipsis stands for the middle of
- * a text that is too long: names tend to differ at both ends.
+ * Writes @text on one line, in at most @columns, and returns how many it used.
+ * Control characters are escaped, as in \x1b. If the text is too long, an
+ * ellipsis replaces its middle, since names tend to differ at both ends.
  */
 size_t text_write(FILE *out, const char *text, size_t columns, TextWriter *put);
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Measuring how large the inputs of a model's matrices get. */
+/* Calibration: measures the range of each matrix's inputs. */
 #include "calibration.h"
 
 enum {
     CHUNK = 256
 };
 
-/* Several kinds of writing, since each wakes other channels. */
+/* Several kinds of text, since each activates different channels. */
 static const char builtin_text[] =
     "The ferry left the harbour shortly after dawn, and by noon the island "
     "was a grey line behind us. \"Do you think they'll remember me?\" Marta "

@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* Measuring how large the inputs of a model's matrices get. */
+/* Calibration: measures the range of each matrix's inputs. */
 #ifndef LLM_CALIBRATION_H
 #define LLM_CALIBRATION_H
 
 #include "windows.h"
 
-/* The file, or the built-in text if `path` is NULL; as corpus_open(). */
+/* Like corpus_open(), but a NULL `path` opens the built-in text. */
 bool calibration_open(Corpus *corpus, const char *path,
                       const Tokenizer *tokenizer, int64_t vocab, Error *err);
 
-/* Appends what SessionOptions calls the peaks. It leaves nothing in HBM. */
+/*
+ * Appends the largest magnitude of each matrix input to `peaks`, for
+ * SessionOptions. It frees all the HBM that it used.
+ */
 bool calibration_run(Corpus *corpus, const ModelConfig *config,
                      const Checkpoint *checkpoint, const Chips *chips,
                      GString *peaks, Error *err);

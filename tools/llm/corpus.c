@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The tokens of a text of any size. Pieces end between words or lines, where
- * tokens do too, so the ids are those of the whole text.
+ * Tokenizes a text of any size in pieces. Pieces end between words or lines,
+ * which are token boundaries too, so the ids equal those of the whole text.
  */
 #include "corpus.h"
 
@@ -15,7 +15,7 @@
 
 enum {
     BLOCK_SIZE = 16 << 10,
-    /* Text that goes on for this long with no break is cut anyway. */
+    /* Text that is this long without a break is cut anyway. */
     LONGEST_PIECE = 1 << 20,
 };
 
@@ -99,7 +99,7 @@ static bool ends_in_high_surrogate(const GString *block)
     return (block->str[block->len - (little_endian ? 1 : 2)] & 0xfc) == 0xd8;
 }
 
-/* Each block of UTF-16 is converted as a file of its own, with the mark. */
+/* Each UTF-16 block is converted alone, with the byte order mark prepended. */
 static bool read_block(Corpus *corpus, Error *err)
 {
     g_autoptr(GString) block = g_string_new(NULL);
@@ -126,7 +126,10 @@ static bool read_block(Corpus *corpus, Error *err)
     return true;
 }
 
-/* Before a space between words, or after a lone line break between them. */
+/*
+ * Whether `at` is before a space between two words, or after a single line
+ * break between two words.
+ */
 static bool is_break(const unsigned char *text, size_t at)
 {
     if (text[at] == ' ') {

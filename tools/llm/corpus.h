@@ -18,8 +18,8 @@ typedef struct Corpus {
     FILE *file;       /* NULL after its end */
     GString *mark;    /* its byte order mark, if it is UTF-16 */
     GString *text;    /* UTF-8 that has no tokens yet */
-    GString *context; /* the character before that */
-    size_t line;      /* at which `text` begins */
+    GString *context; /* the character before `text` */
+    size_t line;      /* the line on which `text` begins */
     bool begun;
 } Corpus;
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Times a sample of a workload's steps, and adds up the whole. */
+/* Times a sample of a workload's steps, and extrapolates the total. */
 #include "estimate.h"
 
 #include <math.h>
@@ -12,14 +12,14 @@
 typedef struct Estimator {
     Workload workload;
     Session *session;
-    Ids zeros; /* any token costs as much as another */
+    Ids zeros; /* dummy ids: all tokens cost the same */
     Ids *pages;
     Feed *feeds;
-    Spent before; /* by the chip's counters */
+    Cost before; /* the chip's counters before the step */
     Error *err;
 } Estimator;
 
-/* The same tokens of the first `sequences`. */
+/* A step in which each of the first `sequences` has the same token counts. */
 typedef struct Step {
     size_t sequences, past, count, rows;
 } Step;
@@ -29,11 +29,11 @@ static double counter(const json_t *counters, const char *name)
     return json_number_value(json_object_get(counters, name));
 }
 
-static bool read_spent(Estimator *e, Spent *spent)
+static bool read_spent(Estimator *e, Cost *spent)
 {
     json_auto_t *counters = session_counters(e->session, e->err);
 
-    *spent = (Spent){
+    *spent = (Cost){
         .seconds = counter(counters, "modelled_ps") / 1e12,
         .joules = counter(counters, "modelled_nj") / 1e9,
         .hbm_traffic = counter(counters, "hbm_read_bytes") +
@@ -42,10 +42,10 @@ static bool read_spent(Estimator *e, Spent *spent)
     return counters != NULL;
 }
 
-/* Adds the step to `total`, as if it had run so many `times`. */
-static bool run_step(Estimator *e, Step step, double times, Spent *total)
+/* Runs the step once, and adds its cost to `total`, multiplied by `times`. */
+static bool run_step(Estimator *e, Step step, double times, Cost *total)
 {
-    Spent now;
+    Cost now;
 
     for (size_t i = 0; i < step.sequences; i++) {
         e->feeds[i] = (Feed){ e->zeros.data, step.count, step.past,
@@ -63,17 +63,17 @@ static bool run_step(Estimator *e, Step step, double times, Spent *total)
 }
 
 /*
- * Steps that follow each other, each with its tokens added to the past. They
- * are cut into spans, and two from each stand for it: as far from one end as
- * from the other. That is exact for a time that grows in a line. It also grows
- * in stairs, as the MME's squares fill, so spans end where stairs do.
+ * Times consecutive steps, each of which adds its tokens to the KV cache. The
+ * steps are divided into spans, and each span is sampled at two steps that lie
+ * symmetrically about its middle. That is exact where time grows linearly. Time
+ * also jumps whenever another MME tile is needed, so spans end at those jumps.
  */
 static bool run_series(Estimator *e, Step first, size_t steps, double times,
-                       Spent *total)
+                       Cost *total)
 {
     size_t samples = e->workload.samples, each = 1, before = 0;
 
-    /* A prompt's steps are slow to time, and each spans many stairs. */
+    /* Prefill steps are slow to time, and each covers many of those jumps. */
     if (samples && first.count > 1) {
         samples = MAX(samples / 8, 2);
     }
@@ -107,7 +107,7 @@ static bool run_series(Estimator *e, Step first, size_t steps, double times,
 }
 
 /* Short prompts share a step, and a long one takes several. */
-static bool prefill(Estimator *e, Spent *total)
+static bool prefill(Estimator *e, Cost *total)
 {
     const Workload *w = &e->workload;
     size_t together = MIN(MAX(MAX_STEP_TOKENS / w->input, 1), w->batch);

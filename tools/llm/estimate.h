@@ -17,19 +17,19 @@ typedef struct Workload {
     size_t samples; /* of each kind of step; 0 for all steps */
 } Workload;
 
-/* By one chip. */
-typedef struct Spent {
+/* Time and resources used by one chip. */
+typedef struct Cost {
     double seconds, joules, hbm_traffic;
-} Spent;
+} Cost;
 
 typedef struct Estimate {
-    Spent prefill; /* until every sequence has its first token */
-    Spent decode;
+    Cost prefill; /* until every sequence has its first token */
+    Cost decode;
     uint64_t hbm_bytes;
-    bool too_large; /* that is why it failed */
+    bool too_large; /* it failed because the workload does not fit */
 } Estimate;
 
-/* `options` gives the types and the split. The chip should be timing-only. */
+/* `options` gives the types and the sharding. Use a timing-only chip. */
 bool estimate_run(const Chips *chips, const ModelConfig *config,
                   NetworkOptions options, Workload workload, Estimate *estimate,
                   Error *err);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Continuous batching. Requests join in their order, as soon as there is a
- * place in the batch and all the pages that they can need, so none is ever
- * evicted. A step has a token of each sequence that is past its prompt, and
+ * Continuous batching. Requests are admitted in order, as soon as the batch has
+ * a free slot and all the pages that they can need are free, so none is ever
+ * evicted. A step has one token of each sequence that is decoding, and prefill
  * chunks of the oldest prompts.
  */
 #include "generation.h"
@@ -15,8 +15,8 @@ typedef struct Sequence {
     Request *request;
     Sampler *sampler;
     Ids pages;
-    size_t past;  /* tokens in its pages */
-    bool has_row; /* of the head, in this step */
+    size_t past;  /* tokens in its KV cache */
+    bool has_row; /* it gets a row of logits in this step */
 } Sequence;
 
 typedef struct Scheduler {
@@ -29,7 +29,7 @@ typedef struct Scheduler {
     size_t active_count;
     double callback_s;
 
-    /* Of one step. */
+    /* The inputs and outputs of the current step. */
     Feed *feeds;
     size_t feed_count, rows, prompt_tokens;
     int32_t *best;
@@ -38,7 +38,7 @@ typedef struct Scheduler {
     float *penalised; /* the same after the repetition penalty, or NULL */
 } Scheduler;
 
-/* The last token is never fed back, so it takes no place. */
+/* The last token is never fed back, so it needs no KV cache slot. */
 static size_t cached_tokens(const Request *request)
 {
     return request->prompt.count + request->limit - 1;
@@ -114,8 +114,9 @@ static void retire(Scheduler *s)
 }
 
 /*
- * A chunk waits rather than shrinks to fit. So a prompt is cut at the same
- * places in any batch, and its sums are made in the same order.
+ * A chunk that does not fit waits for a later step, and is never shortened. So
+ * a prompt is split at the same places in any batch, and its sums are computed
+ * in the same order.
  */
 static void plan(Scheduler *s)
 {
@@ -189,7 +190,7 @@ static bool take_token(Scheduler *s, Sequence *sequence, size_t row, Error *err)
     bool ok;
 
     if (!isfinite(s->checksums[row])) {
-        s->stats->culprit = request;
+        s->stats->failed_request = request;
         return fail(err,
                     "the logits after %zu tokens are not finite: the weights "
                     "are corrupt, or values overflow %s",
@@ -254,7 +255,7 @@ static bool timed_step(Scheduler *s, Error *err)
     return true;
 }
 
-/* Progress shows until the first token, after which text may be printed. */
+/* Progress is shown only until the first token, since text follows it. */
 static bool run_steps(Scheduler *s, Error *err)
 {
     const Request *first = s->generation->requests;

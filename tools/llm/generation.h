@@ -8,11 +8,11 @@
 
 typedef struct Request {
     Ids prompt;
-    size_t limit; /* of new tokens, at least 1 */
+    size_t limit; /* the most new tokens; at least 1 */
 
     Ids ids;
     bool ended;
-    bool stopped; /* by a stop id */
+    bool stopped; /* it ended with a stop token */
 } Request;
 
 typedef struct Generation {
@@ -21,27 +21,27 @@ typedef struct Generation {
     size_t count;
     size_t batch;             /* the most sequences in a step */
     size_t chunk;             /* the most prompt tokens in a step */
-    const StopIds *stop;      /* a stop id is kept, and is the last */
+    const StopIds *stop;      /* a stop token is kept, as the last id */
     float repetition_penalty; /* as in transformers; 1 for none */
-    /* Each sequence draws on its own from these; NULL takes the likeliest. */
+    /* Each sequence samples independently. NULL means greedy decoding. */
     const SamplerOptions *sampling;
 
-    /* Follows each token. `logits` may be NULL unless they are wanted. */
+    /* Called after each token. `logits` may be NULL unless requested. */
     bool (*on_token)(void *opaque, const float *logits, Error *err);
     void *opaque;
     bool wants_logits;
 } Generation;
 
-/* The times leave out on_token(). */
+/* The times exclude on_token(). */
 typedef struct GenerationStats {
-    size_t prefill_tokens; /* of prompts */
-    double prefill_s;      /* in the steps that had any */
-    size_t decode_tokens;  /* made by the other steps */
+    size_t prefill_tokens; /* prompt tokens */
+    double prefill_s;      /* time in steps that had prompt tokens */
+    size_t decode_tokens;  /* tokens made by the other steps */
     double decode_s;
-    const Request *culprit; /* of a failure, or NULL */
+    const Request *failed_request; /* the request that failed, or NULL */
 } GenerationStats;
 
-/* What lets any `batch` of the requests run together. */
+/* The capacity needed to run any `batch` of the requests together. */
 Capacity generation_capacity(const Request *requests, size_t count,
                              size_t batch);
 

@@ -13,8 +13,9 @@
 #include "util/memory.h"
 
 /*
- * The likeliest token weighs 2^WEIGHT_BITS, so that 2^22 weights fit a sum.
- * Exponents have FRACTION_BITS after the point, which index a table.
+ * The likeliest token has weight 2^WEIGHT_BITS, so a sum of 2^22 weights cannot
+ * overflow. Exponents are fixed-point, and their FRACTION_BITS fractional bits
+ * index a table.
  */
 enum {
     WEIGHT_BITS = 40,
@@ -92,7 +93,10 @@ int32_t sampler_likeliest(const float *logits, size_t vocab)
 /* Lists the tokens that have any weight, and returns how many there are. */
 static size_t weigh(Sampler *sampler, const float *logits, int32_t best)
 {
-    /* The floor only keeps the scale finite; all but ties weigh 0 by then. */
+    /*
+     * The lower limit only keeps the scale finite. At so low a temperature,
+     * every token but the best and its ties already has weight 0.
+     */
     double scale =
         M_LOG2E * FRACTIONS / MAX(sampler->options.temperature, 1e-100);
     double top = logits[best];
@@ -137,10 +141,10 @@ static void sift_down(Choice *heap, size_t count, size_t at)
 typedef struct Pool {
     Choice *choices;
     size_t count;
-    uint64_t weight; /* of them all */
+    uint64_t weight; /* the total */
 } Pool;
 
-/* The likeliest, until there are `count` of them or they have `weight`. */
+/* Keeps the likeliest tokens, up to `count` of them or a total of `weight`. */
 static Pool keep_likeliest(Pool pool, uint64_t count, uint64_t weight)
 {
     Pool kept = { pool.choices + pool.count, 0, 0 };

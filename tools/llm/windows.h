@@ -7,7 +7,7 @@
 #include "model/session.h"
 
 typedef struct Score {
-    uint64_t tokens; /* predicted: all but the corpus's first */
+    uint64_t tokens; /* tokens predicted: all but the first */
     double loss;     /* their sum of -log P, for TASK_SCORE */
 } Score;
 

@@ -41,7 +41,7 @@ static char *read_input(const char *path, size_t *size)
         }
         data = allocated(realloc(data, room));
         *size += fread(data + *size, 1, room - *size, in);
-        /* It is not text, and the parser will say so from this much. */
+        /* This is binary data; the parser needs no more to report that. */
         if (memchr(data, '\0', *size) &&
             strncmp(data, ACCEL_RECIPE_MAGIC, *size) != 0) {
             break;
@@ -70,7 +70,7 @@ static void load(Run *run)
     free(data);
 }
 
-/* Reading and writing need none. */
+/* Opens the device on first use: parsing and printing do not need one. */
 static struct accel_device *device(Run *run)
 {
     if (run->device) {
@@ -195,7 +195,7 @@ static void run_passes(Run *run)
     }
 }
 
-/* The passes that were wanted have run. */
+/* Compiles the graph without further passes: the chosen ones have run. */
 static void run_back_end(Run *run)
 {
     char all[1024] = "";

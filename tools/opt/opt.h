@@ -26,13 +26,13 @@ typedef enum Emit {
 typedef struct Options {
     const char *input, *output;
     Emit emit;
-    /* Lists with commas between, or NULL. */
+    /* Comma-separated lists, or NULL. */
     const char *passes, *skip;
     /* Each is NAME=VALUE. */
     const char **symbols;
     size_t symbol_count;
     const char *profile;
-    char *settings; /* all of --set, with commas; or NULL */
+    char *settings; /* every --set, comma-separated; or NULL */
     unsigned device;
     struct accel_mesh mesh; /* its struct_size is 0 if there is none */
     bool json;
@@ -50,7 +50,7 @@ void write_dot(FILE *out, const struct accel_graph *graph);
 
 typedef struct Plan {
     uint64_t sram_size;
-    /* The symbols' values, for people. */
+    /* The symbols' values, as text for a heading. */
     char *title;
     struct accel_placement *values;
     size_t count, capacity;

@@ -54,7 +54,10 @@ static bool can_launch(const struct accel_recipe *recipe, const int64_t *values)
     return accel_recipe_get_tensor(recipe, 0, values, &info) == ACCEL_OK;
 }
 
-/* Guards tie symbols together, so that not all can be at their largest. */
+/*
+ * Raises a symbol as far as the guards allow. Guards relate symbols, so they
+ * may not all reach their maximum at once.
+ */
 static void raise_symbol(const struct accel_recipe *recipe, size_t index,
                          int64_t *values)
 {

@@ -66,7 +66,7 @@ static void write_value(FILE *out, const Panel *panel,
             ", packets %zu to %zu</title></rect>\n",
             value->bytes, value->offset, value->first, value->last);
 
-    /* Along the longer side, and only as much as fits. */
+    /* The label runs along the longer side, and is cut to fit. */
     bool upright =
         height > width && width < CHARACTER_WIDTH * (double)strlen(value->name);
 

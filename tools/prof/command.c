@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Runs a command with ACCEL_PROFILE_DIR set, and gathers what it has left. */
+/* Runs a command with ACCEL_PROFILE_DIR set, and collects its records. */
 #include "command.h"
 
 #include <dirent.h>
@@ -15,7 +15,10 @@
 #define STATUS_NOT_FOUND 127
 #define STATUS_SIGNAL 128
 
-/* A signal ends the command, and not the profiler. The terminal tells both. */
+/*
+ * A signal should end the command but not the profiler. The terminal sends its
+ * signals to both.
+ */
 static int wait_for(pid_t child, const sigset_t *signals)
 {
     int status = 0;

@@ -6,8 +6,8 @@
 #include "prof.h"
 
 /*
- * Returns its status, as a shell would. Its records pass through @folder, which
- * is where a command in a VM can write too.
+ * Returns its status, as a shell would. Its records are written to @folder,
+ * because a command in a VM can write there too.
  */
 int command_record(char **argv, const char *folder, Recording *recording);
 

@@ -66,23 +66,23 @@ static void write_summary(FILE *out, const Recording *recording,
     fputc('\n', out);
 }
 
-static bool has_figures(json_t *op)
+static bool has_totals(json_t *op)
 {
-    double figure;
+    double total;
 
-    return !json_unpack(op, "{sF sF sF}", "modelled_us", &figure, "host_us",
-                        &figure, "hbm_traffic_bytes", &figure);
+    return !json_unpack(op, "{sF sF sF}", "modelled_us", &total, "host_us",
+                        &total, "hbm_traffic_bytes", &total);
 }
 
 static bool is_summary(json_t *summary)
 {
     json_t *ops = json_object_get(summary, "ops");
     bool whole = number_at(summary, "version") == SUMMARY_VERSION &&
-                 has_figures(summary) && json_is_array(ops);
+                 has_totals(summary) && json_is_array(ops);
 
     for (size_t i = 0; i < json_array_size(ops); i++) {
         whole &=
-            has_figures(json_array_get(ops, i)) &&
+            has_totals(json_array_get(ops, i)) &&
             json_is_string(json_object_get(json_array_get(ops, i), "name"));
     }
     return whole;

@@ -50,7 +50,7 @@ typedef enum Clock {
 /* A stream's own track, that of its jobs, and one for each engine. */
 #define STREAM_TRACKS (2 + QNPU_ENGINE_COUNT)
 
-/* A name may have grown threefold as it was made valid. */
+/* Repairing a name's UTF-8 can make it three times as long. */
 typedef struct Message {
     size_t size;
     unsigned char bytes[4 * ACCEL_PROFILE_NAME_MAX];

@@ -19,7 +19,7 @@
 
 typedef struct Event {
     struct qnpu_trace_record record;
-    size_t name; /* in the recording's */
+    size_t name; /* an index into the recording's names */
 } Event;
 
 typedef struct Stream {
@@ -33,7 +33,7 @@ typedef struct Recording {
     Stream *streams;
     size_t count;
     json_t *names;   /* an array, in valid UTF-8 */
-    json_t *numbers; /* from each of those to its index */
+    json_t *numbers; /* maps each name to its index */
     size_t lost_jobs;
     uint64_t host_start_ns;
 } Recording;
@@ -56,7 +56,7 @@ static inline double number_at(const json_t *object, const char *key)
 
 /* util.c */
 extern const char *const engine_names[QNPU_ENGINE_COUNT];
-/* The last stands for a packet's fixed cost. */
+/* The last entry is for a packet's fixed cost. */
 extern const char *const resource_names[QNPU_RESOURCE_COUNT + 1];
 unsigned bound_of(const Event *event);
 char *path_in(const char *folder, const char *name);

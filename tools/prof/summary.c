@@ -37,7 +37,10 @@ static void add_work(Total *total, const Event *event)
     }
 }
 
-/* A number between dots or the like becomes a star; that of "ln_1" stays. */
+/*
+ * Replaces a number between separators such as dots with "*". The number in
+ * "ln_1" is kept.
+ */
 static char *folded(const char *name)
 {
     char *result = allocated(strdup(name)), *to = result;
@@ -59,7 +62,8 @@ static char *folded(const char *name)
 }
 
 /*
- * Names the totals. Returns the index of each of the recording's names there.
+ * Creates a total for each op name. Returns a map from the recording's name
+ * indexes to the totals.
  */
 static size_t *name_totals(const Recording *recording, bool fold, Total *totals)
 {

@@ -89,7 +89,7 @@ static int largest_first(const void *left, const void *right)
                     : strcmp(text_at(a, "name"), text_at(b, "name"));
 }
 
-/* An op that one run lacks is NULL there. */
+/* @before or @after is NULL if that run lacks the op. */
 static json_t *pair(const char *name, const json_t *before, const json_t *after)
 {
     return allocated(json_pack(

@@ -11,7 +11,7 @@
 #define LANE 24
 #define PANEL (3 * SVG_LINE + QNPU_ENGINE_COUNT * LANE + 20)
 #define LEGEND (2 * SVG_LINE)
-/* Thinner bars are drawn as one, which bounds the size of the file. */
+/* Thinner bars are merged, which bounds the size of the file. */
 #define LEAST_BAR 0.5
 
 typedef struct Panel {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* accel-smi cdi: the devices as the Container Device Interface has them. */
+/* accel-smi cdi: describes the devices in Container Device Interface format. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 #include "meter.h"
 #include "smi.h"
 
-/* The first in which a device's name may start with a digit. */
+/* The first version in which a device's name may start with a digit. */
 #define CDI_VERSION "0.5.0"
 #define CDI_KIND "qnpu.io/accel"
 
@@ -21,7 +21,9 @@ static void add_entry(json_t *entries, const char *name, json_t *nodes)
                                      "containerEdits", "deviceNodes", nodes)));
 }
 
-/* A node has only its path: the runtime finds its numbers at each start. */
+/*
+ * Gives only a node's path: the runtime looks up its device numbers at start.
+ */
 static json_t *specify(const json_t *devices)
 {
     json_t *entries = json_array(), *all = json_array();
@@ -63,15 +65,15 @@ static bool write_to(FILE *file, const json_t *specification)
 }
 
 /*
- * Runtimes watch the folder, so the file appears whole. They pass over the
- * draft, whose name does not end in .json.
+ * Runtimes watch the folder, so replace the file atomically. They ignore the
+ * temporary file, whose name does not end in .json.
  */
 static void save(const char *path, const json_t *specification)
 {
     struct stat old;
     char *draft;
 
-    /* A rename would put a file in the place of a link, a pipe or a device. */
+    /* A rename would replace a link, a pipe or a device with a file. */
     if (lstat(path, &old) == 0 && !S_ISREG(old.st_mode)) {
         if (!write_to(fopen(path, "we"), specification)) {
             fail("cannot write %s: %s", path, strerror(errno));
@@ -94,7 +96,7 @@ static void save(const char *path, const json_t *specification)
 
 static int cdi(const struct options *options)
 {
-    json_t *report = glance(options->devices);
+    json_t *report = report_now(options->devices);
     json_t *specification = specify(field(report, "devices"));
 
     if (options->output) {

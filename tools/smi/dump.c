@@ -76,7 +76,7 @@ static json_t *hex_of(uint64_t value)
     return json_sprintf("0x%" PRIx64, value);
 }
 
-/* So is a count that only a broken chip could have reached. */
+/* A count is text too, if it is so large that the chip must be broken. */
 static json_t *count_of(uint64_t value)
 {
     return value >> 53 ? hex_of(value) : json_integer((json_int_t)value);
@@ -90,7 +90,7 @@ static json_t *name_of(const char *const *names, size_t count, uint64_t value)
     return json_sprintf("unknown (0x%" PRIx64 ")", value);
 }
 
-/* A process names itself, in any bytes, so all but plain ASCII is escaped. */
+/* A process can choose any name, so all but printable ASCII is escaped. */
 static json_t *text_of(const char *field, size_t size)
 {
     char text[4 * sizeof(((struct drm_qnpu_dump_header *)0)->device) + 1];

@@ -19,7 +19,7 @@ struct dump_problem {
 json_t *dump_decode(const void *data, size_t size,
                     struct dump_problem *problem);
 
-/* Prints what dump_decode() returned, for people. */
+/* Prints the result of dump_decode() as readable text. */
 void dump_print(FILE *out, json_t *dump);
 
 #endif

@@ -81,7 +81,7 @@ static void add_device(struct query *query, const char *node,
                                field_text(device, "name"), "profile",
                                field_text(device, "profile"));
 
-    /* A device that does not answer has no figures. */
+    /* A device that does not respond has no values. */
     if (json_is_number(value) &&
         selector_apply(query->selector, labels) == SELECTION_IN) {
         json_array_append_new(
@@ -131,7 +131,10 @@ static int peer_port(const json_t *slice)
     return 0;
 }
 
-/* @asked holds nodes, since a pod that has two addresses is in two slices. */
+/*
+ * @asked records the nodes already queried, since a pod with two addresses
+ * appears in two EndpointSlices.
+ */
 static bool add_slice(struct query *query, const json_t *slice, json_t *asked)
 {
     int port = peer_port(slice);
@@ -159,7 +162,7 @@ static bool add_slice(struct query *query, const json_t *slice, json_t *asked)
     return true;
 }
 
-/* Half an answer would look like a quiet cluster, so there is all or none. */
+/* Fails unless every exporter answers: a partial result would look idle. */
 static bool collect(struct query *query, const char *slices_path)
 {
     json_t *slices = kube_call(slices_path, NULL, &query->error), *slice;

@@ -9,9 +9,9 @@
 #define REPORT_PATH "/report"
 
 /*
- * Answers for all the exporters behind @service, which is NAMESPACE/NAME, and
- * only to clients that the authority in @client_ca vouches for. Exits on
- * failure.
+ * Answers for all the exporters behind @service, which is NAMESPACE/NAME. Only
+ * clients with a certificate signed by the CA in @client_ca are served. Exits
+ * on failure.
  */
 struct http_server *external_start(const char *address, const char *service,
                                    const char *client_ca);

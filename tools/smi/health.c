@@ -6,7 +6,7 @@
 #include "selftest.h"
 #include "smi.h"
 
-/* Longer than the driver's budget, so that a hang is reported as one. */
+/* The default timeout exceeds the driver's, so a hang is reported as a hang. */
 
 static json_t *test_device(const json_t *device, const struct options *options)
 {
@@ -36,7 +36,7 @@ static json_t *test_device(const json_t *device, const struct options *options)
 
 static int health(const struct options *options)
 {
-    json_t *report = glance(options->devices);
+    json_t *report = report_now(options->devices);
     json_t *results = allocated(json_array()), *device;
     int status = EXIT_SUCCESS;
     size_t i;

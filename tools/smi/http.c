@@ -16,9 +16,9 @@
 
 #define LOOPBACK "127.0.0.1"
 /*
- * Each connection has a thread, so that a slow answer holds up no other. Past
- * MAX_CLIENTS a new one displaces an old one, whose thread takes a moment to
- * end, so libmicrohttpd's own limit is higher.
+ * Each connection has a thread, so that a slow response blocks no other. Beyond
+ * MAX_CLIENTS, a new connection evicts an old one. The old thread takes a
+ * moment to end, so libmicrohttpd's own limit is higher.
  */
 #define MAX_CLIENTS 256u
 #define MAX_CONNECTIONS (2 * MAX_CLIENTS)
@@ -35,9 +35,9 @@ struct http_server {
     HttpHandler *handler;
     void *opaque;
     struct tls *tls; /* NULL for plain HTTP */
-    /* Covers the next two, and the clients. */
+    /* Protects the next two fields, and the clients. */
     pthread_mutex_t lock;
-    /* The clients that we wait for, to send or to read; the longest first. */
+    /* Clients that have yet to send or to read, longest waiting first. */
     TAILQ_HEAD(, client) waiting;
     unsigned waiting_count;
     char url[sizeof("https://[]:") + NI_MAXHOST + NI_MAXSERV];
@@ -121,8 +121,8 @@ static void stop_waiting(struct http_server *server, struct client *client)
 }
 
 /*
- * A timeout would not do: a client that sends a byte now and then never meets
- * it, and until then it would keep others out.
+ * Idle clients are evicted rather than timed out. A client that sends an
+ * occasional byte would never time out, and would keep others out.
  */
 static void set_waiting(struct http_server *server, struct client *client,
                         bool waiting)
@@ -163,7 +163,7 @@ static void on_connection(void *server, struct MHD_Connection *connection,
 }
 
 /* libmicrohttpd asks for the client's certificate, and does not check it. */
-static bool is_vouched_for(struct MHD_Connection *connection)
+static bool has_trusted_certificate(struct MHD_Connection *connection)
 {
     const union MHD_ConnectionInfo *info =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
@@ -177,7 +177,7 @@ static bool is_vouched_for(struct MHD_Connection *connection)
 static unsigned handle(const struct http_server *server,
                        struct http_exchange *exchange, bool allowed)
 {
-    if (server->tls && !is_vouched_for(exchange->connection)) {
+    if (server->tls && !has_trusted_certificate(exchange->connection)) {
         fputs("This needs a client certificate.\n", exchange->body);
         return MHD_HTTP_UNAUTHORIZED;
     }

@@ -11,7 +11,7 @@ struct http_exchange {
     struct MHD_Connection *connection;
     /* Decoded, and without the query. */
     const char *path;
-    /* Of the answer. The type is plain text unless the handler sets another. */
+    /* The response. Its type is plain text unless the handler sets another. */
     FILE *body;
     const char *content_type;
 };
@@ -24,10 +24,9 @@ const char *http_argument(const struct http_exchange *exchange,
 typedef unsigned HttpHandler(void *opaque, struct http_exchange *exchange);
 
 /*
- * @address is [HOST:]PORT, where the host is an IP address, and 127.0.0.1 if it
- * is left out. Port 0 is any that is free. With a file @client_ca it speaks
- * TLS, to clients with a certificate from that authority. Exits on misuse or
- * failure.
+ * @address is [HOST:]PORT. HOST is an IP address, 127.0.0.1 by default, and
+ * port 0 picks a free port. With a file @client_ca the server uses TLS, and
+ * requires a client certificate signed by that CA. Exits on misuse or failure.
  */
 struct http_server *http_start(const char *address, const char *client_ca,
                                HttpHandler *handler, void *opaque);

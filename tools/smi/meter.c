@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reports with utilisation, which takes readings from the recent past. */
+/* Keeps recent readings, from which reports compute utilisation. */
 #include "meter.h"
 
 #include <errno.h>
@@ -10,11 +10,11 @@
 
 #include "smi.h"
 
-/* Many of the chip's slices, and still no wait for a person. */
+/* Covers many of the chip's time slices, yet is too short to annoy a user. */
 #define FIRST_WINDOW_SECONDS 0.25
 
 struct meter {
-    /* Covers the rest. No reading is taken under it, since one can be slow. */
+    /* Protects the rest. Readings can be slow, so none is taken under it. */
     pthread_mutex_t lock;
     size_t depth, count;
     /* The oldest is first. */
@@ -107,7 +107,7 @@ json_t *measure(const char *list)
     return report;
 }
 
-json_t *glance(const char *list)
+json_t *report_now(const char *list)
 {
     struct meter forgetful = { .lock = PTHREAD_MUTEX_INITIALIZER };
 

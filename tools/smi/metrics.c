@@ -10,7 +10,7 @@
 #include "prometheus.h"
 #include "smi.h"
 
-/* So the exporter's utilisation is of the last 4 to 5 s, whoever scrapes. */
+/* Utilisation covers the last 4 to 5 s, however often it is scraped. */
 #define TICK_SECONDS 1
 #define TICKS_KEPT 5
 
@@ -38,7 +38,7 @@ static unsigned route(void *meter, struct http_exchange *exchange)
     if (!strcmp(exchange->path, REPORT_PATH)) {
         return write_report(meter, exchange, "application/json", print_json);
     }
-    /* The exporter's own health: it is most needed when a device has none. */
+    /* The exporter's own health: it must stay up when a device fails. */
     if (!strcmp(exchange->path, "/healthz")) {
         fputs("ok\n", exchange->body);
         return MHD_HTTP_OK;
@@ -69,7 +69,7 @@ static void serve(const struct options *options)
     struct meter *meter;
     sigset_t signals;
 
-    /* Before there are other threads, which inherit this. */
+    /* Block the signals first, so that new threads inherit the mask. */
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
@@ -93,7 +93,7 @@ static void serve(const struct options *options)
     meter_free(meter);
 }
 
-/* Having no device is a fact to export, so this is not measure(). */
+/* measure() would fail with no device, but that must be exported too. */
 static void print_once(void)
 {
     struct meter *meter = meter_new(1);

@@ -31,7 +31,7 @@ static void write_label(FILE *out, const struct label *label)
 {
     char *text = value_text(label->value);
 
-    /* The format's third escape is for a newline, which value_text() spells. */
+    /* The format also escapes newlines, but value_text() has done that. */
     fprintf(out, "%s=\"", label->name);
     for (const char *at = text; *at; at++) {
         if (*at == '"' || *at == '\\') {
@@ -163,7 +163,7 @@ static const struct metric metrics[] = {
     { "responding", plain, "responding",
       "1 if the chip answered this scrape." },
     { "utilization_ratio", plain, "utilization",
-      "Share of the recent past that was spent on jobs." },
+      "Fraction of recent time spent on jobs." },
     { "engine_utilization_ratio", by_engine, "engine_utilization",
       "The engine's part of accel_utilization_ratio." },
     { "busy_seconds_total", plain, "busy_seconds", "Time spent on jobs." },
@@ -184,8 +184,9 @@ static const struct metric metrics[] = {
     { "temperature_celsius", plain, "temperature.celsius",
       "Temperature of the chip." },
     { "throttle_temperature_celsius", plain, "temperature.throttle_celsius",
-      "Temperature at which the chip slows down." },
-    { "throttled", plain, "throttled", "1 while heat slows the chip down." },
+      "Temperature at which the chip throttles." },
+    { "throttled", plain, "throttled",
+      "1 while the chip is thermally throttled." },
     { "errors_total", by_kind, "errors", "Errors since the driver was bound." },
     { "resets_total", by_kind, "resets", "Resets since the driver was bound." },
     { "link_up", by_port, "up", "1 if the port's link is up." },
@@ -206,7 +207,7 @@ static const struct metric metrics[] = {
 void prometheus_write(FILE *out, const json_t *report)
 {
     fprintf(out,
-            "# HELP accel_devices Devices that there are, in any state.\n"
+            "# HELP accel_devices Number of devices, in any state.\n"
             "# TYPE accel_devices gauge\n"
             "accel_devices %zu\n",
             json_array_size(field(report, "devices")));

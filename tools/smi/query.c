@@ -55,8 +55,8 @@ static json_t *choose_fields(const json_t *all, const char *list)
 }
 
 /*
- * As RFC 4180 has it. A spreadsheet runs a cell that looks like a formula even
- * if it is quoted, unless an apostrophe comes first.
+ * Quotes as in RFC 4180. A spreadsheet evaluates a cell that looks like a
+ * formula even if it is quoted, unless it starts with an apostrophe.
  */
 static void print_cell(const json_t *value)
 {
@@ -76,7 +76,7 @@ static void print_cell(const json_t *value)
     free(text);
 }
 
-/* With no @record, the header. */
+/* Prints the header if @record is NULL. */
 static void print_row(const json_t *record, const json_t *paths)
 {
     const json_t *path;
@@ -140,7 +140,7 @@ static void print_names(const json_t *paths, bool json)
 static void print_records(const struct options *options, const json_t *paths)
 {
     bool processes = options->processes;
-    json_t *report = (processes ? glance : measure)(options->devices);
+    json_t *report = (processes ? report_now : measure)(options->devices);
     const json_t *records = field(report, processes ? "processes" : "devices");
 
     if (options->json) {

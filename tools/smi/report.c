@@ -9,7 +9,7 @@
 #include "../common/text.h"
 #include "smi.h"
 
-/* The chip books its time a slice at a time, so less than this says little. */
+/* The chip counts busy time by time slice, so a shorter window is too noisy. */
 #define LEAST_WINDOW_NS 5000000
 
 static const struct {
@@ -51,7 +51,7 @@ static bool is_present(const struct source *source)
     return source->reading && source->state.health != ACCEL_HEALTH_ABSENT;
 }
 
-/* Takes over @value, and makes the objects on the way to it. */
+/* Takes ownership of @value, and creates missing objects along @path. */
 static void set(json_t *record, const char *path, json_t *value)
 {
     for (const char *dot; (dot = strchr(path, '.')); path = dot + 1) {
@@ -123,8 +123,9 @@ static uint64_t counter(const struct source *source, const char *name)
     return value;
 }
 
-/* A device that was plugged in again has counted from zero. */
-static bool is_earlier_self(const struct source *then, const struct source *now)
+/* The counters restart from zero when a device is plugged in again. */
+static bool is_same_instance(const struct source *then,
+                             const struct source *now)
 {
     return is_present(then) && then->state.responding &&
            !strcmp(then->state.name, now->state.name) &&
@@ -141,7 +142,7 @@ static struct source find_earlier(const struct source *now,
         for (unsigned j = 0; j < accel_reading_device_count(earlier[i]); j++) {
             struct source then = source_of(earlier[i], j);
 
-            if (is_earlier_self(&then, now)) {
+            if (is_same_instance(&then, now)) {
                 return then;
             }
         }
@@ -160,7 +161,7 @@ static json_t *busy_share(const struct source *then, const struct source *now,
     double share = ((double)to_ns - (double)from_ns) /
                    (double)(now->state.time_ns - then->state.time_ns);
 
-    /* A slice that began before the window is booked in it whole. */
+    /* A time slice that began before the window counts in full, so clamp. */
     return json_real(round(1e4 * fmin(fmax(share, 0), 1)) / 1e4);
 }
 
@@ -215,7 +216,7 @@ static void add_memory(json_t *record, const struct source *source)
         integer(present, counter(source, "hbm_write_bytes")));
 }
 
-/* An old total is still true, and an old level is not. */
+/* A stale counter is still valid, but a stale gauge is not. */
 static void add_sensors(json_t *record, const struct source *source)
 {
     const struct accel_device_state *state = &source->state;

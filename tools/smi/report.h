@@ -11,18 +11,18 @@
 
 #include "accel/monitor.h"
 
-/* Utilisation is since the first of @earlier that has the device. */
+/* Utilisation is measured from the first of @earlier that has the device. */
 json_t *report_new(const struct accel_reading *reading,
                    struct accel_reading *const *earlier, size_t earlier_count);
 
-/* Records of which nothing is known, for the names of their fields. */
+/* Records whose values are all null, to list the names of the fields. */
 json_t *report_blank_device(void);
 json_t *report_blank_process(void);
 
 /*
- * Keeps only the devices in @list, which is as --device, and their processes.
- * NULL keeps all. With @strict it fails, and exits, if one is missing or if
- * there is none at all.
+ * Keeps only the devices in @list, which has the syntax of --device, and their
+ * processes. NULL keeps all. With @strict, it exits with an error if a listed
+ * device is missing or if there is no device at all.
  */
 void report_select(json_t *report, const char *list, bool strict);
 
@@ -39,7 +39,10 @@ static inline double field_number(const json_t *record, const char *path)
     return json_number_value(field(record, path));
 }
 
-/* A value as one line with no controls in it, to free(). Null is empty. */
+/*
+ * A value as one line with control characters escaped, to free(). Null gives an
+ * empty string.
+ */
 char *value_text(const json_t *value);
 
 #endif

@@ -6,7 +6,7 @@
 #include "meter.h"
 #include "smi.h"
 
-/* Whoever still holds a wedged device has lost its work already. */
+/* A wedged device may be reset in use: its work is already lost. */
 static void refuse_if_in_use(const json_t *report, const json_t *device)
 {
     const json_t *process;
@@ -36,7 +36,7 @@ static int reset(const struct options *options)
     if (!options->devices) {
         misuse("reset needs --device");
     }
-    report = glance(options->devices);
+    report = report_now(options->devices);
     results = allocated(json_array());
     if (!options->force) {
         json_array_foreach(field(report, "devices"), i, device)

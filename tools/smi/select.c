@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* --device: cutting a report down to some of its devices. */
+/* --device: filters a report by device. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,7 +21,7 @@ static bool is_called(const json_t *device, const char *word)
     return called;
 }
 
-/* The library's own message tells a bare host from a container. */
+/* The library's message distinguishes a bare host from a container. */
 static _Noreturn void fail_for_lack_of_devices(void)
 {
     struct accel_device *device;

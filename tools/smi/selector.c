@@ -8,7 +8,7 @@
 #define SPACES " \t\r\n"
 #define WORD_ENDS SPACES ",()!=<>"
 
-/* Each of these steps over the spaces that follow what it takes. */
+/* Each of these also skips the spaces after what it consumes. */
 static bool take(const char **text, const char *token)
 {
     size_t length = strlen(token);
@@ -20,7 +20,7 @@ static bool take(const char **text, const char *token)
     return true;
 }
 
-/* Takes a word, which may be empty, and says if it is @value. */
+/* Consumes a word, which may be empty, and returns whether it is @value. */
 static bool take_value(const char **text, const char *value)
 {
     size_t length = strcspn(*text, WORD_ENDS);

@@ -13,9 +13,7 @@ enum selection {
     SELECTION_IN,
 };
 
-/*
- * @labels is an object of strings. Whether it is valid does not depend on it.
- */
+/* @labels is an object of strings. It does not affect a selector's validity. */
 enum selection selector_apply(const char *selector, const json_t *labels);
 
 #endif

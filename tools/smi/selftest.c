@@ -15,14 +15,14 @@ enum {
     ELEMENTS = SIDE * SIDE,
 };
 
-/* The content of the one buffer. Each test makes c of a and b. */
+/* The content of the one buffer. Each test computes c from a and b. */
 struct operands {
     float a[ELEMENTS], b[ELEMENTS], c[ELEMENTS];
 };
 
 #define AT(member) offsetof(struct operands, member)
 
-/* All that a test may make, so that one place frees it. */
+/* Everything that a test may create, so that one place frees it. */
 struct bench {
     uint64_t timeout_ns;
     struct accel_device *device;
@@ -168,7 +168,7 @@ static bool run_nic(struct bench *bench)
     uint64_t chip;
 
     if (getrandom(&options.key, sizeof(options.key), 0) < 0) {
-        fail("the kernel gives no random numbers");
+        fail("the kernel returned no random numbers");
     }
     if (accel_device_get_figure(bench->device, "chip-id", &chip)) {
         return false;
@@ -207,7 +207,7 @@ const char *selftest_name(unsigned test)
     return test < COUNT(tests) ? tests[test].name : NULL;
 }
 
-/* Small and whole, so that every sum is exact in any order. None is zero. */
+/* Small non-zero integers, so that every sum is exact in any order. */
 static void make_operands(struct operands *x)
 {
     for (int i = 0; i < ELEMENTS; i++) {

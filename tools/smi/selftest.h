@@ -12,7 +12,7 @@ struct selftest_problem {
 /* The tests, from index 0 until NULL. Each has its engine's name. */
 const char *selftest_name(unsigned test);
 
-/* It opens the device afresh, so that one test's failure is not the next's. */
+/* Opens the device anew, so that one test's failure cannot affect the next. */
 bool selftest_run(unsigned test, unsigned device, uint64_t timeout_ns,
                   struct selftest_problem *problem);
 

@@ -11,7 +11,7 @@
 #include "../common/count.h"
 #include "../common/fail.h"
 
-/* Texts are NULL, and numbers zero, unless they were given. */
+/* Without an option or a default, strings are NULL and numbers zero. */
 struct options {
     bool json, csv, no_header, processes, list, force;
     const char *devices, *fields, *listen, *output, *operand;
@@ -30,7 +30,7 @@ extern const struct command cdi_command, coredump_command, health_command,
     metrics_command, query_command, reset_command, show_command, topo_command,
     watch_command;
 
-/* In ASCII, so that no terminal takes a name for a control. */
+/* ASCII only, so that a process's name cannot control the terminal. */
 #define JSON_STYLE (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
 
 static inline void print_json(FILE *out, const json_t *value)

@@ -9,7 +9,7 @@ struct tls {
     char *client_authority;
 };
 
-/* With a new key, whose certificate it signs itself. Exits on failure. */
+/* Creates a key and a self-signed certificate. Exits on failure. */
 struct tls *tls_new(const char *client_authority_file);
 void tls_free(struct tls *tls);
 

@@ -12,10 +12,10 @@
 static const char legend[] =
     "\n"
     "  U/W      a direct link, with U of its W ports up\n"
-    "  N hops   by way of other chips or a switch\n"
+    "  N hops   through other chips or a switch\n"
     "  -        no path, or not known\n";
 
-/* Hops are null where there is no path, and ports up where it is not known. */
+/* Hops are null if there is no path. Ports up are null if unknown. */
 static json_t *describe_path(const struct accel_reading *reading,
                              const json_t *from, const json_t *to)
 {
@@ -24,7 +24,7 @@ static json_t *describe_path(const struct accel_reading *reading,
     unsigned hops = 0, wired = 0, up = 0;
     size_t i;
 
-    /* Two devices that are not wired up both call themselves chip 0. */
+    /* Two unconnected devices both have chip id 0. */
     bool joined =
         json_is_integer(chip) &&
         accel_reading_get_hops(reading, field_number(from, "index"),

@@ -31,7 +31,7 @@ static int64_t expected(const Layer *l, const int8_t *image,
     int64_t sum = 0;
 
     for (uint64_t tap = 0; tap < l->window * l->window; tap++) {
-        /* In the padding before the image, these wrap. */
+        /* In the leading padding, these wrap around to large values. */
         uint64_t y = pixel / side * l->stride + tap / l->window - l->window / 2;
         uint64_t x = pixel % side * l->stride + tap % l->window - l->window / 2;
         uint64_t a =

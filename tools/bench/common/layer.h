@@ -9,7 +9,7 @@
 
 #include "measure.h"
 
-/* Of the result. */
+/* The side length of the result. */
 uint64_t layer_side(const Layer *layer);
 uint64_t layer_terms(const Layer *layer);
 /*

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Times work by the wall clock, and reports the figure. */
+/* Times work by the wall clock, and reports the result. */
 #include "measure.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Times work by the wall clock, and reports the figure. */
+/* Times work by the wall clock, and reports the result. */
 #ifndef BENCH_MEASURE_H
 #define BENCH_MEASURE_H
 
@@ -17,7 +17,7 @@ double seconds_now(void);
 /* Runs the work @repeats times, and returns when all have ended. */
 typedef void Work(void *context, uint64_t repeats);
 
-/* Long enough that starting a round, and waking after it, hardly count. */
+/* Long enough to make the cost of starting and ending a round negligible. */
 #define ROUND_SECONDS 0.02
 
 /* Warms up, then times rounds that each repeat the work for @round_seconds. */

@@ -70,7 +70,7 @@ void *period_new(enum accel_dtype dtype, unsigned seed)
 {
     size_t size = qnpu_dtype_size(dtype);
     /*
-     * Each code is written as four bytes, and the next one covers the excess.
+     * Each value is written as four bytes; the next one overwrites the excess.
      */
     char *period = allocate(PERIOD * size + 4);
     int8_t *values = values_new(seed);

@@ -21,7 +21,7 @@ typedef enum Side {
     SIDE_B,
 } Side;
 
-/* One A times each of @count Bs that follow each other, into as many Cs. */
+/* Multiplies one A by each of @count consecutive Bs, giving @count Cs. */
 typedef struct Product {
     enum accel_dtype dtype;
     Shape shape;
@@ -33,7 +33,7 @@ uint32_t next_random(uint64_t *state);
 
 /* PERIOD elements, for the caller to free. @seed is a Side, or any number. */
 void *period_new(enum accel_dtype dtype, unsigned seed);
-/* Of an element that is zero or a normal number. */
+/* Decodes an element, which must be zero or a normal number. */
 double element_value(enum accel_dtype dtype, const void *element);
 
 typedef struct Entry {
@@ -41,7 +41,7 @@ typedef struct Entry {
     double got, want;
 } Entry;
 
-/* Looks at the corners of @c and a seeded sample, until one is @wrong. */
+/* Checks the corners of @c and a seeded sample. Sets @wrong at a mismatch. */
 bool product_is_right(const Product *product, const void *c, Entry *wrong);
 /* Ends the program unless the product is right. */
 void product_check(const Product *product, const void *c);

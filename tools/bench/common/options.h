@@ -28,7 +28,7 @@ typedef enum StreamKind {
     STREAM_POLL,
 } StreamKind;
 
-/* Those that sum come first, and then those that every rank has a part in. */
+/* Reductions come first, then the others in which every rank has data. */
 typedef enum Collective {
     COLLECTIVE_ALL_REDUCE,
     COLLECTIVE_REDUCE_SCATTER,
@@ -58,7 +58,7 @@ typedef struct Range {
 
 #define MAX_LEVELS 32
 
-/* What `serve` asks of a server. */
+/* The load that `serve` puts on a server. */
 typedef struct Load {
     const char *url, *model, *plot;
     Scenario scenario;

@@ -19,7 +19,7 @@
 
 typedef uint64_t Line __attribute__((vector_size(64)));
 
-/* Which is fastest depends on the processor, so the best of them counts. */
+/* The fastest way to read depends on the CPU, so all are tried. */
 typedef enum Way {
     READ_PLAIN,
     READ_PREFETCHED,

@@ -113,7 +113,7 @@ static void describe(const Primitive *op, json_t *facts)
 
     check(dnnl_primitive_desc_query(op->description, dnnl_query_impl_info_str,
                                     0, (void *)&implementation));
-    /* A reference loop is no peer, and would take minutes. */
+    /* oneDNN's reference code is no fair baseline, and takes minutes. */
     if (strncmp(implementation, "ref", 3) == 0) {
         fail("oneDNN: unimplemented, but for its reference code");
     }

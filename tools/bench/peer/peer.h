@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* bench-peer: what one host thread does with accel-bench's work. */
+/*
+ * bench-peer: runs accel-bench's workloads on one host thread, as a baseline.
+ */
 #ifndef BENCH_PEER_H
 #define BENCH_PEER_H
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * bench-peer wake: the round trip to a sleeping thread, the floor for a job's.
+ * bench-peer wake: the round trip to a sleeping thread, which is a lower bound
+ * for a job's latency.
  */
 #include <pthread.h>
 #include <semaphore.h>

@@ -29,7 +29,7 @@ typedef struct Transfer {
     Client *client;
     Request *request; /* NULL for a GET */
     CURL *handle;
-    /* Of a reply that is no stream. */
+    /* The body of a reply that is not streamed. */
     char *body;
     size_t size;
     char detail[CURL_ERROR_SIZE];
@@ -126,7 +126,8 @@ static void transfer_free(Transfer *transfer)
 }
 
 /* Notes in @reply why the transfer failed, if it did. */
-static bool judge(const Transfer *transfer, CURLcode code, Reply *reply)
+static bool check_transfer(const Transfer *transfer, CURLcode code,
+                           Reply *reply)
 {
     const char *body = transfer->body ? transfer->body : "";
     long status = status_of(transfer);
@@ -152,7 +153,8 @@ static char *first_model(Client *client)
     Transfer *transfer = transfer_new(client, url, NULL);
     Reply reply = { 0 };
 
-    if (!judge(transfer, curl.easy_perform(transfer->handle), &reply)) {
+    if (!check_transfer(transfer, curl.easy_perform(transfer->handle),
+                        &reply)) {
         fail_because(what, reply.error);
     }
 
@@ -161,7 +163,7 @@ static char *first_model(Client *client)
         json_array_get(json_object_get(list, "data"), 0), "id"));
 
     if (!name) {
-        fail_because(what, "its answer names none");
+        fail_because(what, "the server listed no model");
     }
     transfer_free(transfer);
     free(url);
@@ -216,7 +218,7 @@ Client *client_open(const Load *load)
     }
     find_endpoint(client, load->url);
     add_header(client, "Content-Type: ", "application/json");
-    /* Waiting for a go-ahead would count as the server's time. */
+    /* Waiting for "100 Continue" would count as the server's time. */
     add_header(client, "Expect:", "");
     if (key && *key) {
         if (strpbrk(key, "\r\n")) {
@@ -247,7 +249,10 @@ const char *client_model(const Client *client)
     return client->model;
 }
 
-/* Each is one token in the usual vocabularies. No two prompts share much. */
+/*
+ * Each word is one token in the usual vocabularies. Prompts differ enough to
+ * defeat prefix caching.
+ */
 static json_t *make_prompt(const Request *request)
 {
     static const char words[][8] = {
@@ -307,7 +312,7 @@ static size_t collect(Client *client)
         Request *request = transfer->request;
 
         request->ended = now(client);
-        judge(transfer, message->data.result, &request->reply);
+        check_transfer(transfer, message->data.result, &request->reply);
         reply_end(&request->reply, request->ended);
         curl.multi_remove_handle(client->multi, transfer->handle);
         transfer_free(transfer);

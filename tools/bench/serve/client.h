@@ -8,7 +8,7 @@
 
 /* Times are in seconds from the start of the run. */
 typedef struct Request {
-    /* Its prompt follows from these. */
+    /* These determine the prompt. */
     uint64_t seed;
     unsigned words, max_tokens;
     double arrival;
@@ -24,7 +24,7 @@ Client *client_open(const Load *load);
 void client_close(Client *client);
 const char *client_model(const Client *client);
 
-/* Sends each in order, once it has arrived and fewer than @most are open. */
+/* Sends the requests in order at their arrival times, at most @most at once. */
 void client_run(Client *client, Request *requests, size_t count, unsigned most);
 
 /* Ends the program with @cause, which may hold any bytes. */

@@ -11,7 +11,7 @@
 
 /* Starts as zeros. Times are in seconds, as they were given. */
 typedef struct Reply {
-    /* Of the first and the last event that had text. */
+    /* The times of the first and the last event that had text. */
     double first, last;
     uint64_t pieces;
     /* By the server's own count; zero if it gave none. */
@@ -19,7 +19,7 @@ typedef struct Reply {
     bool finished;
     char error[512];
 
-    /* The event's data so far, and after it the line that has not ended. */
+    /* The current event's data, followed by the incomplete line. */
     char *text;
     size_t data_size, size, capacity;
     bool after_cr, is_error;

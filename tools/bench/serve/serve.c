@@ -58,7 +58,7 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* The percentile is by nearest rank, so it is the largest of under 100. */
+/* Uses the nearest rank, so p99 of fewer than 100 samples is the maximum. */
 static Spread spread_of(double *seconds, size_t count)
 {
     if (!count) {
@@ -85,7 +85,7 @@ static void summarise(Level *level, const Load *load, const Request *requests)
             }
             continue;
         }
-        /* A user who has arrived is waiting, sent or not. */
+        /* Count from the arrival, which includes the time in our queue. */
         first[level->completed++] =
             reply->first -
             (load->scenario == SCENARIO_POISSON ? r->arrival : r->sent);

@@ -22,12 +22,13 @@ typedef struct Subject {
     ModelConfig config;
     NetworkOptions types;
     Chips chips;
-    size_t replicas, each; /* copies of the model, and the chips of one */
+    size_t replicas, each; /* model replicas, and chips in each */
 } Subject;
 
 /*
- * One copy of the model takes the mesh's last axes. Unless the user says, it
- * takes as many as leave each chip an attention head, and at least one.
+ * Each replica is sharded over the mesh's last axes. Without --replicas, it
+ * uses as many axes as still leave each chip an attention head, and at least
+ * one axis.
  */
 static bool choose_split(Subject *s, Error *err)
 {
@@ -55,7 +56,7 @@ static bool choose_split(Subject *s, Error *err)
                 wanted, mesh_text(mesh).text);
 }
 
-/* Copies that have no sequence do nothing. */
+/* A replica with no sequence is idle. */
 static size_t busy_chips(const Subject *s, size_t batch)
 {
     return MIN(s->replicas, batch) * s->each;
@@ -82,12 +83,12 @@ static bool open_subject(Subject *s, Error *err)
     if (!chips_open(&s->chips, &o->mesh, 0, 1, err)) {
         const char *cause = accel_last_error(), *variable = "ACCEL_SIM: ";
 
-        /* The user gave these as options. */
+        /* The user set these through options, not through ACCEL_SIM. */
         cause +=
             strncmp(cause, variable, strlen(variable)) ? 0 : strlen(variable);
         return fail(err, "%s", cause);
     }
-    if (!chips_figure(&s->chips, "e4m3-max", &e4m3_max, err)) {
+    if (!chips_parameter(&s->chips, "e4m3-max", &e4m3_max, err)) {
         return false;
     }
     s->types = (NetworkOptions){

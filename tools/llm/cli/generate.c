@@ -22,14 +22,16 @@ typedef struct Run {
     Model model;
     Request *requests;
     size_t count, capacity;
-    Ids lines;         /* of the requests in their file */
-    Decoding decoding; /* the model's, and then with the options */
+    Ids lines;         /* each request's line number in its file */
+    Decoding decoding; /* the model's settings, with options applied */
     int logits_fd;
     GenerationStats stats;
 
-    /* Results come in order: that of one request waits for those before it. */
-    size_t reported; /* requests */
-    size_t decoded;  /* tokens of the next one */
+    /*
+     * Results are printed in request order, even if they finish out of order.
+     */
+    size_t reported; /* requests printed so far */
+    size_t decoded;  /* tokens decoded of the next request */
     TextStream stream;
     json_t *results;
     Progress progress;
@@ -63,7 +65,7 @@ static bool check_prompt(const ModelConfig *config, const Ids *prompt,
 static bool choose_limit(const Run *run, Request *request, Error *err)
 {
     int64_t context = run->model.config.context;
-    /* The last token is never fed back, so it takes no place. */
+    /* The last token is never fed back, so it needs no KV cache slot. */
     size_t room = (size_t)context - request->prompt.count + 1;
     uint64_t asked = run->options->tokens;
 
@@ -148,7 +150,7 @@ static void decode(Run *run, const Request *request)
     const Tokenizer *tokenizer = run->model.tokenizer;
 
     if (run->decoded == 0) {
-        /* How a token reads depends on whether it begins the text. */
+        /* A token decodes differently at the start of the text. */
         tokenizer_decode_all(tokenizer, &run->stream, &request->prompt);
         if (!run->options->echo) {
             g_string_truncate(run->stream.text, 0);
@@ -254,10 +256,11 @@ static bool generate(Run *run, Error *err)
     run->progress = progress_begin("generating", run->count, "prompts");
     ok = generation_run(&generation, run->model.session, &run->stats, err);
     progress_end(&run->progress);
-    if (run->stats.culprit && options->prompts) {
-        int32_t line = run->lines.data[run->stats.culprit - run->requests];
+    if (run->stats.failed_request && options->prompts) {
+        int32_t line =
+            run->lines.data[run->stats.failed_request - run->requests];
 
-        prompt_blame(options->prompts, (size_t)line, err);
+        prompt_locate_error(options->prompts, (size_t)line, err);
     }
     return ok;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The model that the options name, from its files to a session. */
+/* Loads the model that the options name, and opens a session for it. */
 #include "cli/model.h"
 
 #include "../../common/mesh.h"
@@ -43,16 +43,16 @@ static bool open_device(Model *model, const Options *options, Error *err)
     uint64_t timing_only;
 
     if (count > 1 && dump && *dump) {
-        return fail(err, "ACCEL_DUMP has each launch wait, so one thread "
+        return fail(err, "ACCEL_DUMP makes launches block, so one thread "
                          "cannot drive a mesh; leave out --mesh");
     }
-    /* A user who chooses the first device has also said how many there are. */
+    /* With --device, leave the number of simulated devices to the user. */
     if (count > 1 && !options->device &&
         !simulate_by_default(mesh_settings(mesh, false).text)) {
         return fail(err, "out of memory");
     }
     if (!chips_open(&model->chips, mesh, options->device, count, err) ||
-        !chips_figure(&model->chips, "timing-only", &timing_only, err)) {
+        !chips_parameter(&model->chips, "timing-only", &timing_only, err)) {
         return false;
     }
     if (timing_only) {
@@ -71,7 +71,7 @@ static bool quantize(Model *model, const Options *options, GString *peaks,
     bool ok = calibration_open(&corpus, options->calibration, model->tokenizer,
                                model->config.vocab, err) &&
               open_device(model, options, err) &&
-              chips_figure(&model->chips, "e4m3-max", &e4m3_max, err) &&
+              chips_parameter(&model->chips, "e4m3-max", &e4m3_max, err) &&
               calibration_run(&corpus, &model->config, model->checkpoint,
                               &model->chips, peaks, err);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The model that the options name, from its files to a session. */
+/* Loads the model that the options name, and opens a session for it. */
 #ifndef LLM_CLI_MODEL_H
 #define LLM_CLI_MODEL_H
 
@@ -25,7 +25,7 @@ typedef struct Model {
 bool model_read(Model *model, const Options *options, Decoding *decoding,
                 Error *err);
 
-/* All that can be wrong with the files shows before the device is touched. */
+/* Checks the model's files in full before it opens the device. */
 bool model_start(Model *model, const Options *options, Task task,
                  Capacity capacity, Error *err);
 

@@ -19,7 +19,7 @@ typedef struct Options {
 
     const char *model, *revision;
     bool if_missing;
-    const char *ignore_settings; /* with commas between */
+    const char *ignore_settings; /* comma-separated */
 
     /* Exactly one of these is given. */
     const char *prompt, *prompt_file, *prompts;
@@ -27,7 +27,7 @@ typedef struct Options {
 
     PromptsFormat prompts_format;
 
-    const char *file; /* to score */
+    const char *file; /* the text that perplexity scores */
 
     uint64_t tokens; /* 0 if not given */
     uint64_t prefill_chunk, batch;
@@ -50,7 +50,7 @@ typedef struct Options {
     const char *config, *profile;
     bool sweep;
     const char *plot;
-    char *settings; /* all of --set, with commas; or NULL */
+    char *settings; /* every --set, comma-separated; or NULL */
     uint64_t input, output, samples;
     uint64_t replicas; /* 0 if not given */
     bool has_price;

@@ -48,7 +48,7 @@ bool prompt_read(const Options *options, const Tokenizer *tokenizer, Ids *ids,
            fail_in(err, "prompt");
 }
 
-void prompt_blame(const char *path, size_t line, Error *err)
+void prompt_locate_error(const char *path, size_t line, Error *err)
 {
     error_prepend(err, "%s: line %zu", name_of(path), line);
 }
@@ -96,7 +96,7 @@ static bool encode_plain(const Tokenizer *tokenizer, Span line, Ids *ids,
     return tokenizer_encode(tokenizer, line, ids, err);
 }
 
-/* Takes the line at `*at`, and says whether it is more than blanks. */
+/* Consumes the line at `*at`. Returns false if it is blank. */
 static bool take_line(Span text, size_t *at, Span *line)
 {
     size_t end = *at;
@@ -111,7 +111,7 @@ static bool take_line(Span text, size_t *at, Span *line)
     return filled;
 }
 
-/* Whether `text` begins with these characters, blanks aside. */
+/* Whether `text` begins with these characters, ignoring white space. */
 static bool begins_like(Span text, const char *characters)
 {
     for (size_t at = 0; *characters && at < text.size; at++) {
@@ -183,7 +183,7 @@ bool prompt_read_lines(const Options *options, const Tokenizer *tokenizer,
                                   "on each line; if it is plain text, give "
                                   "--prompts-format text");
             }
-            prompt_blame(path, number, err);
+            prompt_locate_error(path, number, err);
             return false;
         }
         any = true;

@@ -6,18 +6,18 @@
 #include "cli/options.h"
 #include "tokenizer/tokenizer.h"
 
-/* The one prompt of any option but --prompts. */
+/* Reads the prompt of --prompt, --prompt-file or --prompt-ids. */
 bool prompt_read(const Options *options, const Tokenizer *tokenizer, Ids *ids,
                  Error *err);
 
-/* It may take `ids`, and leave an empty list. Lines count from 1. */
+/* It may take ownership of `ids`, leaving it empty. Lines count from 1. */
 typedef bool PromptVisitor(void *opaque, Ids *ids, size_t line, Error *err);
 
 /* Visits each prompt of a --prompts file. A message names the line. */
 bool prompt_read_lines(const Options *options, const Tokenizer *tokenizer,
                        PromptVisitor *visit, void *opaque, Error *err);
 
-/* Puts the file's name and the line before the message. */
-void prompt_blame(const char *path, size_t line, Error *err);
+/* Prefixes the error message with the file's name and the line. */
+void prompt_locate_error(const char *path, size_t line, Error *err);
 
 #endif

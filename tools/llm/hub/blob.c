@@ -28,8 +28,8 @@ typedef struct Transfer {
     const char *path; /* of the incomplete file */
     int fd;
     uint64_t size; /* of the incomplete file */
-    bool answered; /* this attempt has had its first bytes */
-    bool hopeless; /* another attempt would not help; `cause` says why */
+    bool answered; /* this attempt has received its first bytes */
+    bool fatal;    /* another attempt would not help; `cause` says why */
     bool range_refused;
     Error cause;
     Progress progress;
@@ -70,7 +70,7 @@ static bool has_right_contents(const char *path, const Blob *blob)
 
 static bool give_up_writing(Transfer *transfer)
 {
-    transfer->hopeless = true;
+    transfer->fatal = true;
     return fail(&transfer->cause, "cannot write %s: %s", transfer->path,
                 strerror(errno));
 }
@@ -92,7 +92,7 @@ static bool store(void *opaque, Span bytes)
     }
     transfer->answered = true;
     if (bytes.size > transfer->blob->size - transfer->size) {
-        transfer->hopeless = true;
+        transfer->fatal = true;
         return fail(&transfer->cause,
                     "the server sent more than the %" PRIu64
                     " bytes that it announced",
@@ -107,8 +107,9 @@ static bool store(void *opaque, Span bytes)
 }
 
 /*
- * One request for the rest of the file. `err` says why it is not whole. Returns
- * true the first time that the server refuses the range: the file starts over.
+ * Requests the rest of the file. If it is still incomplete, `err` says why.
+ * Returns true the first time that the server refuses the range, which restarts
+ * the download from the beginning.
  */
 static bool attempt(Transfer *transfer, Error *err)
 {
@@ -142,7 +143,7 @@ static bool receive_rest(Transfer *transfer, Error *err)
         bool restarted = attempt(transfer, err);
 
         progress_end(&transfer->progress);
-        if (transfer->hopeless) {
+        if (transfer->fatal) {
             *err = transfer->cause;
             return false;
         }
@@ -182,7 +183,7 @@ static bool download(Http *http, const Blob *blob, Error *err)
     }
     transfer.size = (uint64_t)status.st_size;
 
-    /* What an earlier run left may be the bad part, so that earns a retry. */
+    /* Data from an earlier run may be the corrupt part, so retry once. */
     for (bool resumed = transfer.size > 0;; resumed = false) {
         if (!receive_rest(&transfer, err)) {
             return false;

@@ -11,7 +11,7 @@ enum {
 };
 
 typedef struct Blob {
-    const char *name; /* for people */
+    const char *name; /* for messages */
     const char *url;
     const char *path;
     const char *lock_path;
@@ -21,8 +21,9 @@ typedef struct Blob {
 } Blob;
 
 /*
- * Makes `blob->path` hold the right bytes. They gather in PATH.incomplete,
- * from where a later call resumes, and take the name only once verified.
+ * Ensures that `blob->path` has the right contents. The download goes to
+ * PATH.incomplete, from which a later call can resume, and is renamed only
+ * after it has been verified.
  */
 bool blob_fetch(Http *http, const Blob *blob, Error *err);
 

@@ -205,8 +205,7 @@ bool http_may_recover(Http *http)
     case CURLE_COULDNT_RESOLVE_PROXY:
     case CURLE_COULDNT_RESOLVE_HOST:
     case CURLE_COULDNT_CONNECT:
-        /* Otherwise there is no network, as in a guest, and no use in waiting.
-         */
+        /* If the hub never answered, there is no network: do not retry. */
         return http->ever_answered;
     case CURLE_OPERATION_TIMEDOUT:
     case CURLE_SSL_CONNECT_ERROR:
@@ -228,7 +227,7 @@ long http_retry_after(Http *http)
     const char *text = http_header(http, "Retry-After");
     curl_off_t seconds = 0;
 
-    /* libcurl reads a date too, but gives 0 for what it cannot read. */
+    /* libcurl parses a date too, but gives 0 for a value it cannot parse. */
     curl.easy_getinfo(http->handle, CURLINFO_RETRY_AFTER, &seconds);
     return seconds > 0 || (text && streq(text, "0")) ? (long)seconds : -1;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Requests to the hub. The token goes to the endpoint's origin alone. */
+/* Requests to the hub. The token is sent only to the endpoint's origin. */
 #ifndef LLM_HUB_HTTP_H
 #define LLM_HUB_HTTP_H
 
@@ -21,29 +21,35 @@ enum {
 
 typedef struct Http Http;
 
-/* Takes the next bytes of a successful answer. False ends the transfer. */
+/*
+ * Receives the next bytes of a successful response. False aborts the transfer.
+ */
 typedef bool HttpSink(void *opaque, Span bytes);
 
 Http *http_open(const HubSettings *settings, Error *err);
 void http_close(Http *http);
 
 /*
- * Both return false only if no whole answer came; any status is an answer.
+ * Both return false only if no complete response arrived; an HTTP error status
+ * counts as a response.
  *
- * http_head() stops at the hub's redirect to its storage, because that is the
- * answer that describes the file. http_get() follows every redirect.
+ * http_head() stops at the hub's redirect to its storage, because that response
+ * describes the file. http_get() follows every redirect.
  */
 bool http_head(Http *http, const char *url, Error *err);
 bool http_get(Http *http, const char *url, uint64_t offset, HttpSink *sink,
               void *opaque, Error *err);
 
-/* Of the latest answer. A header is valid until the next call, or is NULL. */
+/*
+ * These describe the latest response. A header is NULL if absent, and otherwise
+ * valid until the next call.
+ */
 long http_status(Http *http);
 const char *http_header(Http *http, const char *name);
 
-/* Whether the latest request failed in a way that may pass. */
+/* Whether the latest request failed with a transient error. */
 bool http_may_recover(Http *http);
-/* The seconds that the latest answer asks us to wait, or -1. */
+/* The delay in seconds that the latest response asks for, or -1. */
 long http_retry_after(Http *http);
 
 #endif

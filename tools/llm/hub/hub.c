@@ -54,7 +54,7 @@ typedef struct Repo {
     char *snapshot; /* set with `commit` */
     Http *http;
     bool unreachable; /* the last request got no answer */
-    /* Set if the cached snapshot lacks only optional files. It is the first. */
+    /* The first missing file, if the snapshot lacks only optional ones. */
     const char *unknown_file;
 } Repo;
 
@@ -213,7 +213,7 @@ static bool explain_refusal(Repo *repo, const char *file, Error *err)
                 repo->settings.endpoint, status, file);
 }
 
-/* The first answer pins the commit, so that all files are of one revision. */
+/* The first response pins the commit, so that all files are of one revision. */
 static bool pin_commit(Repo *repo, Error *err)
 {
     const char *commit = http_header(repo->http, "X-Repo-Commit");
@@ -232,7 +232,7 @@ static bool pin_commit(Repo *repo, Error *err)
     return true;
 }
 
-/* A file kept in large-file storage is described by the first header. */
+/* For a Git LFS file, the first of the two headers takes precedence. */
 static const char *linked_header(Http *http, const char *linked,
                                  const char *plain)
 {
@@ -274,7 +274,7 @@ static bool link_into_snapshot(const Repo *repo, const char *file,
            file_replace_with_link(path, target->str, err);
 }
 
-/* Downloads the file that the latest answer describes. */
+/* Downloads the file that the latest response describes. */
 static bool store_file(Repo *repo, const char *file, Error *err)
 {
     g_autofree char *hash = announced_hash(repo->http);
@@ -305,7 +305,7 @@ static bool write_entry(const Repo *repo, const char *kind, const char *name,
            file_replace(path, span_of(contents), err);
 }
 
-/* Asks for the file's description, until the answer is one that will last. */
+/* Requests the file's metadata, and retries after transient errors. */
 static bool describe_file(Repo *repo, const char *file, Error *err)
 {
     g_autofree char *url = file_url(repo, file);
@@ -368,7 +368,7 @@ static bool fetch_weights(Repo *repo, Error *err)
     return shards != NULL;
 }
 
-/* Nobody wants gigabytes of weights for a model that will then be refused. */
+/* Avoids downloading gigabytes of weights for an unsupported model. */
 static bool is_supported(const Repo *repo, Error *err)
 {
     ModelConfig config;

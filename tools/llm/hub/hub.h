@@ -6,7 +6,7 @@
 #include "util/error.h"
 
 typedef enum {
-    /* A model that is whole in the cache causes no request. */
+    /* Make no request if the cache has the complete model. */
     HUB_IF_MISSING,
     /* Ask the hub what the revision is now, and verify the cached files. */
     HUB_REFRESH,

@@ -8,7 +8,10 @@ enum {
     MAX_RETRIES = 5,
     /* Seconds. The first pause is 1, and each is twice the one before. */
     LONGEST_PAUSE = 8,
-    /* That a server may ask for. The hub's rate limits last five minutes. */
+    /*
+     * The longest wait that a server may ask for. The hub's rate limits last
+     * five minutes.
+     */
     LONGEST_WAIT = 15 * 60,
 };
 

@@ -6,8 +6,8 @@
 #include "hub/http.h"
 
 /*
- * Follows a failed request, whose cause is in `err`. If another may succeed, it
- * waits, counts it in `*retries` and returns true.
+ * Call this after a failed request, with the cause in `err`. If a retry may
+ * succeed, it waits, increments `*retries` and returns true.
  */
 bool retry_after_pause(Http *http, unsigned *retries, Error *err);
 

@@ -14,7 +14,7 @@ static bool check_count(const struct accel_mesh *mesh, size_t wanted,
     if (!succeeded(accel_device_count(&present), err)) {
         return false;
     }
-    /* If there are none, opening one says why. */
+    /* With no devices, go on: the failure to open one gives the cause. */
     return !present || present >= wanted ||
            fail(err,
                 "a mesh of %s needs %zu devices, but there are %u; see "
@@ -63,8 +63,8 @@ void chips_close(Chips *chips)
     free(chips->devices);
 }
 
-bool chips_figure(const Chips *chips, const char *name, uint64_t *value,
-                  Error *err)
+bool chips_parameter(const Chips *chips, const char *name, uint64_t *value,
+                     Error *err)
 {
     return succeeded(
         accel_device_get_figure(chips->devices[0].handle, name, value), err);

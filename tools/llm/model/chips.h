@@ -7,8 +7,8 @@
 #include "model/device.h"
 
 typedef struct Chips {
-    struct accel_mesh mesh; /* as its first rank sees it */
-    /* Of the first ranks. For an estimate, one stands for all. */
+    struct accel_mesh mesh; /* as seen from the first rank */
+    /* The first ranks' devices. An estimate uses one to represent all. */
     Device *devices;
     size_t count;
 } Chips;
@@ -18,8 +18,8 @@ bool chips_open(Chips *chips, const struct accel_mesh *mesh, size_t first,
                 size_t count, Error *err);
 void chips_close(Chips *chips);
 
-/* A figure of the first. */
-bool chips_figure(const Chips *chips, const char *name, uint64_t *value,
-                  Error *err);
+/* Reads a parameter of the first chip. */
+bool chips_parameter(const Chips *chips, const char *name, uint64_t *value,
+                     Error *err);
 
 #endif

@@ -73,7 +73,7 @@ static const Layout llama_layout = {
     .rms_norm = true,
 };
 
-/* A size under its `common` name, or else the family's `own`. */
+/* Reads a size by its `common` name, or else by the family's `own` name. */
 static bool parse_size(const json_t *json, const char *common, const char *own,
                        int64_t most, int64_t *value, Error *err)
 {
@@ -222,7 +222,7 @@ static bool parse_qwen2(const json_t *json, ModelConfig *c, Error *err)
 
 typedef struct Family {
     const char *model_type;
-    const char *classes[2]; /* with the head, and without */
+    const char *classes[2]; /* with and without the LM head */
     bool (*parse)(const json_t *json, ModelConfig *config, Error *err);
     const KnownKeys *keys;
 } Family;
@@ -285,7 +285,7 @@ static bool check_heads(const ModelConfig *c, Error *err)
     return true;
 }
 
-/* transformers heeds these in every family. */
+/* transformers applies these settings in every family. */
 static bool check_attention(const json_t *json, const ModelConfig *c,
                             Error *err)
 {
@@ -305,7 +305,7 @@ static bool check_attention(const json_t *json, const ModelConfig *c,
                               "\"full_attention\" for every layer");
         }
     }
-    /* Qwen2's window is off, or else use_sliding_window has been refused. */
+    /* Qwen2's window is off here: use_sliding_window was refused earlier. */
     if (streq(json_string_value(field(json, "model_type")), "qwen2")) {
         return true;
     }

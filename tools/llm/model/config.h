@@ -13,11 +13,11 @@ enum {
 };
 
 /*
- * What a family calls its modules. Which names are set also gives the shape of
- * the network, as the comments say.
+ * A family's module names. Which names are set also determines the network's
+ * structure, as the comments below say.
  */
 typedef struct Layout {
-    const char *prefix; /* of all but the head; some checkpoints leave it out */
+    const char *prefix; /* of all but the LM head; a checkpoint may omit it */
     const char *embedding;
     const char *positions; /* learned; or NULL */
     const char *layers;
@@ -28,9 +28,8 @@ typedef struct Layout {
     const char *qkv; /* all three in one matrix; or NULL for the next three */
     const char *query, *key, *value;
     const char *attention_output;
-    const char
-        *mlp_norm;    /* NULL: the MLP runs beside attention, on its input */
-    const char *gate; /* or NULL */
+    const char *mlp_norm; /* NULL if the MLP is parallel to attention */
+    const char *gate;     /* or NULL */
     const char *up, *down;
 
     bool rms_norm;     /* otherwise layer norm, with a bias */
@@ -38,10 +37,12 @@ typedef struct Layout {
 } Layout;
 
 typedef struct Rope {
-    int64_t size; /* elements of a head that turn; 0 for no rotary embedding */
+    int64_t size; /* rotated elements per head; 0 for no RoPE */
     enum accel_rope_style style;
     double theta;
-    /* Divides the frequencies: with `original_context`, only the low ones. */
+    /*
+     * Divides the frequencies; only the low ones if `original_context` is set.
+     */
     double factor;
     double low_frequency_factor, high_frequency_factor;
     int64_t original_context;
@@ -60,7 +61,7 @@ typedef struct ModelConfig {
     double norm_epsilon;
     bool scale_by_head_size, scale_by_layer; /* of attention's scores */
     bool qkv_bias, attention_output_bias, mlp_bias, head_bias;
-    bool tied; /* the head's matrix is the embedding */
+    bool tied; /* the LM head uses the embedding matrix */
     Rope rope;
     StopIds stop;
 } ModelConfig;
@@ -68,7 +69,7 @@ typedef struct ModelConfig {
 bool config_parse(const json_t *json, ModelConfig *config, Error *err);
 bool config_read(const char *path, ModelConfig *config, Error *err);
 
-/* The folder's config.json, unless an adapter changes what it describes. */
+/* Reads the folder's config.json. Fails if the folder has an adapter. */
 bool config_read_folder(const char *folder, ModelConfig *config, Error *err);
 
 /* "eos_token_id": one id, a list or null. Without it, `stop` stays as it is. */

@@ -55,7 +55,7 @@ bool decoding_read(const char *folder, const ModelConfig *config,
         g_strdup_printf("%s/%s", folder, own ? GENERATION_FILE : CONFIG_FILE);
     json_auto_t *json = keys_read(path, 0, err);
 
-    /* The file replaces config.json's stop ids, even by none. */
+    /* The file overrides config.json's stop tokens, even if it has none. */
     decoding->stop = own ? (StopIds){ 0 } : config->stop;
     return json &&
            (parse(json, own ? generation_keys : generation_keys_in_config,

@@ -10,13 +10,13 @@ typedef struct Decoding {
     StopIds stop;
     double repetition_penalty; /* 1 for none */
     bool sample;
-    SamplerOptions sampler; /* it filters nothing unless `sample` is set */
+    SamplerOptions sampler; /* used as defaults only if `sample` is set */
 } Decoding;
 
 /* `json` is generation_config.json. `decoding->stop` may hold a default. */
 bool decoding_parse(const json_t *json, Decoding *decoding, Error *err);
 
-/* As in transformers, config.json stands in if the folder lacks that file. */
+/* As in transformers, config.json is used if the folder lacks that file. */
 bool decoding_read(const char *folder, const ModelConfig *config,
                    Decoding *decoding, Error *err);
 

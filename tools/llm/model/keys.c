@@ -4,7 +4,7 @@
 
 static const char *ignored_names = "";
 
-/* Takes the next name of a list. It is empty at the end. */
+/* Consumes the next name of a list. Returns an empty span at the end. */
 static Span next_name(const char **list)
 {
     Span name;
@@ -57,7 +57,7 @@ static bool equals(const json_t *value, const char *text)
                : json_equal(value, other);
 }
 
-/* NULL if there is none, and otherwise `err` says why. */
+/* Returns the first refused key, with the reason in `err`; or NULL. */
 static const char *first_refused(const json_t *object, const KnownKeys *known,
                                  Error *err)
 {

@@ -10,25 +10,24 @@
 
 /* A table of these ends with all zeros. */
 typedef struct KnownKeys {
-    /* With spaces between. One may begin or end with "*", for any text. */
+    /* Space-separated. A name may begin or end with the wildcard "*". */
     const char *names;
     /* The one value that is harmless, as JSON; NULL accepts any. */
     const char *only;
-    /* In place of the other two: a table to include. */
+    /* A table to include, instead of `names` and `only`. */
     const struct KnownKeys *table;
 } KnownKeys;
 
 /* Refuses the first member that is set, and that `known` does not accept. */
 bool keys_check(const json_t *object, const KnownKeys *known, Error *err);
 
-/* The same for the top level of a file, whose keys the user can have ignored.
- */
+/* The same for a file's top level, where --ignore-settings applies. */
 bool keys_check_file(const json_t *root, const KnownKeys *known, Error *err);
 
-/* Adds to the message how to run the model without `key`, and is false. */
+/* Adds advice on --ignore-settings `key` to the message. Returns false. */
 bool keys_offer_to_ignore(const char *key, Error *err);
 
-/* Has keys_read() drop these, which have commas between. It keeps `names`. */
+/* Makes keys_read() drop these comma-separated keys. `names` is not copied. */
 void keys_ignore(const char *names);
 
 /* Reads a file of settings. `flags` are those of json_loadb(). */

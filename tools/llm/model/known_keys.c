@@ -6,7 +6,7 @@
  */
 #include "model/known_keys.h"
 
-/* Of both files: notes on their origin, and the form of a call's result. */
+/* In both files: metadata, and settings for the format of a call's result. */
 #define BOOKKEEPING                                                       \
     "transformers_version _from_model_config _commit_hash use_cache "     \
     "output_attentions output_hidden_states output_scores output_logits " \
@@ -15,16 +15,19 @@
 
 #define DECODING_READ \
     "eos_token_id do_sample temperature top_k top_p repetition_penalty"
-/* They only cut the text short, and --tokens or its default says where. */
+/* These only limit the length, which --tokens or its default decides. */
 #define DECODING_LENGTHS "max_length max_new_tokens max_time"
-/* They act only on a beam search, or on speed and memory. */
+/* These affect only beam search, or speed and memory. */
 #define DECODING_IDLE                                                       \
     "length_penalty early_stopping low_memory cache_config max_cache_len "  \
     "compile_config disable_compile prefill_chunk_size renormalize_logits " \
     "remove_invalid_values num_assistant_tokens* assistant_lookbehind "     \
     "assistant_confidence_threshold target_lookbehind "                     \
     "prompt_lookup_num_tokens max_matching_ngram_size"
-/* Not implemented, and off at 0, at 1, when false, when empty, and if unset. */
+/*
+ * Not implemented, so accepted only when off. In the order of the lists below,
+ * off means 0, 1, false, empty and unset.
+ */
 #define DECODING_ZERO                                         \
     "min_length min_new_tokens encoder_no_repeat_ngram_size " \
     "no_repeat_ngram_size "                                   \
@@ -46,7 +49,7 @@ static const KnownKeys decoding_off[] = {
 
 const KnownKeys generation_keys[] = {
     { BOOKKEEPING " " DECODING_READ " " DECODING_LENGTHS " " DECODING_IDLE },
-    /* Qwen 1.5's, which its own chat code read. */
+    /* Only Qwen 1.5's own chat code reads this. */
     { "chat_format" },
     { "generation_kwargs", "{}" },
     { "cache_implementation", "\"static\"" },
@@ -74,7 +77,7 @@ static const KnownKeys common_keys[] = {
       "summary_* id2label label2id num_labels _num_labels problem_type "
       "finetuning_task *_token_id cross_attention_hidden_size is_decoder "
       "tie_encoder_decoder tf_legacy_loss loss_type" },
-    /* Other ways to compute the same. The tensors give their own types. */
+    /* Implementation choices. The tensors state their own types. */
     { "dtype torch_dtype use_bfloat16 torchscript chunk_size_feed_forward "
       "_attn_implementation* _flash_attn_2_enabled output_past" },
     /* For pipelines and other programs. */
@@ -129,7 +132,7 @@ const KnownKeys llama_keys[] = {
 };
 
 const KnownKeys qwen2_keys[] = {
-    /* The second counts only with the first, which is refused if true. */
+    /* The second matters only if the first is true, which is refused. */
     { "use_sliding_window max_window_layers" },
     { "attention_bias", "true" },
     { "use_mrope mlp_bias", "false" },

@@ -9,7 +9,10 @@ extern const KnownKeys gpt2_keys[], gptj_keys[], llama_keys[], qwen2_keys[];
 extern const KnownKeys rope_keys[];
 
 extern const KnownKeys generation_keys[];
-/* What generation accepts of a config.json that has passed its family's. */
+/*
+ * The keys that generation accepts in a config.json that has already passed its
+ * family's check.
+ */
 extern const KnownKeys generation_keys_in_config[];
 
 #endif

@@ -26,7 +26,7 @@ typedef struct Builder {
     accel_dim tokens, pages;
     Value *step[STEP_ROLES];
     Value *frequencies; /* for a rotary embedding */
-    char *scope;        /* begins the names of tensors */
+    char *scope;        /* the prefix of tensor names */
     bool ok;            /* otherwise `err` has the first failure */
     Error *err;
 } Builder;
@@ -36,7 +36,7 @@ static void check(Builder *b, enum accel_status status)
     b->ok = b->ok && succeeded(status, b->err);
 }
 
-/* Takes `scope`. */
+/* Takes ownership of `scope`. */
 static void enter(Builder *b, char *scope)
 {
     free(b->scope);
@@ -106,7 +106,7 @@ static void output(Builder *b, const char *name, TensorRole role,
     check(b, accel_graph_output(b->graph, name, value));
 }
 
-/* The marks below are all that says how the model is to use several chips. */
+/* These sharding annotations alone decide how the model uses several chips. */
 static Value *split(Builder *b, Value *x, int axis, int64_t units,
                     uint32_t repeat)
 {
@@ -134,8 +134,8 @@ static Value *add(Builder *b, Value *x, Value *y)
 }
 
 /*
- * Readies `x` for the MME, which is fastest with bf16 on both sides. f16 would
- * gain nothing, and activations overflow it.
+ * Converts `x` for the matrix engine (MME), which is fastest with two bf16
+ * operands. f16 would be no faster, and activations overflow it.
  */
 static Value *operand(Builder *b, Value *x)
 {
@@ -230,9 +230,12 @@ static Value *linear(Builder *b, const char *module, Value *x, int64_t inputs,
     return bias ? add(b, x, vector(b, module, "bias", outputs)) : x;
 }
 
-/* To the residual stream. A narrow model's shares cross the links in bf16. */
-static Value *linear_back(Builder *b, const char *module, Value *x,
-                          int64_t inputs, bool bias)
+/*
+ * Projects back to the residual stream. In a bf16 or quantised model, the
+ * chips' partial sums cross the links in bf16.
+ */
+static Value *project_to_residual(Builder *b, const char *module, Value *x,
+                                  int64_t inputs, bool bias)
 {
     int64_t outputs = b->config->hidden;
 
@@ -265,7 +268,7 @@ static Value *split_heads(Builder *b, Value *x, accel_dim tokens, int64_t heads)
 {
     accel_dim shape[] = { tokens, heads, b->config->head_size };
 
-    /* Queries stay with the keys and values that they share. */
+    /* Keep each query head on the chip that has its key and value head. */
     return split(b,
                  accel_graph_reshape(b->graph, x, G_N_ELEMENTS(shape), shape),
                  1, b->config->kv_heads, 1);
@@ -280,8 +283,8 @@ static Value *rotate(Builder *b, Value *x)
                       : x;
 }
 
-/* Puts `fresh` in its slots of a new cache, and returns that cache's pages. */
-static Value *remember(Builder *b, const char *name, Value *fresh)
+/* Declares a KV cache, writes `fresh` to its slots, and returns its pages. */
+static Value *append_to_cache(Builder *b, const char *name, Value *fresh)
 {
     int64_t heads = b->config->kv_heads, size = b->config->head_size;
     accel_dim slots[] = { accel_dim_mul(b->graph, b->pages, PAGE_TOKENS), heads,
@@ -357,14 +360,14 @@ static Value *attention(Builder *b, Value *x, int64_t layer)
     project_heads(b, x, parts);
     name_ops(b, "attention");
     queries = operand(b, rotate(b, parts[QUERY]));
-    keys = remember(b, "keys", rotate(b, parts[KEY]));
-    values = remember(b, "values", parts[VALUE]);
+    keys = append_to_cache(b, "keys", rotate(b, parts[KEY]));
+    values = append_to_cache(b, "values", parts[VALUE]);
     x = accel_graph_paged_attention(
         b->graph, queries, keys, values, b->step[ROLE_PAGE_TABLE],
         b->step[ROLE_STARTS], b->step[ROLE_LENGTHS], &options);
     x = accel_graph_reshape(b->graph, x, G_N_ELEMENTS(joined), joined);
-    return linear_back(b, b->layout->attention_output, x, joined[1],
-                       c->attention_output_bias);
+    return project_to_residual(b, b->layout->attention_output, x, joined[1],
+                               c->attention_output_bias);
 }
 
 static Value *mlp(Builder *b, Value *x)
@@ -382,7 +385,8 @@ static Value *mlp(Builder *b, Value *x)
     } else {
         x = accel_graph_unary(b->graph, c->activation, up);
     }
-    return linear_back(b, names->down, operand(b, x), c->inner, c->mlp_bias);
+    return project_to_residual(b, names->down, operand(b, x), c->inner,
+                               c->mlp_bias);
 }
 
 static Value *layer(Builder *b, Value *x, int64_t index)
@@ -436,7 +440,7 @@ static Value *embed(Builder *b, Value *embedding)
     return x;
 }
 
-/* An error here goes straight into the logits, so it is never quantised. */
+/* The LM head is never quantised: its error would go straight to the logits. */
 static Value *head(Builder *b, Value *x, Value *embedding)
 {
     const ModelConfig *c = b->config;
@@ -508,7 +512,7 @@ static void finish(Builder *b, Value *x, Value *embedding)
     }
 }
 
-/* The symbols, in the order of their numbers, and the inputs of a step. */
+/* Declares the symbols, in the order of their enum, and a step's inputs. */
 static void declare_step(Builder *b)
 {
     struct accel_graph *graph = b->graph;

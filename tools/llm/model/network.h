@@ -18,14 +18,14 @@ enum {
     PAGE_TOKENS = 128,
     MAX_PAGES = INT32_MAX / PAGE_TOKENS,
     MAX_BATCH = 1024,
-    MAX_CHUNK = 1024, /* of a step's tokens that come from prompts */
+    MAX_CHUNK = 1024, /* the most prompt tokens in a step */
     MAX_STEP_TOKENS = MAX_BATCH + MAX_CHUNK,
 };
 
 enum {
     SYMBOL_TOKENS,
     SYMBOL_SEQUENCES,
-    SYMBOL_ROWS,  /* tokens that reach the head */
+    SYMBOL_ROWS,  /* tokens that reach the LM head */
     SYMBOL_PAGES, /* of the whole cache */
     SYMBOL_WIDTH, /* of the page table */
     SYMBOL_COUNT,
@@ -40,12 +40,12 @@ typedef enum {
     ROLE_STARTS,
     ROLE_LENGTHS,
     ROLE_PAGE_TABLE,
-    /* For each row of the head: */
+    /* For each row of the LM head: */
     ROLE_ROWS,    /* which of the step's tokens it is */
     ROLE_TARGETS, /* the id that follows it */
     STEP_ROLES,
 
-    /* Outputs. The first three have a shape for each row of the head. */
+    /* Outputs. The shapes of the first three are per row of the LM head. */
     ROLE_LOGITS = STEP_ROLES,
     ROLE_BEST,     /* i32: where the largest logit is */
     ROLE_CHECKSUM, /* not finite if any logit is not */
@@ -55,7 +55,7 @@ typedef enum {
     ROLE_CACHE, /* its shape is that of one page */
     ROLE_WEIGHT,
     ROLE_PEAKS, /* the largest magnitude so far of each input of a matrix */
-    /* A quantised matrix is these three in a row, all with its name. */
+    /* A quantised matrix is three consecutive tensors with the same name. */
     ROLE_CODES,
     ROLE_SCALES,
     ROLE_SMOOTHING,
@@ -63,15 +63,15 @@ typedef enum {
 } TensorRole;
 
 typedef struct NetworkTensor {
-    char *name; /* a weight's is that of transformers */
+    char *name; /* for a weight, its name in transformers */
     TensorRole role;
     enum accel_dtype dtype;
     unsigned rank;
     int64_t shape[2];
     bool by_rows;           /* a launch reads only a row for each token */
-    bool tied;              /* it is also the head's matrix */
+    bool tied;              /* it is also the LM head's matrix */
     QuantizedMatrix matrix; /* for ROLE_CODES */
-    Share share;            /* of which `shape` is the shape */
+    Share share;            /* this chip's shard, which has `shape` */
 } NetworkTensor;
 
 #define HEAD_MODULE "lm_head"
@@ -89,9 +89,9 @@ typedef struct NetworkOptions {
     enum accel_dtype cache_dtype; /* 0 for the same */
     Quantization quantization;
     double e4m3_max; /* the device's, for QUANTIZE_FP8 */
-    /* In one step, if that is more than MAX_BATCH and MAX_STEP_TOKENS. */
+    /* Limits for one step, if above MAX_BATCH and MAX_STEP_TOKENS. */
     size_t most_sequences, most_tokens;
-    /* The axes of a mesh over which each layer is to be split; or none. */
+    /* The mesh axes over which each layer is sharded; 0 for none. */
     unsigned mesh_axes;
 } NetworkOptions;
 
@@ -105,7 +105,7 @@ typedef struct Network {
 
 Network *network_build(const ModelConfig *config, const NetworkOptions *options,
                        Error *err);
-/* The part of it that the mesh's rank runs. */
+/* Returns the partition of the network that the mesh's rank runs. */
 Network *network_partition(const Network *network,
                            const struct accel_mesh *mesh, Error *err);
 void network_free(Network *network);

@@ -58,7 +58,7 @@ static uint64_t copies_of(const Capacity *capacity, TensorRole role)
     }
 }
 
-/* Gives each tensor its offset, and returns the size of all. */
+/* Assigns each tensor its offset, and returns the total size. */
 static uint64_t lay_out(Part *part, const Capacity *capacity)
 {
     const Network *network = part->network;

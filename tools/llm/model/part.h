@@ -8,10 +8,10 @@
 typedef struct Part {
     Device *device;
     const Network *network;
-    Network *partitioned; /* the same, if it is this part's own */
+    Network *partitioned; /* `network`, if this part owns it */
     struct accel_recipe *recipe;
     struct accel_comm *comm;     /* if the network is split */
-    struct accel_stream *stream; /* after joining, it runs nothing but steps */
+    struct accel_stream *stream; /* runs only steps, once joined */
     struct accel_buffer *memory; /* a step's inputs, then the other tensors */
     struct accel_binding *bindings;
 } Part;
@@ -22,11 +22,9 @@ bool part_compile(Part *part, Device *device, const Network *network,
                   Error *err);
 void part_close(Part *part);
 
-/* Lowers the pages of `capacity` to as many as there is room for. */
+/* Reduces the pages of `capacity` to the number that fit in HBM. */
 bool part_fit(Part *part, Capacity *capacity, Error *err);
-/*
- * Whether there is room for them all, and for any step's intermediate values.
- */
+/* Checks that all pages and any step's intermediate values fit in HBM. */
 bool part_measure(Part *part, const Capacity *capacity, uint64_t *needed,
                   bool *too_large, Error *err);
 bool part_allocate(Part *part, const Capacity *capacity, Error *err);

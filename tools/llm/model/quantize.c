@@ -2,9 +2,10 @@
 /*
  * Quantised matrices.
  *
- * A few inputs of a matrix are far larger than the rest, and would take all of
- * a token's range. So, as in SmoothQuant, each input is divided by a factor and
- * its weights are multiplied by it, which makes the peaks of the two equal.
+ * A few input channels of a matrix are far larger than the rest, and would use
+ * up a token's whole range. So, as in SmoothQuant, each channel is divided by a
+ * factor and its weights are multiplied by it. The factor makes the largest
+ * activation and the largest weight equal.
  */
 #include "model/quantize.h"
 
@@ -14,8 +15,9 @@ typedef struct accel_value Value;
 /* Keeps the scale of a row of zeros from being zero. */
 #define LEAST_PEAK 1e-20
 /*
- * An input that calibration never saw active counts as this much of the top.
- * Some wake only late in a text, and would be magnified past all the others.
+ * A channel's peak is taken to be at least this fraction of the largest. Some
+ * channels become active only late in a text, so calibration misses them, and
+ * smoothing would scale them far above the others.
  */
 #define LEAST_SHARE 0.05
 
@@ -97,7 +99,7 @@ static Value *encode_rows(Graph *graph, const QuantizedMatrix *matrix, Value *x,
                             ACCEL_I8);
 }
 
-/* A block's extreme becomes -8, whatever its sign, so no code goes unused. */
+/* A block's largest magnitude maps to -8, so that all 16 codes are used. */
 static Value *block_scales(Graph *graph, Value *blocks)
 {
     Value *low = accel_graph_reduce(graph, ACCEL_REDUCE_MIN, blocks, -1);
@@ -174,7 +176,7 @@ Value *quantized_product(Graph *graph, const QuantizedMatrix *matrix, Value *x,
                                           : ACCEL_WEIGHTS_INT8,
             ACCEL_F32);
     }
-    /* Beside the rounding of FP8 this is nothing, and it halves the traffic. */
+    /* bf16 halves the traffic, and its error is negligible beside FP8's. */
     x = matrix->kind == QUANTIZE_FP8 ? accel_graph_cast(graph, x, ACCEL_BF16)
                                      : x;
     x = encode_rows(graph, matrix, x, &token_scales);

@@ -10,7 +10,7 @@ typedef enum {
     QUANTIZE_INT8,         /* weights and activations */
     QUANTIZE_FP8,          /* likewise, in E4M3 */
     QUANTIZE_INT4,         /* weights, with a scale for each block */
-    QUANTIZE_INT8_WEIGHTS, /* for the matrices that the others do not suit */
+    QUANTIZE_INT8_WEIGHTS, /* where the other kinds do not fit */
 } Quantization;
 
 enum {

@@ -41,7 +41,7 @@ static bool share_a_recipe(const QuantizerJob *a, const QuantizerJob *b)
            share_same(a->shares, b->shares, PART_COUNT);
 }
 
-/* `scratch` takes the peaks, and the matrix after them. */
+/* `scratch` holds the peaks, followed by the matrix. */
 static bool run_job(const QuantizerJob *job, struct accel_recipe *recipe,
                     struct accel_buffer *scratch, Uploader *uploader,
                     struct accel_stream *stream, Error *err)
@@ -69,7 +69,7 @@ static bool run_job(const QuantizerJob *job, struct accel_recipe *recipe,
 bool quantizer_run(const QuantizerJob *jobs, size_t count, Device *device,
                    struct accel_stream *stream, Error *err)
 {
-    /* Only the first job of each sort has one. */
+    /* Jobs of the same kind share a recipe, which is kept with the first. */
     g_autofree struct accel_recipe **recipes =
         xcalloc(count, sizeof(struct accel_recipe *));
     struct accel_buffer *scratch = NULL;

@@ -10,11 +10,11 @@ typedef struct QuantizerJob {
     UploadSource source;
     const QuantizedMatrix *matrix;
     const struct accel_binding *parts; /* PART_COUNT destinations */
-    Share shares[PART_COUNT];          /* of each, for those */
+    Share shares[PART_COUNT];          /* this chip's shard of each part */
     Span peaks;                        /* an f32 for each input */
 } QuantizerJob;
 
-/* Returns when all are in place. One float matrix is in HBM at a time. */
+/* Waits for all jobs. Only one float matrix is in HBM at a time. */
 bool quantizer_run(const QuantizerJob *jobs, size_t count, Device *device,
                    struct accel_stream *stream, Error *err);
 

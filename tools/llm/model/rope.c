@@ -48,7 +48,7 @@ static bool parse_scaling(const json_t *json, int64_t context, Rope *rope,
     if (streq(type, "llama3")) {
         return parse_llama3(json, context, rope, err);
     }
-    /* "dynamic" takes effect past the context length, which is refused. */
+    /* "dynamic" matters only beyond the context length, which we refuse. */
     return streq(type, "default") || streq(type, "dynamic") ||
            fail(err,
                 "the type \"%s\" is not supported, only default, dynamic, "
@@ -56,7 +56,7 @@ static bool parse_scaling(const json_t *json, int64_t context, Rope *rope,
                 type);
 }
 
-/* These may be at the top of config.json or, later, among the parameters. */
+/* These are at the top of config.json or, in newer files, in the parameters. */
 static bool parse_base(const json_t *json, Rope *rope, Error *err)
 {
     double part = 1;
@@ -79,7 +79,7 @@ bool rope_parse(const json_t *json, int64_t context, Rope *rope, Error *err)
     if (parameters && !json_is_object(parameters)) {
         return fail_value(err, key, parameters, "an object");
     }
-    /* The default would give fluent, wrong text if this was meant to be set. */
+    /* Refuse null: the default could give fluent but wrong text. */
     if (json_is_null(json_object_get(json, "rope_theta")) &&
         !field(parameters, "rope_theta")) {
         return fail_value(err, "rope_theta", json_null(), "a positive number");
@@ -100,7 +100,7 @@ double rope_frequency(const Rope *rope, int64_t pair)
     double low = rope->low_frequency_factor, high = rope->high_frequency_factor;
     double kept;
 
-    /* Llama 3 slows the pairs that make few turns in the original context. */
+    /* Llama 3 scales down the frequencies whose wavelengths are long. */
     if (!rope->original_context || turns <= low) {
         return plain / rope->factor;
     }

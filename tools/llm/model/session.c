@@ -14,7 +14,7 @@ struct Session {
     const Network *network;
     const Chips *chips;
     Capacity capacity;
-    Part *parts;              /* every one has all of each output */
+    Part *parts;              /* each has a full copy of the outputs */
     size_t index[ROLE_COUNT]; /* for the roles that have one tensor */
     Ids inputs[STEP_ROLES], packed;
 };
@@ -59,7 +59,7 @@ static bool only_followed(struct accel_stream *stream)
            fault.error_class == QNPU_ERROR_PEER;
 }
 
-/* When one chip fails they all do, so this looks for the one with the cause. */
+/* One chip's failure fails them all, so report the chip that caused it. */
 static bool wait_for_all(Session *session, Error *err)
 {
     bool ok = true;
@@ -187,7 +187,7 @@ static void describe_feed(Ids inputs[STEP_ROLES], const Feed *feed,
     }
 }
 
-/* The inputs lie end to end, since each write costs a system call. */
+/* The inputs are packed for a single write, since each costs a system call. */
 static void pack_inputs(Session *session)
 {
     Ids *packed = &session->packed;

@@ -13,8 +13,8 @@ typedef struct Session Session;
 typedef struct Capacity {
     size_t sequences; /* in one step */
     size_t longest;   /* tokens of one sequence */
-    size_t pages;     /* wanted; it makes do with those of the longest */
-    /* In one step, if that is more than MAX_STEP_TOKENS and `sequences`. */
+    size_t pages;     /* wanted; the minimum is one longest sequence */
+    /* Limits for one step, if above MAX_STEP_TOKENS and `sequences`. */
     size_t tokens, rows;
 } Capacity;
 
@@ -29,9 +29,9 @@ typedef struct SessionOptions {
 typedef struct Feed {
     const int32_t *ids; /* TASK_SCORE reads one more, the last target */
     size_t count;
-    size_t past;      /* tokens that its pages hold already */
+    size_t past;      /* tokens already in its KV cache */
     const Ids *pages; /* enough for `past` + `count` */
-    size_t rows;      /* this many of its last tokens reach the head */
+    size_t rows;      /* how many of its last tokens reach the LM head */
 } Feed;
 
 /* `chips` and `network` must outlive the session; `checkpoint` need not. */
@@ -39,7 +39,7 @@ Session *session_open(const Chips *chips, const Network *network,
                       const Checkpoint *checkpoint,
                       const SessionOptions *options, Error *err);
 /*
- * For a timing-only device: it has no weights, and all the pages that it wants.
+ * For a timing-only device: loads no weights, and does not limit the pages.
  * `hbm_bytes` is what one chip needs for the largest step.
  */
 Session *session_open_empty(const Chips *chips, const Network *network,
@@ -47,7 +47,7 @@ Session *session_open_empty(const Chips *chips, const Network *network,
                             bool *too_large, Error *err);
 void session_close(Session *session);
 
-/* Pages are numbered from 0 up to this. */
+/* The number of KV cache pages, which are numbered from 0. */
 size_t session_pages(const Session *session);
 
 /* Runs one step, and waits for it. */
@@ -61,7 +61,7 @@ bool session_read(Session *session, TensorRole role, size_t first, size_t count,
 /* Appends the tensors of ROLE_PEAKS, in their order. */
 bool session_read_peaks(Session *session, GString *peaks, Error *err);
 
-/* The chips' counters so far, or NULL: summed, but for the modelled time. */
+/* The chips' counters, or NULL. All are sums except the modelled time. */
 json_t *session_counters(Session *session, Error *err);
 
 #endif

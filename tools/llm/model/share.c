@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* One chip's share of a tensor, and where that lies in the whole. */
+/* One chip's shard of a tensor, and its position in the whole tensor. */
 #include "model/share.h"
 
 #include <string.h>
@@ -9,7 +9,7 @@ static bool is_split(const Share *share, unsigned axis)
     return axis < share->rank && share->mesh_axes[axis];
 }
 
-/* Where an index of the share is in the whole. */
+/* Maps an index in the shard to the index in the whole tensor. */
 static uint64_t place(const Share *share, unsigned axis, uint64_t index)
 {
     uint64_t count = (uint64_t)share->count[axis];

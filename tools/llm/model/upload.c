@@ -2,9 +2,9 @@
 /*
  * Moving tensors from files to the device, which converts them.
  *
- * A guest's CPU is slow, above all on memory that it has not touched before.
- * So it only reads the file into a few small host buffers in turn, and the
- * device empties one while the next is filled.
+ * A guest's CPU is slow, especially on memory that it touches for the first
+ * time. So it only reads the file into a few small staging buffers in turn. The
+ * device copies from one while the CPU fills the next.
  */
 #include "model/upload.h"
 
@@ -58,7 +58,7 @@ static bool compile_cast(Device *device, enum accel_dtype from,
     return ok;
 }
 
-/* Queues the job that takes `count` elements from `slot` to `place`. */
+/* Queues the job that moves `count` elements from `slot` to `place`. */
 static bool empty_slot(Uploader *uploader, const Slot *slot,
                        enum accel_dtype from, enum accel_dtype to,
                        struct accel_binding place, int64_t count, Error *err)
@@ -116,7 +116,7 @@ Uploader *uploader_create(Device *device, struct accel_stream *stream,
     return uploader;
 }
 
-/* What is left of a share, in elements. */
+/* The part of a shard that is still to be read, in elements. */
 typedef struct Cursor {
     const Share *share;
     uint64_t elements, runs, index;
@@ -124,8 +124,8 @@ typedef struct Cursor {
 } Cursor;
 
 /*
- * `data` holds the whole tensor's elements from the cursor's up to `end`. This
- * moves the share's to its start, and returns their number.
+ * `data` holds elements of the whole tensor, from the cursor up to `end`. Moves
+ * those that belong to the shard to the front, and returns their number.
  */
 static uint64_t keep_share(Cursor *cursor, char *data, uint64_t end,
                            size_t size)

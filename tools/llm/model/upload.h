@@ -24,11 +24,11 @@ typedef struct Uploader Uploader;
 /* Its progress line has `label`, and ends at `total` bytes. */
 Uploader *uploader_create(Device *device, struct accel_stream *stream,
                           const char *label, uint64_t total);
-/* Later jobs of the stream find the tensor in place. */
+/* The tensor is ready for any job that is later submitted to the stream. */
 bool uploader_queue(Uploader *uploader, const Upload *upload, Error *err);
 void uploader_free(Uploader *uploader);
 
-/* Reorders `uploads`, and returns when all are in place. */
+/* Reorders `uploads`, and waits until all have finished. */
 bool upload_tensors(Upload *uploads, size_t count, Device *device,
                     struct accel_stream *stream, Error *err);
 

@@ -169,7 +169,7 @@ bool weights_load(const Checkpoint *checkpoint, const Network *network,
     g_autofree QuantizerJob *jobs =
         xcalloc(network->tensor_count, sizeof(*jobs));
     size_t upload_count = 0, job_count = 0, used = 0;
-    /* Its own, so that the memory of its intermediate values goes with it. */
+    /* A separate stream, whose scratch memory is freed when it is destroyed. */
     struct accel_stream *stream = NULL;
     bool ok = true;
 

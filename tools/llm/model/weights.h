@@ -23,7 +23,10 @@ bool weights_load(const Checkpoint *checkpoint, const Network *network,
                   const struct accel_binding *bindings, Span peaks,
                   Device *device, Error *err);
 
-/* As in transformers, a stored head that differs from the embedding is used. */
+/*
+ * As in transformers, a stored LM head is used if it differs from the
+ * embedding.
+ */
 bool weights_settle_tie(const Checkpoint *checkpoint, ModelConfig *config,
                         Error *err);
 

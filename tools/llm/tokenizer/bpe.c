@@ -220,7 +220,7 @@ static bool spell_in_bytes(const Bpe *bpe, Span character, Ids *ids)
     return true;
 }
 
-/* With no token for the unknown, such a character is dropped, as upstream. */
+/* Without an unk token, unknown characters are dropped, as in tokenizers. */
 static void spell_in_characters(const Bpe *bpe, Span word, Ids *ids)
 {
     bool after_unknown = false;

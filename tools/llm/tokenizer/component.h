@@ -8,7 +8,7 @@
 typedef struct ComponentType {
     const char *name;
     bool (*parse)(void *target, const json_t *component, Error *err);
-    const char *keys; /* all that it may have beside "type"; see KnownKeys */
+    const char *keys; /* its keys other than "type"; see KnownKeys */
 } ComponentType;
 
 /* These types occur in several parts of the file. */

@@ -22,7 +22,7 @@ enum {
     FINISHED
 };
 
-/* Moves on to `stage`, from one between `earliest` and `latest`. */
+/* Advances to `stage`, if the current one is from `earliest` to `latest`. */
 static bool advance(Decoder *decoder, int earliest, int latest, int stage,
                     Error *err)
 {
@@ -185,7 +185,7 @@ void decoder_flush(const Decoder *decoder, TextStream *stream)
     } else if (utf8_valid_size(held) == held.size) {
         emit(decoder, stream, held);
     } else {
-        /* ByteFallback takes a run of bytes whole or not at all. */
+        /* ByteFallback replaces every byte of a run that is not valid UTF-8. */
         for (size_t i = 0; i < held.size; i++) {
             emit(decoder, stream, span_of(UTF8_REPLACEMENT));
         }

@@ -10,7 +10,7 @@ typedef struct Decoder {
     int stage;       /* of the latest component; they come in a fixed order */
     bool byte_level; /* tokens spell bytes as printable characters */
     Span from, to;   /* a replacement in each token, unless `from` is empty */
-    bool bare_first; /* the first token loses `from` instead */
+    bool bare_first; /* in the first token, `from` is just removed */
     bool byte_fallback; /* <0xNN> is a byte */
     Span strip;         /* dropped once from the start of the text */
 } Decoder;
@@ -23,7 +23,7 @@ typedef struct TextStream {
 
 bool decoder_parse(Decoder *decoder, const json_t *root, Error *err);
 void decoder_push(const Decoder *decoder, TextStream *stream, Span token);
-/* Releases what is held; an unfinished character becomes U+FFFD. */
+/* Emits the held bytes; an unfinished character becomes U+FFFD. */
 void decoder_flush(const Decoder *decoder, TextStream *stream);
 TextStream text_stream_new(void);
 void text_stream_free(TextStream *stream);

@@ -43,7 +43,7 @@ static const KnownKeys config_keys[] = {
       "pad_to_multiple_of pad_token_type_id chat_template response_schema "
       "response_template use_default_system_prompt trim_offsets "
       "model_input_names return_tensors return_token_type_ids" },
-    /* transformers heeds these only for other kinds of tokenizer. */
+    /* transformers applies these only to other kinds of tokenizer. */
     { "clean_up_tokenization_spaces sp_model_kwargs from_slow "
       "spaces_between_special_tokens" },
     /* Notes on where the files came from. */
@@ -71,7 +71,7 @@ bool overrides_read(Overrides *o, const char *folder, Error *err)
         !read_if_present(folder, TOKENIZER_CONFIG_FILE, &o->config, err)) {
         return false;
     }
-    /* That setting took the place of the two older files. */
+    /* added_tokens_decoder supersedes the two older files. */
     return field(o->config, "added_tokens_decoder") ||
            (read_if_present(folder, SPECIAL_TOKENS_FILE, &o->special_tokens,
                             err) &&
@@ -221,7 +221,7 @@ static json_t *named_tokens(const Edit *edit)
     return list;
 }
 
-/* added_tokens.json has only texts and ids, and yields to tokenizer.json. */
+/* added_tokens.json has only texts and ids; tokenizer.json overrides it. */
 static bool put_bare_tokens(Edit *edit, json_t *ids, Error *err)
 {
     json_auto_t *tokens = json_array(), *named = named_tokens(edit);
@@ -280,7 +280,9 @@ static bool put_named_tokens(Edit *edit, Error *err)
     return true;
 }
 
-/* The part of that type: `component` itself, or one of its Sequence. */
+/*
+ * Finds the component of that type: `component`, or a member of its Sequence.
+ */
 static json_t *find_part(json_t *component, const char *list_key,
                          const char *type)
 {
@@ -293,7 +295,9 @@ static json_t *find_part(json_t *component, const char *list_key,
     return found;
 }
 
-/* Versions of transformers disagree on which file wins, or ignore this one. */
+/*
+ * Versions of transformers disagree on which file wins, so refuse a conflict.
+ */
 static bool refuse_conflict(const char *key, Error *err)
 {
     error_set(err, "\"%s\" contradicts " TOKENIZER_FILE, key);
@@ -374,7 +378,9 @@ static json_t *template_of(json_t *root)
     return template;
 }
 
-/* Obeys add_bos_token, which is about the first item, or add_eos_token. */
+/*
+ * Applies add_bos_token to the template's start, or add_eos_token to its end.
+ */
 static bool set_template_end(Edit *edit, const char *key, bool first,
                              Error *err)
 {

@@ -43,7 +43,7 @@ static Pattern *compile(Span source, uint32_t options, Error *err)
     return pattern;
 }
 
-/* A pattern on its way from Oniguruma's syntax to PCRE2's. */
+/* The state of translating a pattern from Oniguruma's syntax to PCRE2's. */
 typedef struct Translation {
     GString *source;
     bool in_class;
@@ -70,7 +70,10 @@ static bool is_common_group(const char *rest)
     return rest[1] != '?' && rest[1] != '*';
 }
 
-/* The length of what starts `rest`, if the syntaxes disagree on it, or 0. */
+/*
+ * The length of the construct at `rest` if the two syntaxes read it
+ * differently, or else 0.
+ */
 static size_t ambiguous_size(const Translation *t, const char *rest)
 {
     size_t digits = strspn(rest + 1, "0123456789");
@@ -88,7 +91,7 @@ static size_t ambiguous_size(const Translation *t, const char *rest)
     if (t->in_class) {
         return rest[0] == '[' ? 1 : begins(rest, "&&") ? 2 : 0;
     }
-    /* After a pattern's start, (?i) takes in later alternatives differently. */
+    /* In mid-pattern, the two differ on how (?i) affects later alternatives. */
     if (rest[0] == '(' && !is_common_group(rest)) {
         return !t->source->len && begins(rest, "(?i)") ? 0 : 3;
     }
@@ -114,8 +117,8 @@ static bool is_script(Span name)
 }
 
 /*
- * To PCRE2, a script's bare name also takes the characters that the script
- * shares with others, such as CJK punctuation. Returns the size used, or 0.
+ * In PCRE2, a bare script name also matches characters that the script shares
+ * with others, such as CJK punctuation. Returns the bytes consumed, or 0.
  */
 static size_t translate_property(Translation *t, const char *rest, Error *err)
 {
@@ -148,7 +151,7 @@ static void follow_nesting(Translation *t, const char *rest)
     }
 }
 
-/* Translates what starts `rest`. Returns its size, or 0. */
+/* Translates the construct at `rest`. Returns its size, or 0. */
 static size_t translate_next(Translation *t, const char *rest, Error *err)
 {
     size_t size = rest[0] == '\\' && rest[1] ? 2 : 1, ambiguous;
@@ -156,7 +159,7 @@ static size_t translate_next(Translation *t, const char *rest, Error *err)
     if (begins(rest, "\\p{") || begins(rest, "\\P{")) {
         return translate_property(t, rest, err);
     }
-    /* PCRE2's \s also takes U+180E, which stopped being a space. */
+    /* PCRE2's \s also matches U+180E, which is no longer a space. */
     if (begins(rest, "\\s") || begins(rest, "\\S")) {
         string_append(t->source, span_of(rest[1] == 's' ? "\\p{White_Space}"
                                                         : "\\P{White_Space}"));

@@ -6,8 +6,8 @@
 #include "util/utf8.h"
 
 /*
- * Replacements can multiply each other. NFKD, the worst honest step, makes text
- * 11 times as long.
+ * Limits the growth from chained replacements. The worst legitimate step, NFKD,
+ * makes text 11 times as long.
  */
 enum {
     MAX_GROWTH = 32,
@@ -24,7 +24,7 @@ typedef struct Run {
 
 static bool run_from(Run *run, const Step *step, Piece piece);
 
-/* Moves `match` on. It begins as all zeros. */
+/* Advances `match` to the next match. Start with all zeros. */
 static bool next_match(Run *run, Pattern *pattern, Span text, Match *match)
 {
     size_t from = match->end;

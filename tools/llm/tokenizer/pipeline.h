@@ -14,13 +14,13 @@ enum {
 };
 
 typedef enum {
-    STEP_NORMALIZE,    /* to `form` */
-    STEP_PREPEND,      /* `text` */
-    STEP_BEGIN_WITH,   /* `text`, unless it is there */
+    STEP_NORMALIZE,    /* normalize to `form` */
+    STEP_PREPEND,      /* prepend `text` */
+    STEP_BEGIN_WITH,   /* the same, unless already there */
     STEP_BEGIN_FIRST,  /* the same, at the start of the input only */
-    STEP_REPLACE,      /* `pattern` with `text` */
-    STEP_ISOLATE,      /* each match of `pattern` */
-    STEP_TO_PRINTABLE, /* bytes */
+    STEP_REPLACE,      /* replace `pattern` with `text` */
+    STEP_ISOLATE,      /* split off each match of `pattern` */
+    STEP_TO_PRINTABLE, /* map bytes to printable characters */
 } StepKind;
 
 typedef struct Step {

@@ -26,7 +26,7 @@ static bool add_text_step(Pipeline *pipeline, StepKind kind, Span text,
     return add_step(pipeline, (Step){ .kind = kind, .text = text }, err);
 }
 
-/* These two take a NULL pattern as an error that is already in `err`. */
+/* For these two, a NULL pattern means that `err` is already set. */
 static bool add_isolate(Pipeline *pipeline, Pattern *pattern, Error *err)
 {
     Step step = { .kind = STEP_ISOLATE, .pattern = pattern };
@@ -95,7 +95,7 @@ static bool parse_split(void *pipeline, const json_t *json, Error *err)
     if (!streq(behavior, "Isolated")) {
         return fail(err, "the behavior \"%s\" is not supported", behavior);
     }
-    /* "invert" swaps matches and gaps, and Isolated keeps both alike. */
+    /* Ignore "invert": Isolated treats matches and gaps alike. */
     return add_isolate(pipeline, parse_pattern(json, err), err);
 }
 

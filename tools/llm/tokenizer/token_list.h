@@ -13,9 +13,9 @@ typedef struct TokenList {
 } TokenList;
 
 /*
- * The tokenizers library numbers added tokens itself, whatever ids a file
- * states. These functions refuse an id that is not the one that it would give.
- * Free `list` whether this succeeds or not.
+ * The tokenizers library assigns the ids of added tokens itself, whatever a
+ * file states. These functions refuse a stated id that differs from the one it
+ * would assign. Free `list` whether this succeeds or not.
  */
 bool token_list_open(TokenList *list, json_t *root, Error *err);
 void token_list_free(TokenList *list);

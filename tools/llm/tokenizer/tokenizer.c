@@ -26,7 +26,7 @@ struct Tokenizer {
     AddedTokens raw_tokens, normalized_tokens;
     Pipeline normalizer, pre_tokenizer;
     Bpe *bpe;
-    Ids before, after; /* every text */
+    Ids before, after; /* added around every text */
     Decoder decoder;
     Span *tokens; /* by id; no data where there is no text */
     size_t token_count, token_capacity;
@@ -98,7 +98,7 @@ static bool parse_added_token(Tokenizer *tokenizer, const json_t *json,
                           collect, text, err)) {
             return false;
         }
-        /* It also decodes to this spelling, so that has to last. */
+        /* The token also decodes to this spelling, so keep the string. */
         spelling = string_span(text);
         content = json_stringn_nocheck(spelling.size ? spelling.data : "",
                                        spelling.size);
@@ -343,7 +343,7 @@ bool tokenizer_continue(const Tokenizer *tokenizer, Span context, Span text,
         shared++;
     }
     if (shared < known.count) {
-        /* They did share a token, so the text has to stand alone. */
+        /* A token spans the boundary, so encode the text without context. */
         return encode_bare(tokenizer, text, ids, err);
     }
     while (shared < all.count) {

@@ -14,23 +14,23 @@ Tokenizer *tokenizer_parse(json_t *root, const Overrides *overrides,
                            Error *err);
 void tokenizer_free(Tokenizer *tokenizer);
 
-/* Appends the ids of `text`, with those that the model wants around them. */
+/* Appends the ids of `text`, with the model's special tokens around them. */
 bool tokenizer_encode(const Tokenizer *tokenizer, Span text, Ids *ids,
                       Error *err);
 
 /*
- * For a text in pieces. The first appends the ids that go before any text, and
- * the second those of `text` as it reads after `context`, with which it must
- * share no token.
+ * These encode a text in pieces. tokenizer_begin() appends the ids that precede
+ * any text. tokenizer_continue() appends the ids that `text` has when it
+ * follows `context`; no token may span the two.
  */
 void tokenizer_begin(const Tokenizer *tokenizer, Ids *ids);
 bool tokenizer_continue(const Tokenizer *tokenizer, Span context, Span text,
                         Ids *ids, Error *err);
 
-/* Special tokens have no text, nor have ids that pad the vocabulary. */
+/* Special tokens and the vocabulary's padding ids decode to nothing. */
 void tokenizer_decode(const Tokenizer *tokenizer, TextStream *stream,
                       int32_t id);
-/* Decodes `ids` as the end of a text, so that nothing stays held. */
+/* Decodes `ids` and flushes the stream. */
 void tokenizer_decode_all(const Tokenizer *tokenizer, TextStream *stream,
                           const Ids *ids);
 void tokenizer_flush(const Tokenizer *tokenizer, TextStream *stream);

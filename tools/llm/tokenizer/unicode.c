@@ -9,7 +9,9 @@
 enum {
     LONGEST_DECOMPOSITION = 18, /* U+FDFA */
     CHARACTER_BITS = 21,
-    /* A vowel that utf8proc 2.8 takes for "no final consonant", and drops. */
+    /*
+     * utf8proc 2.8 mistakes this vowel for "no final consonant", and drops it.
+     */
     HANGUL_O_YAE = 0x11a7,
 };
 
@@ -109,7 +111,7 @@ bool unicode_is_word(int32_t character)
            category == UTF8PROC_CATEGORY_PC || joiner || circled_letter;
 }
 
-/* The bytes that Latin-1 does not print take U+0100 onwards, in order. */
+/* Bytes that are unprintable in Latin-1 map to U+0100 onwards, in order. */
 static int32_t printable_for(uint8_t byte)
 {
     if (byte <= ' ') {

@@ -24,7 +24,7 @@ typedef struct Error {
 /* Sets the message, and frees `first` and `second`. */
 void error_join(Error *err, char *first, const char *separator, char *second);
 
-/* These are false, so that a function can end with `return fail(...)`. */
+/* These evaluate to false, so a function can end with `return fail(...)`. */
 #define fail(err, ...) (error_set(err, __VA_ARGS__), false)
 #define fail_in(err, ...) (error_prepend(err, __VA_ARGS__), false)
 

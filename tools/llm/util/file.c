@@ -104,7 +104,7 @@ bool file_write_all(int fd, Span bytes)
     return true;
 }
 
-/* A free name beside `path`. */
+/* Returns an unused name in the same folder as `path`. */
 static char *temporary_for(const char *path)
 {
     char *temporary = g_strdup_printf("%s.%ld.tmp", path, (long)getpid());

@@ -29,10 +29,10 @@ bool file_read_at(int fd, const char *path, uint64_t offset, void *data,
 /* Writes all of `bytes`, or returns false and leaves errno. */
 bool file_write_all(int fd, Span bytes);
 
-/* Readers see the old contents or the new, never a part. */
+/* Replaces the file atomically. */
 bool file_replace(const char *path, Span contents, Error *err);
 
-/* Makes `path` a symbolic link, with the same promise. */
+/* Atomically replaces `path` with a symbolic link. */
 bool file_replace_with_link(const char *path, const char *target, Error *err);
 
 /* Creates the folders above `path`. */
@@ -44,7 +44,7 @@ bool text_is_utf16(Span text);
 /* Drops a byte order mark from `text`, converting it if it is UTF-16. */
 void text_remove_bom(GString *text);
 
-/* CRLF is how a file was saved, not a part of its text. */
+/* Converts CRLF to LF. */
 void text_remove_carriage_returns(GString *text);
 
 #endif

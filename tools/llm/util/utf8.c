@@ -8,7 +8,7 @@ typedef enum {
     ILL_FORMED
 } Form;
 
-/* Judges the sequence at `at` by table 3-7 of the Unicode standard. */
+/* Classifies the sequence at `at` by table 3-7 of the Unicode standard. */
 static Form measure(Span text, size_t at, size_t *size)
 {
     const uint8_t *bytes = (const uint8_t *)text.data + at;

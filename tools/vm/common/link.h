@@ -19,7 +19,7 @@ typedef struct Message {
 } Message;
 
 typedef struct Link {
-    int fd; /* -1 once the other end has closed, or sent nonsense */
+    int fd; /* -1 after the other end closes or sends garbage */
     Buffer in;
     Buffer out;
     bool holding; /* see link_hold() */
@@ -36,7 +36,7 @@ void link_say(Link *link, MessageType type, uint32_t session, ...)
 void link_say_status(Link *link, MessageType type, uint32_t session, int status,
                      const char *text);
 
-/* What is sent between these two stays here until the second. */
+/* Messages sent after link_hold() stay queued until it is released. */
 void link_hold(Link *link);
 void link_release(Link *link);
 

@@ -21,7 +21,7 @@ typedef enum MessageType {
 
     /* To the agent. */
     MSG_RUN,     /* see RunWord */
-    MSG_CONNECT, /* a TCP port, which streams 0 and 1 then lead to and from */
+    MSG_CONNECT, /* a TCP port, to connect to streams 0 and 1 */
     MSG_SIGNAL,  /* its number */
     MSG_RESIZE,  /* rows, columns */
     MSG_TASK,    /* "shutdown", "unplug" SLOT or "await" SLOT; gets a reply */
@@ -36,8 +36,8 @@ typedef enum MessageType {
     /* To the supervisor. The guest may send only the first. */
     MSG_REQUEST,  /* verb, device, argument; gets a reply */
     MSG_DESCRIBE, /* gets a reply: the VM as JSON */
-    MSG_FINISH,   /* the command is over; gets a verdict */
-    MSG_SHUTDOWN, /* gets a verdict */
+    MSG_FINISH,   /* the command has ended; gets MSG_VERDICT */
+    MSG_SHUTDOWN, /* gets MSG_VERDICT */
 
     /* From the supervisor. */
     MSG_LOG,     /* bytes from QEMU or the console */
@@ -54,8 +54,8 @@ typedef enum MessageType {
     MSG_ATTACH,
 
     /*
-     * To the agent, which replies, and then does nothing until the next message
-     * comes. So the channel is empty when the VM is saved.
+     * To the agent, which replies and then stays idle until the next message.
+     * That keeps the channel empty while the VM is saved.
      */
     MSG_FREEZE,
     MSG_RESTORED, /* the sessions that are to wait for a MSG_ATTACH */
@@ -91,7 +91,7 @@ enum {
     STREAM_COUNT,
 };
 
-/* The supervisor numbers its sessions below this, and the agent from it up. */
+/* The supervisor's session numbers are below this; the agent's start here. */
 #define FIRST_GUEST_SESSION 0x80000000U
 
 /* In the initramfs: words that come in pairs, a key and then a value. */
@@ -99,9 +99,9 @@ enum {
 #define BOOT_MODULE "module"   /* load this file; its name is the module's */
 #define BOOT_DRIVER "driver"   /* likewise, and it is the module under test */
 #define BOOT_MODULES "modules" /* the host's folder for /lib/modules */
-#define BOOT_SCRATCH "scratch" /* a folder whose changes are thrown away */
+#define BOOT_SCRATCH "scratch" /* a folder whose changes are discarded */
 #define BOOT_SHARE "share"     /* a writable folder; the Nth has tag shareN */
-#define BOOT_SERVED "served"   /* the next share is in this folder, or is it */
+#define BOOT_SERVED "served"   /* the served folder with the next share */
 #define BOOT_READ_ONLY "read-only" /* a folder inside a writable one */
 #define BOOT_CAPACITY "capacity"   /* how many files a file server can hold */
 #define BOOT_HOSTNAME "hostname"

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* More than a terminal holds; FIONREAD sees only the front of it. */
+/* More than a terminal can buffer. FIONREAD reports only part of that. */
 #define TERMINAL_BYTES (128 << 10)
 
 void streams_init(Streams *streams, Link *link, uint32_t session)

@@ -42,8 +42,9 @@ void streams_pump(Streams *streams, const Poller *poller);
  */
 void streams_drain(Streams *streams);
 /*
- * For a command that gets a new client. The client calls the first, and the
- * agent the second, which says what has ended and how much input has room.
+ * These reconnect a command to a new client. The client calls the first. The
+ * agent calls the second, which reports the streams that have ended and the
+ * credit for input.
  */
 void streams_rejoin(Streams *streams);
 void streams_greet(Streams *streams);

@@ -84,7 +84,7 @@ static void start_command(Agent *agent, const Message *run)
     command_start(&session->command, &session->streams, run);
 }
 
-/* A refusal shows as streams that end at once. */
+/* If the connection is refused, its streams end at once. */
 static void start_connection(Agent *agent, const Message *message)
 {
     struct sockaddr_in address = {
@@ -146,7 +146,7 @@ static bool is_listed(const Message *message, uint32_t id)
     return false;
 }
 
-/* Every client has been left behind with the VM that was saved. */
+/* The clients of the saved VM are not connected to the restored one. */
 static void resume_restored(Agent *agent, const Message *restored)
 {
     for (Session *next, *session = LIST_FIRST(&agent->sessions); session;

@@ -37,7 +37,7 @@ static int open_terminal(Command *command, Streams *streams, bool has_input)
     if (has_input) {
         streams_receive_to(streams, STDIN_FILENO, duplicate(command->terminal));
     } else {
-        /* The host's terminal is not raw then, and translates by itself. */
+        /* The host's terminal is not raw here, and does its own translation. */
         settings.c_oflag &= ~OPOST;
     }
     tcsetattr(slave, TCSANOW, &settings);
@@ -45,7 +45,7 @@ static int open_terminal(Command *command, Streams *streams, bool has_input)
     return slave;
 }
 
-/* Returns the command's end. */
+/* Returns the command's end of the pipe. */
 static int open_pipe(Streams *streams, int fd)
 {
     int ends[2];
@@ -132,7 +132,7 @@ void command_start(Command *command, Streams *streams, const Message *run)
         die("cannot start a process in the guest: %m");
     }
     if (command->pid == 0) {
-        /* With no input, a read of /dev/tty is to fail rather than hang. */
+        /* With no input, a read of /dev/tty must fail rather than hang. */
         execute(run, files, modes[0] == FILE_TERMINAL ? slave : -1);
     }
     for (int fd = 0; fd < 3; fd++) {
@@ -143,7 +143,7 @@ void command_start(Command *command, Streams *streams, const Message *run)
 
 void command_signal(const Command *command, int number)
 {
-    /* These come from a terminal as a rule, which signals a whole group. */
+    /* These usually come from a terminal, which signals the process group. */
     bool group = number == SIGINT || number == SIGQUIT || number == SIGHUP ||
                  number == SIGKILL;
 

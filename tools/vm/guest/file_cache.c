@@ -23,7 +23,7 @@ static long read_number(const char *path, const char *label)
     return number;
 }
 
-/* Pages go too, since they hold the listings of folders that are in use. */
+/* Drop the page cache too: it holds the listings of folders in use. */
 void file_cache_forget(void)
 {
     write_file(DROP_CACHES, "3");

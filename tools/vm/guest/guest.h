@@ -20,7 +20,7 @@ typedef struct Boot {
 
 /* mounts.c */
 void mount_early(void);
-/* Puts together the guest's view of the host's files, and moves into it. */
+/* Mounts the guest's view of the host's files, and makes it the root. */
 void mount_root(const Words *config);
 
 /* file_cache.c */

@@ -108,7 +108,7 @@ static void mount_scratch(const char *path)
     free(target);
 }
 
-/* The default of 128 KiB takes a model in too many requests. */
+/* With the default of 128 KiB, reading a model takes too many requests. */
 static void mount_export(const char *tag, const char *target,
                          unsigned long flags)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The guest's share of hotplug and of shutting down. */
+/* The guest's side of hotplug and of shutdown. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -26,7 +26,7 @@ bool write_file(const char *path, const char *text)
     return done;
 }
 
-/* Writes the text, and again for as long as that fails with the given error. */
+/* Writes the text, and retries while that fails with the given error. */
 static bool keep_writing(const char *path, const char *text, int error)
 {
     int64_t deadline = now_ms() + PLUG_TIMEOUT_MS;
@@ -107,7 +107,10 @@ static bool check_leaks(Buffer *text)
     if (access(KMEMLEAK, F_OK) < 0) {
         return true;
     }
-    /* An object counts once two scans have found it lost and unchanged. */
+    /*
+     * kmemleak reports an object after two scans find it unreferenced and
+     * unchanged.
+     */
     scanned = write_file(KMEMLEAK, "scan");
     if (now_ms() < ripe) {
         sleep_ms(ripe - now_ms());

@@ -36,7 +36,7 @@ static const char *find_property(const Options *options, const char *prefix)
     return NULL;
 }
 
-/* What is wrong with a profile or a size is for the device to say. */
+/* An invalid profile or size is left for the device to report. */
 static double hbm_gib(const Options *options)
 {
 #define PROFILE(name, gib) { name, gib },

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A client's side of a session: it stands in for the command on the host. */
+/* A client's side of a session: the host's proxy for the guest's command. */
 #include "client.h"
 
 #include <signal.h>
@@ -205,7 +205,7 @@ static void handle_message(Client *client, const Message *message)
     }
 }
 
-/* Returns when the command or the VM has ended, and the output is through. */
+/* Returns when the command or the VM has ended, and all output is written. */
 static void relay(Client *client)
 {
     Poller poller = { 0 };
@@ -253,7 +253,7 @@ static void open_client(Client *client, Link *vm)
     streams_init(&client->streams, vm, 0);
 }
 
-/* Stays with the command to its end. Returns our exit status. */
+/* Relays for the command until it ends. Returns our exit status. */
 static int follow(Client *client)
 {
     Link *vm = client->vm;
@@ -262,7 +262,7 @@ static int follow(Client *client)
 
     relay(client);
 
-    /* A raw terminal's last output must be out before it is cooked again. */
+    /* Flush the output before the terminal leaves raw mode. */
     if (!isatty(STDOUT_FILENO)) {
         sigprocmask(SIG_UNBLOCK, &client->forwarded, NULL);
     }
@@ -271,8 +271,8 @@ static int follow(Client *client)
     sigprocmask(SIG_UNBLOCK, &client->forwarded, NULL);
 
     if (client->verdict < 0) {
-        /* Until then, this node's chips may have to answer the others'. */
-        nodes_meet(MEETING_FINISHED);
+        /* Wait for the other nodes, whose chips may still need this one's. */
+        nodes_barrier(BARRIER_FINISHED);
         link_say(vm, MSG_FINISH, 0, NULL);
         client_expect(vm, MSG_VERDICT, &message);
         handle_message(client, &message);
@@ -300,7 +300,7 @@ int client_run(Link *vm, char **command)
     Client client;
 
     client_expect(vm, MSG_READY, &ready);
-    nodes_meet(MEETING_BOOTED);
+    nodes_barrier(BARRIER_BOOTED);
     open_client(&client, vm);
     start(&client, command);
     return follow(&client);

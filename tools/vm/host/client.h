@@ -11,12 +11,12 @@
  */
 void client_expect(Link *vm, MessageType type, Message *message);
 
-/* Prints a verdict's text, and returns its status. */
+/* Prints the text of a MSG_VERDICT, and returns its status. */
 int client_verdict(const Message *verdict);
 
 /* Runs a command, or a shell if it is empty. Returns our exit status. */
 int client_run(Link *vm, char **command);
-/* The same for a restored command, or with 0 the only one that is waiting. */
+/* The same for restored command @number; 0 means the only one waiting. */
 int client_attach(Link *vm, long number);
 /* Returns the reply's text, or exits if the request was refused. */
 char *client_await_reply(Link *vm);

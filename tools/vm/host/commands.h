@@ -23,8 +23,8 @@ GuestCommand *commands_add(Commands *commands, uint32_t session,
 GuestCommand *commands_find(const Commands *commands, uint32_t session);
 void commands_remove(Commands *commands, uint32_t session);
 /*
- * The waiting command whose session is @number, or with 0 the only one. Else
- * NULL, and an error.
+ * Returns the waiting command whose session is @number; 0 means the only one
+ * waiting. Otherwise returns NULL and sets @error.
  */
 GuestCommand *commands_choose(const Commands *commands, uint32_t number,
                               Buffer *error);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A snapshot's description as bytes. It grows by new keys, whose absence must
- * mean what was so before them.
+ * Encodes a snapshot's description. When a key is added, its absence must mean
+ * the behaviour from before it existed.
  */
 #include "description.h"
 

@@ -17,7 +17,9 @@
 
 #include "process.h"
 
-/* virtiofsd raises its limit to at most the first, and keeps back the second.
+/*
+ * virtiofsd raises its descriptor limit to at most the first of these, and
+ * reserves the second for itself.
  */
 #define MAX_DESCRIPTORS 1000000
 #define RESERVED_DESCRIPTORS 610
@@ -36,7 +38,7 @@ long file_server_capacity(void)
            RESERVED_DESCRIPTORS;
 }
 
-/* Guest IDs from @first up to @end, which is left out, all mean @own. */
+/* Maps the guest IDs from @first up to, but not including, @end to @own. */
 static void add_squash(Words *args, const char *kind, uint32_t first,
                        uint32_t end, uint32_t own)
 {
@@ -112,7 +114,7 @@ static _Noreturn void execute(const Image *image, const FileServer *server,
     if (geteuid()) {
         add_user(&args);
     } else if (prctl(PR_CAPBSET_READ, CAP_MKNOD) != 1) {
-        /* It insists on this one, which root lacks in many containers. */
+        /* virtiofsd requires CAP_MKNOD, which root lacks in many containers. */
         words_add(&args, "--modcaps=-mknod");
     }
     /* A write past the limit must fail, not end the server. */
@@ -126,8 +128,9 @@ static _Noreturn void execute(const Image *image, const FileServer *server,
 }
 
 /*
- * virtiofsd serves its listener's first client. Anyone may connect to an
- * abstract address, but with no backlog ours then fails, so it is the first.
+ * virtiofsd serves only the first client of its socket. Anyone may connect to
+ * an abstract address, but the backlog is zero. So if our connection succeeds,
+ * it is the first.
  */
 static int listen_and_connect(int *client)
 {

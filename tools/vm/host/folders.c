@@ -9,7 +9,7 @@
 
 #include "../common/protocol.h"
 
-/* If two rules name one folder, the later one in this list holds. */
+/* If two rules name the same folder, the later role in this list wins. */
 typedef enum Role {
     ROLE_HOME,
     ROLE_OUR_CACHE,
@@ -65,7 +65,7 @@ static bool is_within(const char *path, const char *folder)
            (path[strlen(folder)] == '/' || !path[strlen(folder)]);
 }
 
-/* A mount on one of these would hide what the guest needs of its own. */
+/* A mount on one of these would hide the guest's own essential files. */
 static bool can_mount_on(const char *path)
 {
     return strcmp(path, "/") != 0 && strcmp(path, "/run") != 0 &&
@@ -138,7 +138,7 @@ static void add_home(Plan *plan)
     char *ours = cache ? format("%s/qnpu", cache) : NULL;
 
     add_folder(plan, home, ROLE_HOME);
-    /* The guest could not make it, in a home that is read-only. */
+    /* Create it here: the guest cannot, since the home folder is read-only. */
     if (cache && (xdg || has_role(plan, ROLE_HOME))) {
         mkdir(cache, 0700);
     }
@@ -154,7 +154,7 @@ static int compare_folders(const void *a, const void *b)
     return strcmp(((const Folder *)a)->path, ((const Folder *)b)->path);
 }
 
-/* The nearest folder around it that has a rule, or NULL. */
+/* The nearest ancestor folder that has a rule, or NULL. */
 static const Folder *find_outer(const Plan *plan, const Folder *folder)
 {
     for (const Folder *outer = folder; outer-- > plan->folders;) {
@@ -165,7 +165,7 @@ static const Folder *find_outer(const Plan *plan, const Folder *folder)
     return NULL;
 }
 
-/* What the user chose also holds for the default folders inside it. */
+/* A folder that the user chose overrides the default folders inside it. */
 static Access choose_access(const Plan *plan, const Folder *folder)
 {
     const Folder *chosen = folder;

@@ -12,7 +12,7 @@
 #include "open_files.h"
 #include "snapshot.h"
 
-/* Our files are in lib/qnpu, beside the bin that this program is in. */
+/* Our files are in ../lib/qnpu, relative to this program's folder. */
 static char *find_home(void)
 {
     char *self = realpath("/proc/self/exe", NULL), *home;
@@ -59,7 +59,7 @@ static char *require(char *path, const char *home, const Part *part,
         return path;
     }
     cause = strerror(errno);
-    /* Only make's own folder has its objects beside lib. */
+    /* Only a build folder has obj next to lib. */
     if (access(format("%s/../../obj/tools/vm", home), F_OK) == 0) {
         die("%s: %s; run 'make %s%s'", path, cause, part->make, value);
     }

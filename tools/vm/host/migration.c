@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Has QEMU save a VM, or go on with one that it has loaded. */
+/* Makes QEMU save a VM, or resume one that it has loaded. */
 #include "migration.h"
 
 #include <errno.h>
@@ -15,7 +15,7 @@
 #define FREEZE_TIMEOUT_S 60
 #define POLL_MS 2
 #define STREAM_NAME "snapshot"
-/* QEMU's default is meant for a network that others use too. */
+/* QEMU's default limit is meant for a shared network. */
 #define BANDWIDTH ((json_int_t)1 << 40)
 
 /* Takes over the arguments. */
@@ -169,7 +169,7 @@ static bool migrate(const Qmp *qmp, SnapshotWriter *writer, Buffer *error)
         return false;
     }
     copied = copy_stream(fd, writer, error);
-    /* This is what ends the migration if the file has failed. */
+    /* Closing this aborts the migration if writing the file has failed. */
     close(fd);
     completed = await_migration(qmp, copied ? error : &consequence);
     buffer_free(&consequence);
@@ -192,7 +192,7 @@ void migration_save(const Message *save, Snapshot *snapshot, int slots,
             learn_machine(qmp, snapshot, slots, &error) &&
             snapshot_describe(writer, snapshot, &error) &&
             migrate(qmp, writer, &error);
-    /* The guest need not wait for the disk, unless it is to end. */
+    /* Unless the VM is to stop, resume it before the file is synced. */
     if (stopped && !stop) {
         migration_resume(qmp);
     }

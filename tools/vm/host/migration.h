@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Has QEMU save a VM, or go on with one that it has loaded. Both block, so each
- * runs in a process of its own while the supervisor holds the agent's channel.
+ * Makes QEMU save a VM, or resume one that it has loaded. Both block, so each
+ * runs in its own process while the supervisor holds the agent's channel.
  */
 #ifndef VM_MIGRATION_H
 #define VM_MIGRATION_H

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A kernel module's file. A kernel unpacks at most one format, and of xz only
- * what its own build writes, so a compressed one is unpacked here.
+ * A kernel module's file. A kernel decompresses at most one format, and for xz
+ * only the variant that its own build writes. So a compressed module is
+ * decompressed here.
  */
 #include "module.h"
 

@@ -12,13 +12,11 @@
 
 #include "process.h"
 
-/*
- * A meeting is a pipe, which ends when all have closed their end for writing.
- */
-static int meetings[MEETING_COUNT][2];
+/* Each barrier is a pipe, which reads EOF once all have closed their end. */
+static int barriers[BARRIER_COUNT][2];
 static bool has_company;
 
-/* RoCEv2 has one port, so it is the address that keeps runs apart. */
+/* RoCEv2 has a fixed port, so concurrent runs need different addresses. */
 static void choose_addresses(Options *options)
 {
     uint8_t bytes[2];
@@ -68,7 +66,7 @@ static int wait_for_nodes(pid_t *pids, int count, const sigset_t *signals)
                                  : STATUS_SIGNAL + WTERMSIG(status);
                 }
             }
-            /* What the terminal sends has reached them already. */
+            /* Signals from the terminal have already reached the nodes. */
             if (pids[i] && number > 0 && number != SIGCHLD &&
                 info.si_code != SI_KERNEL) {
                 kill(pids[i], number);
@@ -92,8 +90,8 @@ void nodes_start(Options *options)
     if (!options->addresses.size) {
         choose_addresses(options);
     }
-    for (int i = 0; i < MEETING_COUNT; i++) {
-        if (pipe2(meetings[i], O_CLOEXEC) < 0) {
+    for (int i = 0; i < BARRIER_COUNT; i++) {
+        if (pipe2(barriers[i], O_CLOEXEC) < 0) {
             die("cannot make a pipe: %m");
         }
     }
@@ -111,19 +109,19 @@ void nodes_start(Options *options)
             return;
         }
     }
-    for (int i = 0; i < MEETING_COUNT; i++) {
-        close(meetings[i][1]);
+    for (int i = 0; i < BARRIER_COUNT; i++) {
+        close(barriers[i][1]);
     }
     exit(wait_for_nodes(pids, options->nodes, &signals));
 }
 
-void nodes_meet(Meeting meeting)
+void nodes_barrier(Barrier barrier)
 {
     char byte;
 
     if (has_company) {
-        close_fd(&meetings[meeting][1]);
-        while (read(meetings[meeting][0], &byte, 1) < 0 && errno == EINTR) {
+        close_fd(&barriers[barrier][1]);
+        while (read(barriers[barrier][0], &byte, 1) < 0 && errno == EINTR) {
         }
     }
 }

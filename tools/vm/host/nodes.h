@@ -6,11 +6,11 @@
 #include "../common/link.h"
 #include "options.h"
 
-typedef enum Meeting {
-    MEETING_BOOTED,
-    MEETING_FINISHED,
-    MEETING_COUNT,
-} Meeting;
+typedef enum Barrier {
+    BARRIER_BOOTED,
+    BARRIER_FINISHED,
+    BARRIER_COUNT,
+} Barrier;
 
 /*
  * Returns in each node's process, with @options made that node's. The first
@@ -18,8 +18,8 @@ typedef enum Meeting {
  */
 void nodes_start(Options *options);
 
-/* Waits until every node that this command started is here too, or has gone. */
-void nodes_meet(Meeting meeting);
+/* A barrier: waits until each node that we started has arrived or exited. */
+void nodes_barrier(Barrier barrier);
 
 /* Passes a MSG_RUN on, with the node's rank in the command's environment. */
 void nodes_send_run(Link *agent, const Message *run, const Options *options);

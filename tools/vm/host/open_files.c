@@ -43,7 +43,7 @@ static bool list_descriptor(int folder, const char *number, Words *files,
         buffer_printf(error, "cannot name a file that the guest has open: %m");
         return false;
     }
-    /* These are the guest's memory, and virtiofsd's own affairs. */
+    /* Skip the guest's memory, and virtiofsd's own descriptors. */
     if (*path != '/' || starts_with(path, "/memfd:") ||
         starts_with(path, "/proc/")) {
         return true;

@@ -425,7 +425,7 @@ void options_save(const Options *options, bool kvm, Words *words)
 
 void options_restore(Options *options, int argc, char **argv)
 {
-    /* The options point into these for good. */
+    /* The options keep pointers into these until the program exits. */
     static Snapshot snapshot;
     static Words saved;
     /* A first pass finds the file, and whether --forward is given. */

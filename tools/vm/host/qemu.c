@@ -53,7 +53,7 @@ char *qemu_device(const Options *options, int slot)
     Buffer option = { 0 };
 
     buffer_printf(&option, "qnpu,id=qnpu%d,bus=slot%d", slot, slot);
-    /* A slot that is empty at the start has no cables. */
+    /* A slot that is empty at the start has no links. */
     buffer_printf(&option, ",chips=%d,chip-id=%d", chips ? chips : 1,
                   slot < options->devices
                       ? options->node * options->devices + slot
@@ -73,7 +73,7 @@ typedef struct ClockPair {
     int64_t ns;
 } ClockPair;
 
-/* Of many tries, this takes the one that was interrupted least. */
+/* Reads both clocks many times, and keeps the least interrupted pair. */
 static ClockPair read_clocks(void)
 {
     uint64_t shortest = UINT64_MAX;
@@ -121,8 +121,9 @@ static void add_machine(Words *args, const Options *options, bool kvm)
         ADD(args, "-cpu", "host");
     } else {
         /*
-         * Told that "rep movsb" is fast, Linux and glibc copy with it, and TCG
-         * moves one byte at a time. A fifth paging level slows each TLB miss.
+         * If the CPU says that "rep movsb" is fast, Linux and glibc copy with
+         * it, but TCG moves one byte at a time. A fifth paging level slows each
+         * TLB miss.
          */
         ADD(args, "-accel", "tcg");
         ADD(args, "-cpu",

@@ -29,7 +29,7 @@ void qmp_post(const Qmp *qmp, const char *command)
     free(text);
 }
 
-/* A byte at a time, since what follows the line is another process's. */
+/* Reads a byte at a time, since the next line may be for another process. */
 static bool read_line(int fd, Buffer *line)
 {
     struct pollfd input = { .fd = fd, .events = POLLIN };

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The requests that change a running VM's devices. The guest can make them
- * too, so they are all that it can have QEMU's monitor do, and their text goes
- * there only as JSON values.
+ * The requests that change a running VM's devices. The guest can make them too,
+ * and has no other access to QEMU's monitor. Their text reaches the monitor
+ * only as JSON values.
  */
 #include "request.h"
 

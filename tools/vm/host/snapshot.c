@@ -212,7 +212,7 @@ bool snapshot_append(SnapshotWriter *writer, const void *data, size_t size,
     return write_hashed(writer, data, size, error);
 }
 
-/* Only a rename replaces a file at once, and it needs a name to start from. */
+/* Only a rename replaces a file atomically, and it needs a source name. */
 static bool give_name(SnapshotWriter *writer)
 {
     char *self = format("/proc/self/fd/%d", writer->fd);
@@ -227,7 +227,10 @@ static bool give_name(SnapshotWriter *writer)
     return writer->temporary;
 }
 
-/* Not every file system can, and the old file has gone by now. */
+/*
+ * Errors are ignored: not every file system can sync a folder, and the old file
+ * is already replaced.
+ */
 static void sync_folder(const char *path)
 {
     char *copy = format("%s", path);

@@ -28,15 +28,15 @@ typedef struct Snapshot {
     uint64_t stream_offset;
 } Snapshot;
 
-/* Checks the whole file before it believes any of it. Takes over @fd. */
+/* Verifies the whole file before it parses it. Takes ownership of @fd. */
 bool snapshot_read(Snapshot *snapshot, int fd, Buffer *error);
 void snapshot_free(Snapshot *snapshot);
 
 typedef struct SnapshotWriter SnapshotWriter;
 
 /*
- * Whatever is at @path stays as it is until the commit. Those that fail give
- * NULL or false, and an error.
+ * The file at @path is unchanged until the commit. On failure, these return
+ * NULL or false and set the error.
  */
 SnapshotWriter *snapshot_create(const char *path, Buffer *error);
 bool snapshot_describe(SnapshotWriter *writer, const Snapshot *snapshot,

@@ -44,7 +44,9 @@ void stdio_reserve(void)
 {
     for (int fd = 0; fd < 3; fd++) {
         closed[fd] = fcntl(fd, F_GETFD) < 0;
-        /* Opened the wrong way round, it fails as a closed one does. */
+        /*
+         * Opened in the wrong direction, it fails as a closed descriptor does.
+         */
         if (closed[fd] && open("/dev/null", fd ? O_RDONLY : O_WRONLY) != fd) {
             die("cannot open /dev/null: %m");
         }

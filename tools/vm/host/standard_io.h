@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The client's descriptors 0 to 2, which stand in for the command's. */
+/* The client's descriptors 0 to 2, which are relayed to the command's. */
 #ifndef VM_STANDARD_IO_H
 #define VM_STANDARD_IO_H
 
@@ -7,7 +7,7 @@
 
 #include "../common/stream.h"
 
-/* Call this first: a closed one of the three must not be given to a socket. */
+/* Call this first, so that no socket reuses a closed descriptor 0 to 2. */
 void stdio_reserve(void);
 
 /* Gives the FileMode of each descriptor. */
@@ -19,7 +19,7 @@ void stdio_attach(Streams *streams, const char *modes);
  * with a message, if some was lost.
  */
 bool stdio_finish(void);
-/* After that: whether the command complained of a read-only file system. */
+/* After stdio_finish(): whether the command printed an EROFS message. */
 bool stdio_saw_read_only(void);
 /* Takes the terminal out of raw mode. */
 void stdio_restore(void);

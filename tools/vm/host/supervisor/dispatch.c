@@ -116,7 +116,7 @@ void dispatch_restore(Supervisor *vm, const Snapshot *snapshot)
                                       .size = sessions.size,
                                       .data = buffer_data(&sessions) });
     buffer_free(&sessions);
-    /* Loading takes as long as the snapshot is large. */
+    /* No deadline: the time to load grows with the snapshot's size. */
     vm->deadline = NO_DEADLINE;
     vm->migrator = peer_fork(vm, &link, -1);
     if (!vm->migrator) {
@@ -152,7 +152,7 @@ static void pass_reply(Supervisor *vm, Peer *child, const Message *reply)
         vm->detached = false;
         life_end(vm, 0, "the VM has been saved");
     }
-    /* It is done, and must not be in the way of the asker's next request. */
+    /* Close the finished child, so that it cannot block the next request. */
     link_close(&child->link);
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A VM's life: its boot, its logs, its end, and the verdict on it. */
+/* A VM's life cycle: boot, logs, shutdown and the final status. */
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,8 +11,10 @@
 
 #include "state.h"
 
-/* A module's init gets these parts of --boot-timeout: until a notice, and in
- * all. */
+/*
+ * --boot-timeout is divided by these to give the time after which a module's
+ * init causes a notice, and the time after which it fails.
+ */
 #define MODULE_NOTICE_DIVISOR 15
 #define MODULE_LIMIT_DIVISOR 3
 #define QUIT_TIMEOUT_MS 5000
@@ -120,7 +122,7 @@ bool life_read_log(Supervisor *vm, int *fd)
 
 void life_drain_logs(Supervisor *vm)
 {
-    /* This is more than a socket holds, and a flood cannot keep us here. */
+    /* Enough reads to drain a socket, but bounded in case of a flood. */
     for (int i = 0; i < 64 && life_read_log(vm, &vm->qemu.console); i++) {
     }
     for (int i = 0; i < 64 && life_read_log(vm, &vm->qemu.output); i++) {
@@ -148,7 +150,7 @@ void life_give_verdict(Supervisor *vm, Peer *peer)
     buffer_free(&text);
 }
 
-/* Asking lets QEMU finish its trace files. Returns its wait status. */
+/* Asks QEMU to quit, so that it flushes its traces. Returns its wait status. */
 static int stop_qemu(Supervisor *vm)
 {
     int64_t deadline = now_ms() + QUIT_TIMEOUT_MS;

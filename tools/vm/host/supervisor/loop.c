@@ -152,13 +152,19 @@ static _Noreturn void supervise(Supervisor *vm)
     _exit(0);
 }
 
-/* Nobody who waits for our caller's pipes to close is to wait for us. */
+/*
+ * Closes inherited descriptors, so that readers of our caller's pipes get EOF
+ * without waiting for this process.
+ */
 static void leave_caller(const Supervisor *vm, int owner, int input)
 {
     int keep[MAX_FORWARDS + 3] = { owner, input, vm->listener };
     int null = open("/dev/null", O_RDWR);
 
-    /* Either keeps the terminal's signals away. A new session escapes nice. */
+    /*
+     * Both calls keep the terminal's signals away. setsid() is used only if
+     * needed, since a new session escapes nice.
+     */
     if (vm->options->detach) {
         setsid();
     } else {
@@ -179,7 +185,7 @@ pid_t supervisor_start(const Options *options, Link *link)
     int ends[2];
     pid_t pid;
 
-    /* What the user can get wrong is found here, where errors can be seen. */
+    /* Check for the user's mistakes here, where errors still reach stderr. */
     image_prepare(&image, options);
     vm.qemu.kvm = address_space_choose_kvm(options);
     if (options->name) {

@@ -11,7 +11,7 @@
 #include "../snapshot.h"
 
 #define MAX_PEERS 512
-/* A client that keeps to its windows never has this much waiting for it. */
+/* A client that obeys flow control never has this much queued for it. */
 #define MAX_BACKLOG (16 << 20)
 
 typedef enum State {
@@ -28,7 +28,7 @@ typedef struct Peer {
     Link link;
     pid_t child;
     uint32_t asker;    /* the session that the child's reply is for */
-    ConsoleMark since; /* the reports that its verdict covers */
+    ConsoleMark since; /* where its kernel reports begin */
 } Peer;
 
 typedef struct Supervisor {
@@ -81,12 +81,12 @@ void life_miss_deadline(Supervisor *vm);
 bool life_read_log(Supervisor *vm, int *fd);
 void life_drain_logs(Supervisor *vm);
 void life_give_verdict(Supervisor *vm, Peer *peer);
-/* Stops QEMU, and gives every peer its verdict. */
+/* Stops QEMU, and sends MSG_VERDICT to every peer. */
 void life_end(Supervisor *vm, int status, const char *cause);
 void life_explain_lost_agent(Supervisor *vm);
-/* Ends the VM if the server has ended, since the guest would wait for good. */
+/* Ends the VM if the server has exited, since the guest would hang. */
 void life_read_file_server(Supervisor *vm, FileServer *server);
-/* Asks the guest to end. The verdict for @peer covers its whole life. */
+/* Asks the guest to shut down. @peer gets all kernel reports since boot. */
 void life_shut_down(Supervisor *vm, Peer *peer);
 
 /* dispatch.c */
