@@ -75,8 +75,8 @@ static void qnpu_coredump_stream(struct drm_qnpu_dump_stream *out, struct qnpu_s
 		.status = cpu_to_le32(view.status),
 		.priority = cpu_to_le32(stream->priority),
 		.pid = cpu_to_le32(stream->pid),
-		.submitted = cpu_to_le64(view.queued),
-		.completed = cpu_to_le64(view.completed),
+		.submitted = cpu_to_le64(view.known.queued),
+		.completed = cpu_to_le64(view.known.completed),
 		.ring_completed = header->completed,
 		.ring_started = header->started,
 		.ring_run_ns = header->job_run_ns,
@@ -91,8 +91,8 @@ static void qnpu_coredump_stream(struct drm_qnpu_dump_stream *out, struct qnpu_s
 	};
 	strscpy_pad(out->process, stream->process);
 
-	if (view.running || view.queued > view.completed) {
-		job = qnpu_ring_slot(stream, view.completed);
+	if (view.running || view.known.queued > view.known.completed) {
+		job = qnpu_ring_slot(stream, view.known.completed);
 		memcpy(out->commands, job->commands, sizeof(job->commands));
 		memcpy(out->command_size, job->command_size, sizeof(job->command_size));
 	}

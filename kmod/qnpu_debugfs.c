@@ -27,7 +27,7 @@ static int qnpu_streams_show(struct seq_file *m, void *data)
 		qnpu_ring_inspect(stream, &view);
 		seq_printf(m, "%4u %7u %-6s %8u %6u %10llu %10llu %10llu %11u %*pE[%d]\n",
 			   stream->id, stream->context, stream->user_mode ? "user" : "kernel",
-			   stream->priority, view.status, view.queued, view.completed,
+			   stream->priority, view.status, view.known.queued, view.known.completed,
 			   stream->sram_size, stream->connections, (int)strlen(stream->process),
 			   stream->process, stream->pid);
 	}

@@ -17,19 +17,13 @@
 #include <drm/qnpu_coredump.h>
 #include <drm/qnpu_telemetry.h>
 
+#include <qnpu/driver/policy.h>
 #include <qnpu/figures.h>
 #include <qnpu/mmu.h>
 #include <qnpu/regs.h>
 #include <qnpu/stream.h>
 
 #include "qnpu_fw.h"
-
-/*
- * The clock jumps when a virtual machine is stopped and continued, though the
- * chip has not run either. So a timeout is counted in steps of at most this
- * length, and a pause uses up only one.
- */
-#define QNPU_WAIT_STEP_MS	100
 
 enum qnpu_device_state {
 	QNPU_DEVICE_RUNNING,
@@ -110,8 +104,8 @@ struct qnpu_device {
 	struct workqueue_struct *sched_wq;
 	/** @watchdog: Pending only while there is something to watch. */
 	struct delayed_work watchdog;
-	/** @watchdog_ran: When it last checked the streams, in jiffies. Under @lock. */
-	unsigned long watchdog_ran;
+	/** @watchdog_ran: When it last checked the streams. Under @lock. */
+	ktime_t watchdog_ran;
 	/** @event_work: Drains the firmware's events. */
 	struct work_struct event_work;
 	/** @wedged_work: Sends the uevent. */

@@ -13,9 +13,6 @@
 #include "qnpu_stream.h"
 #include "qnpu_trace.h"
 
-/* A job that keeps meeting resets before it begins must still end. */
-#define QNPU_MAX_REPLAYS 3
-
 /** struct qnpu_rings - What the rings of a chip share. */
 struct qnpu_rings {
 	/** @lock: Covers the rest, and each struct qnpu_ring_state. Comes before a fence's. */
@@ -120,18 +117,26 @@ static void qnpu_ring_distrust(struct qnpu_stream *stream)
 	qnpu_watchdog_run_now(stream->qdev);
 }
 
-/* Two more fields, which the chip writes first, must vouch for a new count. */
-static bool qnpu_ring_plausible(struct qnpu_stream *stream, u64 completed)
+static struct qnpu_ring_known qnpu_ring_known(struct qnpu_stream *stream)
 {
-	struct qnpu_ring_state *ring = &stream->ring;
-	u64 started = qnpu_load64(&ring->header->started);
-	u64 counted = qnpu_load64(&ring->header->counters[QNPU_COUNTER_JOBS]);
+	return (struct qnpu_ring_known) {
+		.first = stream->ring.first,
+		.queued = stream->ring.queued,
+		.completed = stream->ring.completed,
+		.slots = QNPU_RING_SLOTS,
+		.user_mode = stream->user_mode,
+	};
+}
 
-	if (completed < ring->completed || completed > started || completed - ring->first > counted)
-		return false;
-	if (stream->user_mode)
-		return started - ring->first <= size_add(counted, QNPU_RING_SLOTS);
-	return started <= ring->queued;
+/* In the reverse of the order in which the chip writes. */
+static void qnpu_ring_read(const struct qnpu_ring *header, struct qnpu_ring_reading *reading)
+{
+	reading->state = qnpu_load32(&header->state);
+	dma_rmb();
+	reading->completed = qnpu_load64(&header->completed);
+	dma_rmb();
+	reading->started = qnpu_load64(&header->started);
+	reading->counted = qnpu_load64(&header->counters[QNPU_COUNTER_JOBS]);
 }
 
 static void qnpu_ring_stopped(struct qnpu_stream *stream)
@@ -149,23 +154,17 @@ static void qnpu_ring_stopped(struct qnpu_stream *stream)
 		.detail = qnpu_load64(&record->detail),
 	};
 
-	if (error.error_class == QNPU_ERROR_NONE || error.error_class >= QNPU_ERROR_END ||
-	    (error.engine >= QNPU_ENGINE_COUNT && error.engine != QNPU_ENGINE_NONE)) {
+	if (!qnpu_error_is_plausible(&error)) {
 		qnpu_ring_distrust(stream);
 		return;
 	}
 
 	ring->error = error;
-	if (error.error_class == QNPU_ERROR_STOPPED) {
-		/* With no verdict, it was stuck in an engine that another stream had reset. */
-		qnpu_ring_finish(stream, ring->verdict ?: DRM_QNPU_STREAM_TIMED_OUT);
-		return;
-	}
-
 	if (error.error_class == QNPU_ERROR_ECC)
 		qnpu_events_poll(stream->qdev);
-	qnpu_count(stream->qdev, DRM_QNPU_INCIDENT_FAULTS);
-	qnpu_ring_finish(stream, DRM_QNPU_STREAM_FAULTED);
+	if (error.error_class != QNPU_ERROR_STOPPED)
+		qnpu_count(stream->qdev, DRM_QNPU_INCIDENT_FAULTS);
+	qnpu_ring_finish(stream, qnpu_status_of_error(&error, ring->verdict));
 }
 
 static bool qnpu_ring_has_news(struct qnpu_ring_state *ring)
@@ -179,31 +178,28 @@ static bool qnpu_ring_has_news(struct qnpu_ring_state *ring)
 static void qnpu_ring_poll(struct qnpu_stream *stream)
 {
 	struct qnpu_ring_state *ring = &stream->ring;
-	u64 completed, done;
-	u32 state;
+	struct qnpu_ring_known known = qnpu_ring_known(stream);
+	struct qnpu_ring_reading reading;
+	u64 done;
 
 	lockdep_assert_held(&stream->qdev->rings->lock);
 	if (!qnpu_ring_has_news(ring))
 		return;
 
-	/* In the reverse of the order in which the chip writes. */
-	state = qnpu_load32(&ring->header->state);
-	dma_rmb();
-	completed = qnpu_load64(&ring->header->completed);
-	dma_rmb();
-	if (state > QNPU_STREAM_STOPPED || !qnpu_ring_plausible(stream, completed)) {
+	qnpu_ring_read(ring->header, &reading);
+	if (!qnpu_reading_is_plausible(&known, &reading)) {
 		qnpu_ring_distrust(stream);
 		return;
 	}
 
-	done = completed - ring->completed;
-	WRITE_ONCE(ring->completed, completed);
+	done = reading.completed - ring->completed;
+	WRITE_ONCE(ring->completed, reading.completed);
 	if (done)
 		ring->replays = 0;
 	for (; done && !stream->user_mode; done--)
 		qnpu_ring_signal_oldest(stream, 0);
 
-	if (state == QNPU_STREAM_STOPPED)
+	if (reading.state == QNPU_STREAM_STOPPED)
 		qnpu_ring_stopped(stream);
 	qnpu_ring_update_armed(stream);
 	if (ring->waiters)
@@ -382,8 +378,7 @@ static void qnpu_ring_end_locked(struct qnpu_stream *stream, u32 status)
 
 	qnpu_ring_poll(stream);
 	if (!ring->status)
-		qnpu_ring_finish(stream, status == DRM_QNPU_STREAM_LOST ? status :
-					 ring->verdict ?: status);
+		qnpu_ring_finish(stream, qnpu_status_of_end(status, ring->verdict));
 }
 
 /* Ends a stream that the chip has let go of. Jobs that it finished first succeed. */
@@ -398,22 +393,20 @@ void qnpu_ring_end(struct qnpu_stream *stream, u32 status)
  * qnpu_ring_reset() - Decide a stream's fate after a reset of the chip.
  * @stream: The stream, which the chip has forgotten.
  *
- * A job that had begun cannot be run again, since it may have changed its own
- * inputs. Nor can a user-mode stream go on: its doorbell's value is lost.
- *
  * Return: True if it goes on from job ring.first; otherwise it has ended.
  */
 bool qnpu_ring_reset(struct qnpu_stream *stream)
 {
 	struct qnpu_ring_state *ring = &stream->ring;
+	struct qnpu_ring_known known;
 	unsigned int i;
 	bool lost;
 
 	spin_lock_irq(&stream->qdev->rings->lock);
 	qnpu_ring_poll(stream);
-	lost = ring->status || ring->verdict || stream->user_mode ||
-	       qnpu_load64(&ring->header->started) != ring->completed ||
-	       (ring->queued > ring->completed && ++ring->replays > QNPU_MAX_REPLAYS);
+	known = qnpu_ring_known(stream);
+	lost = ring->status || ring->verdict ||
+	       !qnpu_survives_reset(&known, qnpu_load64(&ring->header->started), &ring->replays);
 	if (lost) {
 		qnpu_ring_end_locked(stream, DRM_QNPU_STREAM_RESET);
 	} else {
@@ -493,8 +486,7 @@ void qnpu_ring_inspect(struct qnpu_stream *stream, struct qnpu_ring_view *view)
 		.status = ring->status,
 		.verdict = ring->verdict,
 		.distrusted = ring->distrusted,
-		.queued = ring->queued,
-		.completed = ring->completed,
+		.known = qnpu_ring_known(stream),
 		.running = qnpu_load64(&ring->header->started) == ring->completed + 1,
 		.run_ns = qnpu_load64(&ring->header->job_run_ns),
 	};

@@ -57,17 +57,15 @@ struct qnpu_ring_state {
 
 /** struct qnpu_ring_view - A stream at one moment. */
 struct qnpu_ring_view {
-	/** @status: As in struct qnpu_ring_state, like the next four. */
+	/** @status: As in struct qnpu_ring_state, like the next two. */
 	u32 status;
 	/** @verdict: See there. */
 	u32 verdict;
 	/** @distrusted: See there. */
 	bool distrusted;
-	/** @queued: See there. */
-	u64 queued;
-	/** @completed: See there. */
-	u64 completed;
-	/** @running: The chip says that job @completed has begun. */
+	/** @known: The driver's counts of its jobs. */
+	struct qnpu_ring_known known;
+	/** @running: The chip says that the oldest job has begun. */
 	bool running;
 	/** @run_ns: How long it says that job has run. */
 	u64 run_ns;

@@ -50,34 +50,35 @@ struct qnpu_stream *qnpu_stream_lookup(struct qnpu_file *qfile, u32 handle)
 	return stream;
 }
 
-/*
- * Sends STREAM_STOP or STREAM_DESTROY, with as much force as it takes: the
- * command alone, a reset of the engines that are stuck, a reset of the chip.
- */
-static void qnpu_stream_halt(struct qnpu_stream *stream, u32 command, u32 status)
+static int qnpu_stream_reset_engines(struct qnpu_stream *stream)
 {
 	struct qnpu_device *qdev = stream->qdev;
-	int ret;
+	u64 engines = qnpu_read(qdev, QNPU_REG_CMD_RESULT) & (BIT(QNPU_ENGINE_COUNT) - 1);
+
+	dev_warn_ratelimited(qdev->drm.dev, "stream %u is stuck; resetting engines %#llx\n",
+			     stream->id, engines);
+	trace_qnpu_recovery(qdev, "engine reset");
+	qnpu_count(qdev, DRM_QNPU_INCIDENT_ENGINE_RESETS);
+	return qnpu_fw_command(qdev, QNPU_REQUEST(QNPU_CMD_ENGINE_RESET, engines));
+}
+
+/* Sends STREAM_STOP or STREAM_DESTROY, with as much force as it takes. */
+static void qnpu_stream_halt(struct qnpu_stream *stream, u32 command, u32 status)
+{
+	enum qnpu_halt_step step = stream->on_chip ? QNPU_HALT_COMMAND : QNPU_HALT_DONE;
+	struct qnpu_device *qdev = stream->qdev;
+	int ret = 0;
 
 	qnpu_ring_condemn(stream, status);
-	if (!stream->on_chip)
-		goto out_end;
-
-	ret = qnpu_fw_command(qdev, QNPU_REQUEST(command, stream->id));
-	if (ret == -EBUSY) {
-		u64 engines = qnpu_read(qdev, QNPU_REG_CMD_RESULT) & (BIT(QNPU_ENGINE_COUNT) - 1);
-
-		dev_warn_ratelimited(qdev->drm.dev, "stream %u is stuck; resetting engines %#llx\n",
-				     stream->id, engines);
-		trace_qnpu_recovery(qdev, "engine reset");
-		qnpu_count(qdev, DRM_QNPU_INCIDENT_ENGINE_RESETS);
-		ret = qnpu_fw_command(qdev, QNPU_REQUEST(QNPU_CMD_ENGINE_RESET, engines)) ?:
-		      qnpu_fw_command(qdev, QNPU_REQUEST(command, stream->id));
+	for (; step != QNPU_HALT_DONE; step = qnpu_next_halt_step(step, ret)) {
+		if (step == QNPU_HALT_RESET_CHIP)
+			qnpu_device_reset(qdev, ret == -EBUSY ? DRM_QNPU_DUMP_STUCK :
+								DRM_QNPU_DUMP_FIRMWARE);
+		else if (step == QNPU_HALT_RESET_ENGINES)
+			ret = qnpu_stream_reset_engines(stream);
+		else
+			ret = qnpu_fw_command(qdev, QNPU_REQUEST(command, stream->id));
 	}
-	if (ret)
-		qnpu_device_reset(qdev, ret == -EBUSY ? DRM_QNPU_DUMP_STUCK :
-							DRM_QNPU_DUMP_FIRMWARE);
-out_end:
 	qnpu_ring_end(stream, status);
 }
 

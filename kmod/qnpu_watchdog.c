@@ -18,15 +18,8 @@
 #define QNPU_IDLE_TICK_MS	1000
 /* How long an interrupt may take to be handled. */
 #define QNPU_LOST_IRQ_MS	20
-#define QNPU_MAX_BUDGET_MS	(3600 * MSEC_PER_SEC)
-/*
- * Every stream has a least share of the chip. One that gets no time at all for
- * a budget, this long, and so long for each other stream, will never get any.
- */
-#define QNPU_STALL_MS		5000
-#define QNPU_STALL_STREAM_MS	100
 
-static unsigned int qnpu_job_budget_ms = 10000;
+static unsigned int qnpu_job_budget_ms = QNPU_DEFAULT_BUDGET_MS;
 
 static int qnpu_set_job_budget(const char *text, const struct kernel_param *param)
 {
@@ -44,36 +37,6 @@ MODULE_PARM_DESC(job_budget_ms, "Chip run time that a submitted job may use, in 
 unsigned int qnpu_watchdog_budget_ms(void)
 {
 	return READ_ONCE(qnpu_job_budget_ms);
-}
-
-static bool qnpu_watchdog_overdue(struct qnpu_watch *watch, const struct qnpu_ring_view *view,
-				  unsigned int passed_ms, unsigned int stall_ms)
-{
-	u64 budget_ms = qnpu_watchdog_budget_ms();
-
-	if (view->queued <= view->completed) {
-		watch->seen = false;
-		return false;
-	}
-
-	/* At first sight the run time may still be that of the job before. */
-	if (!watch->seen || watch->job != view->completed || (view->running && !watch->running)) {
-		*watch = (struct qnpu_watch) {
-			.seen = true,
-			.running = view->running,
-			.job = view->completed,
-		};
-		return false;
-	}
-
-	if (view->running && view->run_ns > watch->run_ns) {
-		watch->run_ns = view->run_ns;
-		watch->stalled_ms = 0;
-	} else {
-		watch->stalled_ms += passed_ms;
-	}
-	return watch->run_ns > budget_ms * NSEC_PER_MSEC ||
-	       watch->stalled_ms > budget_ms + stall_ms;
 }
 
 static void qnpu_watchdog_stop(struct qnpu_stream *stream, enum drm_qnpu_dump_reason reason,
@@ -95,12 +58,12 @@ static void qnpu_watchdog_stop(struct qnpu_stream *stream, enum drm_qnpu_dump_re
 /* Returns whether a user-mode stream is active. */
 static bool qnpu_watchdog_check_streams(struct qnpu_device *qdev)
 {
-	unsigned int stall_ms = QNPU_STALL_MS +
-				QNPU_STALL_STREAM_MS * list_count_nodes(&qdev->streams);
-	unsigned long now = jiffies;
-	/* A tick that is late was held up by a pause or a recovery, as the jobs were. */
-	unsigned int passed_ms = jiffies_to_msecs(min(now - qdev->watchdog_ran,
-						      msecs_to_jiffies(QNPU_WAIT_STEP_MS)));
+	ktime_t now = ktime_get();
+	const struct qnpu_tick tick = {
+		.elapsed_ns = ktime_to_ns(ktime_sub(now, qdev->watchdog_ran)),
+		.budget_ms = qnpu_watchdog_budget_ms(),
+		.streams = list_count_nodes(&qdev->streams),
+	};
 	struct qnpu_stream *stream;
 	bool user_mode = false;
 
@@ -116,7 +79,8 @@ static bool qnpu_watchdog_check_streams(struct qnpu_device *qdev)
 			qnpu_watchdog_stop(stream, DRM_QNPU_DUMP_BAD_COMPLETION,
 					   DRM_QNPU_INCIDENT_BAD_COMPLETIONS,
 					   DRM_QNPU_STREAM_FAULTED);
-		else if (qnpu_watchdog_overdue(&stream->watch, &view, passed_ms, stall_ms))
+		else if (qnpu_job_is_overdue(&stream->watch, &tick, &view.known, view.running,
+					     view.run_ns))
 			qnpu_watchdog_stop(stream, DRM_QNPU_DUMP_TIMEOUT,
 					   DRM_QNPU_INCIDENT_TIMEOUTS, DRM_QNPU_STREAM_TIMED_OUT);
 		else

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 HARDWARE = ["include/qnpu", "include/uapi"]
+POLICY = "include/qnpu/driver"
 PUBLIC = [*HARDWARE, "include/accel", "include/tpc"]
 COMMAND = [*PUBLIC, "tools/common"]
 LIBRARY = [*PUBLIC, "libaccel/util"]
@@ -26,9 +27,10 @@ COMPILER = [*LIBRARY, "libaccel/compiler/ir"]
 ALLOWED = {
     "include/qnpu": [],
     "include/uapi": [],
+    POLICY: HARDWARE,
     "include/tpc": HARDWARE,
     "include/accel": HARDWARE,
-    "kmod": HARDWARE,
+    "kmod": [*HARDWARE, POLICY],
     "qemu-device/simd": HARDWARE,
     "qemu-device/chip": [*HARDWARE, "qemu-device/simd"],
     "qemu-device/fabric": [*HARDWARE, "qemu-device/chip"],
@@ -37,9 +39,16 @@ ALLOWED = {
     "libaccel/util": PUBLIC,
     "libaccel/kernels": PUBLIC,
     "libaccel/capture": LIBRARY,
-    "libaccel/backend": [*LIBRARY, "qemu-device/chip", "qemu-device/fabric", "qemu-device/simd"],
+    "libaccel/backend": [
+        *LIBRARY,
+        POLICY,
+        "qemu-device/chip",
+        "qemu-device/fabric",
+        "qemu-device/simd",
+    ],
     "libaccel/runtime": [
         *LIBRARY,
+        POLICY,
         "libaccel/backend/backend.h",
         "libaccel/backend/sim.h",
         "libaccel/capture",

@@ -193,26 +193,35 @@ static uint64_t run_command(struct sim *sim, enum qnpu_command command,
     }
 }
 
+int sim_try_command_locked(struct sim *sim, enum qnpu_command command,
+                           const uint64_t args[QNPU_CMD_ARGS])
+{
+    switch (sim->gone ? QNPU_STATUS_BUSY : run_command(sim, command, args)) {
+    case QNPU_STATUS_OK:
+        return 0;
+    case QNPU_STATUS_NO_MEMORY:
+        return -ENOMEM;
+    case QNPU_STATUS_STUCK:
+        return -EBUSY;
+    case QNPU_STATUS_EXISTS:
+        return -EEXIST;
+    case QNPU_STATUS_BUSY:
+        return -ETIMEDOUT;
+    default:
+        return -EINVAL;
+    }
+}
+
 int sim_command_locked(struct sim *sim, enum qnpu_command command,
                        const uint64_t args[QNPU_CMD_ARGS])
 {
     while (!sim->wedged) {
-        switch (sim->gone ? QNPU_STATUS_BUSY
-                          : run_command(sim, command, args)) {
-        case QNPU_STATUS_OK:
-            return 0;
-        case QNPU_STATUS_NO_MEMORY:
-            return -ENOMEM;
-        case QNPU_STATUS_STUCK:
-            return -EBUSY;
-        case QNPU_STATUS_EXISTS:
-            return -EEXIST;
-        case QNPU_STATUS_BUSY:
-            sim_reset_locked(sim);
-            break;
-        default:
-            return -EINVAL;
+        int err = sim_try_command_locked(sim, command, args);
+
+        if (err != -ETIMEDOUT) {
+            return err;
         }
+        sim_reset_locked(sim);
     }
     return sim_health_locked(sim);
 }

@@ -6,13 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "qnpu/driver/policy.h"
 #include "util/error.h"
 
 #define BLANKS " \t\r\n"
-
-/* As the kernel driver's parameter. */
-#define DEFAULT_BUDGET_MS 10000
-#define MAX_BUDGET_MS 3600000
 
 #define refuse(...) error_set(ACCEL_ERROR_INVALID, "ACCEL_SIM: " __VA_ARGS__)
 
@@ -120,7 +117,7 @@ static enum accel_status set_other(struct sim_config *config, const char *name,
         return parse_number(name, value, 0, SIM_MAX_DEVICES, &config->devices);
     }
     if (!strcmp(name, "job-budget-ms")) {
-        return parse_number(name, value, 1, MAX_BUDGET_MS,
+        return parse_number(name, value, 1, QNPU_MAX_BUDGET_MS,
                             &config->job_budget_ms);
     }
     if (!strcmp(name, "nodes")) {
@@ -175,7 +172,7 @@ enum accel_status sim_config_parse(struct sim_config *config, const char *text)
 
     *config = (struct sim_config){
         .devices = 1,
-        .job_budget_ms = DEFAULT_BUDGET_MS,
+        .job_budget_ms = QNPU_DEFAULT_BUDGET_MS,
     };
     if (!qnpu_config_init(&config->chip, NULL, &why)) {
         return refuse("%s", why.text);

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "qnpu/driver/policy.h"
 #include "qnpu/mmu.h"
 
 #define RING_JOBS BACKEND_MAX_JOBS
@@ -38,7 +39,17 @@ struct sim_stream {
     uint64_t completed;
     struct dependency dependencies[RING_JOBS];
 
+    /* The first job since the chip was told of the stream. */
+    uint64_t first;
+    bool on_chip;
+    unsigned replays;
+    struct qnpu_watch watch;
+
     enum drm_qnpu_stream_status status;
+    /* If not zero, the status that it is to end with once it has stopped. */
+    enum drm_qnpu_stream_status verdict;
+    /* The ring's header has been implausible, and is not read again. */
+    bool distrusted;
     struct drm_qnpu_error error;
     /* From before the chip's latest reset. */
     uint64_t counters[QNPU_COUNTER_END];
@@ -81,13 +92,6 @@ static void release_jobs(struct sim_stream *stream)
     }
 }
 
-static void set_status(struct sim_stream *stream,
-                       enum drm_qnpu_stream_status status)
-{
-    stream->status = status;
-    sim_signal_raise(&stream->sim->interrupts);
-}
-
 /* The stream makes no more accesses, so jobs that waited for it may start. */
 static void release_dependents(const struct sim_stream *stream)
 {
@@ -105,23 +109,50 @@ static void release_dependents(const struct sim_stream *stream)
     sim_signal_raise(&sim->watchdog_signal);
 }
 
-/* False if the count in the ring cannot be true. */
-static bool read_completed(struct sim_stream *stream)
+/* The chip makes no more accesses for the stream. */
+static void finish(struct sim_stream *stream,
+                   enum drm_qnpu_stream_status status)
 {
-    uint64_t completed = LOAD(stream->ring->completed);
-
-    if (completed < stream->completed || completed > stream->released) {
-        return false;
-    }
-    stream->completed = completed;
-    return true;
+    stream->status = status;
+    /* A program that polls the ring learns of an end that the chip did not
+     * write. */
+    __atomic_store_n(&stream->ring->state, QNPU_STREAM_STOPPED,
+                     __ATOMIC_RELEASE);
+    release_dependents(stream);
+    sim_signal_raise(&stream->sim->interrupts);
 }
 
-static void read_record(struct sim_stream *stream)
+static struct qnpu_ring_known known_of(const struct sim_stream *stream)
+{
+    bool user_mode = stream->base.ring != NULL;
+
+    return (struct qnpu_ring_known){
+        .first = stream->first,
+        .queued = user_mode ? 0 : stream->released,
+        .completed = stream->completed,
+        .slots = RING_JOBS,
+        .user_mode = user_mode,
+    };
+}
+
+static void condemn(struct sim_stream *stream,
+                    enum drm_qnpu_stream_status status)
+{
+    if (!stream->verdict) {
+        stream->verdict = status;
+    }
+}
+
+static void distrust(struct sim_stream *stream)
+{
+    stream->distrusted = true;
+    condemn(stream, DRM_QNPU_STREAM_FAULTED);
+}
+
+static void read_error(struct sim_stream *stream)
 {
     const struct qnpu_error *record = &stream->ring->error;
-
-    stream->error = (struct drm_qnpu_error){
+    const struct drm_qnpu_error error = {
         .error_class = record->error_class,
         .engine = record->engine,
         .opcode = record->opcode,
@@ -131,68 +162,117 @@ static void read_record(struct sim_stream *stream)
         .pc = record->pc,
         .detail = record->detail,
     };
-}
 
-/* Ends a stream by the mildest step that works: stop, engine reset, reset. */
-static void halt(struct sim_stream *stream, enum drm_qnpu_stream_status status)
-{
-    struct sim *sim = stream->sim;
-
-    set_status(stream, status);
-    if (SIM_COMMAND(sim, STREAM_STOP, stream->id) == -EBUSY &&
-        SIM_COMMAND(sim, ENGINE_RESET, sim_read(sim, QNPU_REG_CMD_RESULT))) {
-        sim_reset_locked(sim);
+    if (qnpu_error_is_plausible(&error)) {
+        stream->error = error;
+        finish(stream, qnpu_status_of_error(&error, stream->verdict));
+    } else {
+        distrust(stream);
     }
-    release_dependents(stream);
-}
-
-static bool over_budget(const struct sim_stream *stream)
-{
-    const struct qnpu_ring *ring = stream->ring;
-    uint64_t budget = stream->sim->config.job_budget_ms * NS_PER_MS;
-
-    /* The count is read last, so that the time is that of the same job. */
-    return !stream->base.ring && LOAD(ring->started) > stream->completed &&
-           LOAD(ring->job_run_ns) > budget &&
-           LOAD(ring->completed) == stream->completed;
 }
 
 /* Takes in what the chip has written in the ring. */
+static void read_ring(struct sim_stream *stream)
+{
+    const struct qnpu_ring_known known = known_of(stream);
+    struct qnpu_ring_reading reading;
+
+    if (stream->status != DRM_QNPU_STREAM_ACTIVE || stream->distrusted) {
+        return;
+    }
+    reading.state = LOAD(stream->ring->state);
+    reading.completed = LOAD(stream->ring->completed);
+    if (reading.state == QNPU_STREAM_ACTIVE &&
+        reading.completed == stream->completed) {
+        return;
+    }
+    reading.started = LOAD(stream->ring->started);
+    reading.counted = LOAD(stream->ring->counters[QNPU_COUNTER_JOBS]);
+    if (!qnpu_reading_is_plausible(&known, &reading)) {
+        distrust(stream);
+        return;
+    }
+    if (reading.completed > stream->completed) {
+        stream->completed = reading.completed;
+        stream->replays = 0;
+    }
+    if (reading.state == QNPU_STREAM_STOPPED) {
+        read_error(stream);
+    }
+}
+
+/* Ends a stream that the chip has let go of. Jobs that it finished succeed. */
+static void end(struct sim_stream *stream, enum drm_qnpu_stream_status cause)
+{
+    read_ring(stream);
+    if (stream->status == DRM_QNPU_STREAM_ACTIVE) {
+        finish(stream, qnpu_status_of_end(cause, stream->verdict));
+    }
+}
+
+/* Sends STREAM_STOP or STREAM_DESTROY, with as much force as it takes. */
+static void halt(struct sim_stream *stream, enum qnpu_command command,
+                 enum drm_qnpu_stream_status status)
+{
+    enum qnpu_halt_step step =
+        stream->on_chip ? QNPU_HALT_COMMAND : QNPU_HALT_DONE;
+    struct sim *sim = stream->sim;
+
+    condemn(stream, status);
+    for (int err = 0; step != QNPU_HALT_DONE;
+         step = qnpu_next_halt_step(step, err)) {
+        uint64_t args[QNPU_CMD_ARGS] = { stream->id };
+
+        if (step == QNPU_HALT_RESET_CHIP) {
+            sim_reset_locked(sim);
+        } else if (step == QNPU_HALT_RESET_ENGINES) {
+            args[0] = sim_read(sim, QNPU_REG_CMD_RESULT);
+            err = sim_try_command_locked(sim, QNPU_CMD_ENGINE_RESET, args);
+        } else {
+            err = sim_try_command_locked(sim, command, args);
+        }
+    }
+    end(stream, status);
+}
+
 static void update(struct sim_stream *stream)
 {
-    uint32_t state;
+    read_ring(stream);
+    if (stream->status == DRM_QNPU_STREAM_ACTIVE && stream->distrusted) {
+        halt(stream, QNPU_CMD_STREAM_STOP, DRM_QNPU_STREAM_FAULTED);
+    }
+}
 
+static void check_stream(struct sim_stream *stream,
+                         const struct qnpu_tick *tick)
+{
+    update(stream);
     if (stream->status != DRM_QNPU_STREAM_ACTIVE) {
         return;
     }
-    state = LOAD(stream->ring->state);
-    if (state > QNPU_STREAM_STOPPED || !read_completed(stream)) {
-        halt(stream, DRM_QNPU_STREAM_FAULTED);
-    } else if (state == QNPU_STREAM_STOPPED) {
-        read_record(stream);
-        /* Only the reset of an engine stops a stream that we did not. */
-        set_status(stream, stream->error.error_class == QNPU_ERROR_STOPPED
-                               ? DRM_QNPU_STREAM_RESET
-                               : DRM_QNPU_STREAM_FAULTED);
-        release_dependents(stream);
-    } else if (over_budget(stream)) {
-        halt(stream, DRM_QNPU_STREAM_TIMED_OUT);
-        if (read_completed(stream) &&
-            LOAD(stream->ring->state) == QNPU_STREAM_STOPPED) {
-            read_record(stream);
-        }
+
+    const struct qnpu_ring_known known = known_of(stream);
+    bool running = LOAD(stream->ring->started) == stream->completed + 1;
+
+    if (qnpu_job_is_overdue(&stream->watch, tick, &known, running,
+                            LOAD(stream->ring->job_run_ns))) {
+        halt(stream, QNPU_CMD_STREAM_STOP, DRM_QNPU_STREAM_TIMED_OUT);
     }
 }
 
 /* Returns whether any job is unfinished. */
-static bool watch_streams(struct sim *sim)
+static bool watch_streams(struct sim *sim, uint64_t elapsed_ns)
 {
+    struct qnpu_tick tick = { elapsed_ns, sim->config.job_budget_ms, 0 };
     bool held = false;
     bool busy = false;
 
     for (unsigned id = 0; id < stream_slots(sim); id++) {
+        tick.streams += sim->streams[id] != NULL;
+    }
+    for (unsigned id = 0; id < stream_slots(sim); id++) {
         if (sim->streams[id]) {
-            update(sim->streams[id]);
+            check_stream(sim->streams[id], &tick);
         }
     }
     for (unsigned id = 0; id < stream_slots(sim); id++) {
@@ -212,8 +292,9 @@ void *sim_watchdog(void *opaque)
 {
     struct sim *sim = opaque;
 
-    for (;;) {
+    for (int64_t last = os_now();;) {
         uint64_t seen = sim->watchdog_signal.count;
+        int64_t now = os_now();
         bool busy;
 
         if (sim->watchdog_quit) {
@@ -223,7 +304,8 @@ void *sim_watchdog(void *opaque)
         sim->watchdog_idle = true;
         pthread_mutex_lock(&sim->lock);
         sim_check_locked(sim);
-        busy = watch_streams(sim);
+        busy = watch_streams(sim, now - last);
+        last = now;
         pthread_mutex_unlock(&sim->lock);
         if (busy) {
             sim->watchdog_idle = false;
@@ -235,24 +317,32 @@ void *sim_watchdog(void *opaque)
 
 static int create_on_chip(struct sim_stream *stream)
 {
-    return SIM_COMMAND(stream->sim, STREAM_CREATE, stream->id,
-                       stream->file->context,
-                       (uintptr_t)stream->ring | QNPU_PHYS_HOST, RING_JOBS,
-                       stream->priority, stream->sram_size, stream->completed);
+    int err;
+
+    stream->first = stream->completed;
+    err = SIM_COMMAND(stream->sim, STREAM_CREATE, stream->id,
+                      stream->file->context,
+                      (uintptr_t)stream->ring | QNPU_PHYS_HOST, RING_JOBS,
+                      stream->priority, stream->sram_size, stream->first);
+    stream->on_chip = !err;
+    return err;
 }
 
 static bool restore(struct sim_stream *stream)
 {
-    const struct qnpu_ring *ring = stream->ring;
+    read_ring(stream);
 
-    /* As in the kernel, which cannot know what a user-mode stream was given. */
-    if (!read_completed(stream) || stream->base.ring || stream->sim->wedged ||
-        LOAD(ring->started) != stream->completed) {
+    const struct qnpu_ring_known known = known_of(stream);
+
+    if (stream->status != DRM_QNPU_STREAM_ACTIVE || stream->verdict ||
+        !qnpu_survives_reset(&known, LOAD(stream->ring->started),
+                             &stream->replays)) {
         return false;
     }
     for (unsigned i = 0; i < QNPU_COUNTER_END; i++) {
-        stream->counters[i] += LOAD(ring->counters[i]);
+        stream->counters[i] += LOAD(stream->ring->counters[i]);
     }
+    stream->watch = (struct qnpu_watch){ 0 };
     if (create_on_chip(stream)) {
         return false;
     }
@@ -265,17 +355,13 @@ void sim_restore_streams_locked(struct sim *sim)
     for (unsigned id = 0; id < stream_slots(sim); id++) {
         struct sim_stream *stream = sim->streams[id];
 
-        if (!stream || stream->status != DRM_QNPU_STREAM_ACTIVE) {
+        if (!stream) {
             continue;
         }
-        if (LOAD(stream->ring->state) == QNPU_STREAM_STOPPED && !sim->wedged) {
-            update(stream);
-        } else if (!restore(stream)) {
-            set_status(stream, sim->wedged ? DRM_QNPU_STREAM_LOST
-                                           : DRM_QNPU_STREAM_RESET);
-            __atomic_store_n(&stream->ring->state, QNPU_STREAM_STOPPED,
-                             __ATOMIC_RELEASE);
-            release_dependents(stream);
+        stream->on_chip = false;
+        if (sim->wedged || !restore(stream)) {
+            end(stream,
+                sim->wedged ? DRM_QNPU_STREAM_LOST : DRM_QNPU_STREAM_RESET);
         }
     }
 }
@@ -370,13 +456,7 @@ void sim_stream_stop(struct backend_stream *base)
     struct sim *sim = stream->sim;
 
     pthread_mutex_lock(&sim->lock);
-    if (stream->status == DRM_QNPU_STREAM_ACTIVE) {
-        halt(stream, DRM_QNPU_STREAM_FAULTED);
-    }
-    /* If a reset came first, the chip has forgotten the stream already. */
-    if (SIM_COMMAND(sim, STREAM_DESTROY, stream->id) == -EBUSY) {
-        sim_reset_locked(sim);
-    }
+    halt(stream, QNPU_CMD_STREAM_DESTROY, DRM_QNPU_STREAM_FAULTED);
     sim->streams[stream->id] = NULL;
     pthread_mutex_unlock(&sim->lock);
 }

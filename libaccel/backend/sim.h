@@ -91,7 +91,10 @@ void sim_signal_wait(struct sim_signal *signal, uint64_t seen,
 uint64_t sim_read(struct sim *sim, uint64_t reg);
 /* The result for new work: zero, -ENODEV or -EIO. */
 int sim_health_locked(const struct sim *sim);
-/* Gives -EBUSY for QNPU_STATUS_STUCK. Resets a chip that does not answer. */
+/* Gives -EBUSY for QNPU_STATUS_STUCK, and -ETIMEDOUT for a dead chip. */
+int sim_try_command_locked(struct sim *sim, enum qnpu_command command,
+                           const uint64_t args[QNPU_CMD_ARGS]);
+/* The same, but it resets a dead chip and tries again. */
 int sim_command_locked(struct sim *sim, enum qnpu_command command,
                        const uint64_t args[QNPU_CMD_ARGS]);
 #define SIM_COMMAND(sim, command, ...)          \

@@ -15,6 +15,7 @@
 #include "util/array.h"
 #include "backend/sim.h"
 #include "capture/reader.h"
+#include "qnpu/driver/policy.h"
 #include "qnpu/mmu.h"
 #include "util/os.h"
 #include "runtime/buffer.h"
@@ -24,7 +25,7 @@
 
 /* Each open device gets its own chip and threads. */
 #define MAX_OPENS QNPU_MAX_CONTEXTS
-#define WAIT_STEP_NS (100 * NS_PER_MS)
+#define WAIT_STEP_NS (QNPU_WAIT_STEP_MS * NS_PER_MS)
 
 #define refuse(...) error_set(ACCEL_ERROR_INVALID, __VA_ARGS__)
 

@@ -8,7 +8,6 @@
 #include "team.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -273,14 +272,11 @@ static void check_sizes(struct team *team)
 /* Each fault in @settings must have fired on some rank. */
 static void assert_faults_fired(struct team *team, const char *settings)
 {
-    char name[32];
-
     for (const char *at = settings; (at = strstr(at, "inject=")); at++) {
         uint64_t fired = 0;
 
-        assert_int_equal(sscanf(at, "inject=%31[^,]", name), 1);
         for_each_member(member, team) {
-            fired += times_fired(member->device, name);
+            fired += times_fired(member->device, at + strlen("inject="));
         }
         assert_int_not_equal(fired, 0);
     }

@@ -12,8 +12,10 @@ $(foreach name,$(RUNTIME_BOTH) faults pauses scale sharing sim steady,\
 	tests/runtime/$(name).c $(RUNTIME_SUPPORT),$(LIBACCEL),-lcmocka)))
 $(eval $(call program,$(call runtime_tests,range),\
 	tests/runtime/range.c tests/support/numbers.c libaccel/util/range.c,,-lcmocka))
+$(eval $(call program,$(call runtime_tests,policy),\
+	tests/runtime/policy.c tests/support/numbers.c,,-lcmocka))
 
-HOST_TESTS += $(call runtime_tests,$(RUNTIME_BOTH) faults pauses range sim)
+HOST_TESTS += $(call runtime_tests,$(RUNTIME_BOTH) faults pauses policy range sim)
 GUEST_TESTS += $(call runtime_tests,$(RUNTIME_BOTH) sharing steady)
 PYTESTS += tests/runtime/test_runtime.py
 TEST_DEPS += $(EXAMPLES)

@@ -31,6 +31,7 @@ struct rig {
     /* The faults that have not been seen to fire, and their counts before. */
     const char *faults[2];
     uint64_t fired[2];
+    char name[64];
 };
 
 static uint8_t sent[SIZE];
@@ -65,6 +66,11 @@ static void new_operands(struct rig *rig)
     rig->dst = new_buffer(rig->f.device, SIZE);
 }
 
+static const char *trigger_for(const char *fault)
+{
+    return strstr(fault, ",rate=") ? "" : ",job=1";
+}
+
 /* Opens device 1, with @fault and @second, if any, armed for the first job. */
 static struct rig *start_with_budget(void **state, const char *budget_ms,
                                      const char *fault, const char *second)
@@ -75,10 +81,12 @@ static struct rig *start_with_budget(void **state, const char *budget_ms,
 
     faults[0] = fault;
     faults[1] = second;
+    snprintf(rig->name, sizeof(rig->name), "%s+%s", fault ? fault : "",
+             second ? second : "");
     snprintf(text, sizeof(text), "job-budget-ms=%s", budget_ms);
     for (size_t i = 0; i < COUNT(rig->faults) && faults[i]; i++) {
         snprintf(text + strlen(text), sizeof(text) - strlen(text),
-                 ",inject=%s,job=1", faults[i]);
+                 ",inject=%s%s", faults[i], trigger_for(faults[i]));
     }
     configure_sim(text);
     rig->f.device = open_device(1);
@@ -96,7 +104,7 @@ static struct rig *start_with_budget(void **state, const char *budget_ms,
     find_pci_address(rig);
     for (size_t i = 0; i < COUNT(rig->faults) && faults[i]; i++) {
         rig->fired[i] = times_fired(rig->f.device, faults[i]);
-        snprintf(text, sizeof(text), "%s,job=1", faults[i]);
+        snprintf(text, sizeof(text), "%s%s", faults[i], trigger_for(faults[i]));
         ASK_VM(1, "inject", text);
     }
     return rig;
@@ -112,20 +120,25 @@ static bool has_fired(const struct rig *rig, size_t i)
     return times_fired(rig->f.device, rig->faults[i]) > rig->fired[i];
 }
 
-/* No test passes without this: close_all() calls it. */
-static void assert_fired(struct rig *rig)
+/* Returns a fault that has not fired, or "". Each is checked only once. */
+static const char *find_unfired(struct rig *rig)
 {
+    const char *unfired = "";
+
     for (size_t i = 0; i < COUNT(rig->faults) && rig->faults[i]; i++) {
-        if (!has_fired(rig, i)) {
-            fail_msg("%s never fired", rig->faults[i]);
-        }
+        unfired = has_fired(rig, i) ? unfired : rig->faults[i];
     }
     rig->faults[0] = NULL;
+    return unfired;
 }
 
+#define assert_fired(rig) assert_string_equal(find_unfired(rig), "")
+
+/* It fails the test if a fault has not fired. */
 static void close_all(struct rig *rig)
 {
-    assert_fired(rig);
+    const char *unfired = find_unfired(rig);
+
     accel_buffer_destroy(rig->src);
     accel_buffer_destroy(rig->dst);
     accel_stream_destroy(rig->f.stream);
@@ -134,6 +147,7 @@ static void close_all(struct rig *rig)
     accel_device_close(rig->bystander.device);
     rig->src = rig->dst = NULL;
     rig->f = rig->bystander = (struct fixture){ .variant = rig->f.variant };
+    assert_string_equal(unfired, "");
 }
 
 static int set_up(void **state)
@@ -155,13 +169,29 @@ static int tear_down(void **state)
     return 0;
 }
 
+/* test_runtime_slow.py compares these lines between the backends. */
+static void log_error(const struct rig *rig, enum accel_status status)
+{
+    struct accel_fault fault = stream_fault(rig->f.stream);
+
+    printf(
+        "# error %s %s: status %d, kind %d, class %u, engine %u, opcode %u\n",
+        rig->f.variant.name, rig->name, status, fault.kind, fault.error_class,
+        fault.engine, fault.opcode);
+}
+
 static enum accel_status copy(struct rig *rig, uint64_t timeout_ns)
 {
     enum accel_status status =
         accel_stream_copy(rig->f.stream, rig->dst, 0, rig->src, 0, SIZE);
 
-    return status ? status
-                  : accel_stream_synchronize(rig->f.stream, timeout_ns);
+    if (status == ACCEL_OK) {
+        status = accel_stream_synchronize(rig->f.stream, timeout_ns);
+    }
+    if (status != ACCEL_OK && status != ACCEL_ERROR_TIMEOUT) {
+        log_error(rig, status);
+    }
+    return status;
 }
 
 static unsigned wrong_bits(struct rig *rig)
@@ -344,6 +374,23 @@ static void a_hung_chip_is_reset_and_keeps_its_memory(void **state)
     survive_hang(state, "chip-hang");
 }
 
+static void an_engine_reset_ends_every_job_that_is_stuck_there(void **state)
+{
+    struct rig *rig = start(state, "engine-hang,rate=1", NULL);
+    struct accel_stream *unlimited =
+        new_stream(rig->f.device, ACCEL_STREAM_USER_MODE);
+
+    assert_ok(accel_stream_copy(unlimited, rig->dst, 0, rig->src, 0, SIZE));
+    while (stream_counter(unlimited, "dma0_ns") == 0) {
+        usleep(1000);
+    }
+    end_hang(rig);
+    assert_fails(accel_stream_synchronize(unlimited, PATIENCE),
+                 ACCEL_ERROR_JOB_FAILED, "hung");
+    assert_int_equal(stream_fault(unlimited).kind, ACCEL_FAULT_HANG);
+    accel_stream_destroy(unlimited);
+}
+
 static void only_a_job_of_the_kernels_has_a_budget(void **state)
 {
     struct rig *rig = start(state, NULL, NULL);
@@ -421,9 +468,8 @@ static void wedge(void **state, const char *fault)
     if (in_user_mode(rig)) {
         end_hang(rig);
     } else {
-        assert_int_not_equal(copy(rig, PATIENCE), ACCEL_OK);
-        assert_int_not_equal(stream_fault(rig->f.stream).kind,
-                             ACCEL_FAULT_NONE);
+        assert_fails(copy(rig, PATIENCE), ACCEL_ERROR_DEVICE_LOST, "wedged");
+        assert_int_equal(stream_fault(rig->f.stream).kind, ACCEL_FAULT_LOST);
     }
     assert_lost(rig);
     rebind(rig);
@@ -548,6 +594,7 @@ int main(int argc, char **argv)
         TEST(a_hung_job_is_stopped),
         TEST(a_hung_engine_is_reset),
         TEST(a_hung_chip_is_reset_and_keeps_its_memory),
+        TEST(an_engine_reset_ends_every_job_that_is_stuck_there),
         TEST(only_a_job_of_the_kernels_has_a_budget),
         TEST(dead_firmware_is_restarted),
         TEST(a_failed_reset_loses_the_device),

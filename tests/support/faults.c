@@ -82,8 +82,11 @@ static uint64_t fired_in_sim(struct qnpu_chip *chip, const char *fault)
     return fired;
 }
 
-uint64_t times_fired(struct accel_device *device, const char *fault)
+uint64_t times_fired(struct accel_device *device, const char *text)
 {
+    char fault[32];
+
+    assert_int_equal(sscanf(text, "%31[^,]", fault), 1);
     if (backend_is_sim()) {
         return fired_in_sim(((struct sim_file *)device->backend)->sim->chip,
                             fault);
