@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The sim backend's streams, their order among themselves, and the watchdog. */
+/* The sim backend's streams, their dependencies, and the watchdog. */
 #include "backend/sim.h"
 
 #include <errno.h>
@@ -13,7 +13,7 @@
 #define RING_JOBS BACKEND_MAX_JOBS
 #define RING_SIZE (QNPU_RING_JOBS_OFFSET + RING_JOBS * sizeof(struct qnpu_job))
 
-/* How often the watchdog looks, while any job is unfinished. */
+/* How often the watchdog runs while any job is unfinished. */
 #define TICK_NS (20 * NS_PER_MS)
 
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
@@ -171,7 +171,7 @@ static void read_error(struct sim_stream *stream)
     }
 }
 
-/* Takes in what the chip has written in the ring. */
+/* Updates the stream from what the chip has written in the ring. */
 static void read_ring(struct sim_stream *stream)
 {
     const struct qnpu_ring_known known = known_of(stream);
@@ -201,7 +201,7 @@ static void read_ring(struct sim_stream *stream)
     }
 }
 
-/* Ends a stream that the chip has let go of. Jobs that it finished succeed. */
+/* Ends a stream that the chip has released. Jobs that it finished succeed. */
 static void end(struct sim_stream *stream, enum drm_qnpu_stream_status cause)
 {
     read_ring(stream);
@@ -210,7 +210,7 @@ static void end(struct sim_stream *stream, enum drm_qnpu_stream_status cause)
     }
 }
 
-/* Sends STREAM_STOP or STREAM_DESTROY, with as much force as it takes. */
+/* Sends STREAM_STOP or STREAM_DESTROY, escalating to resets if that fails. */
 static void halt(struct sim_stream *stream, enum qnpu_command command,
                  enum drm_qnpu_stream_status status)
 {
