@@ -122,7 +122,8 @@ uint64_t accel_buffer_address(const struct accel_buffer *buffer);
 
 /*
  * CPU access to a buffer in HBM or host memory. None of these waits for jobs. A
- * mapping lasts as long as its buffer.
+ * mapping lasts as long as its buffer. Direct I/O cannot reach mapped HBM, so
+ * read() and write() on it may fail with EFAULT; use a host buffer for files.
  */
 enum accel_status accel_buffer_map(struct accel_buffer *buffer, void **data);
 enum accel_status accel_buffer_write(struct accel_buffer *buffer,

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -91,29 +92,44 @@ static enum accel_status file_name(char *path, const char *folder,
     return ACCEL_OK;
 }
 
+/* The bytes are copied first, since direct I/O cannot reach mapped HBM. */
+static enum accel_status write_file(const char *path, const char *header,
+                                    struct accel_buffer *buffer,
+                                    uint64_t offset, size_t size)
+{
+    void *data = malloc(size ? size : 1);
+    const struct file_part parts[] = { { header, NPY_HEADER }, { data, size } };
+    enum accel_status status;
+
+    if (!data) {
+        return error_set(ACCEL_ERROR_NO_MEMORY,
+                         "cannot allocate %zu bytes to write %s", size, path);
+    }
+    status = accel_buffer_read(buffer, offset, data, size);
+    if (status == ACCEL_OK) {
+        status = file_replace(path, 0666, parts, 2);
+    }
+    free(data);
+    return status;
+}
+
 static enum accel_status write_files(const struct recipe_image *image,
                                      const uint64_t *params,
                                      struct accel_buffer *buffer,
                                      const char *folder)
 {
-    void *data;
-
     TRY(folder_create(folder));
-    TRY(accel_buffer_map(buffer, &data));
     for (size_t i = recipe_bound_tensors(image); i < image->tensors.count;
          i++) {
         const struct recipe_tensor *tensor = &image->tensors.items[i];
         uint64_t offset =
             params[recipe_tensor_param(i)] - accel_buffer_address(buffer);
         char header[NPY_HEADER], path[PATH_MAX];
-        const struct file_part parts[] = {
-            { header, sizeof(header) },
-            { (char *)data + offset, size_of(image, params, tensor->bytes) },
-        };
 
         format_header(header, image, tensor, params);
         TRY(file_name(path, folder, image->strings.items + tensor->name));
-        TRY(file_replace(path, 0666, parts, 2));
+        TRY(write_file(path, header, buffer, offset,
+                       size_of(image, params, tensor->bytes)));
     }
     return ACCEL_OK;
 }
