@@ -123,7 +123,16 @@ def test_version_1_is_loaded_whole(machine, record):
         [fid(1, FOLDER + 1, b"./model")],
         [fid(1, FOLDER, b"."), fid(1, FOLDER, b".")],
     ],
-    ids=["outside", "no root", "absolute", "long", "nul", "writes", "unknown kind", "one fid twice"],
+    ids=[
+        "outside",
+        "no root",
+        "absolute",
+        "long",
+        "nul",
+        "writes",
+        "unknown kind",
+        "one fid twice",
+    ],
 )
 def test_impossible_state_is_refused(machine, fids):
     status, errors = machine.load(state(*fids))

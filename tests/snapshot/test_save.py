@@ -82,7 +82,9 @@ def test_memory_that_the_guest_never_touched_costs_nothing_to_save_or_restore(tm
 
 def test_the_saved_vm_goes_on_and_keeps_its_name(vm):
     vm.do("true")
-    assert f"already a VM named '{vm.name}'" in refusal(FAILED, "restore", "--allow-changed", vm.file)
+    assert f"already a VM named '{vm.name}'" in refusal(
+        FAILED, "restore", "--allow-changed", vm.file
+    )
 
 
 def test_only_its_owner_can_read_the_file(vm):

@@ -11,7 +11,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from vm_support import ACCEL_VM, BARE, FAILED, MISUSE, PANIC, Vm, listed, output, run
+from support import BUILD
+from vm_support import ACCEL_VM, BARE, FAILED, PANIC, Vm, listed, output, run
 
 SMALL = [*BARE, "--mem", "256M"]
 WRITE_EACH = 'for folder; do cat "$folder/old"; echo new >"$folder/new" && echo wrote; done'
@@ -54,21 +55,31 @@ def test_each_write_reaches_the_host_or_fails(tmp_path):
     assert b"--share DIR" in result.stderr.splitlines()[-1]
 
 
-def test_scratch_throws_changes_away_except_in_the_working_directory(tmp_path):
-    folders = folders_with_a_file(tmp_path, "home", "home/.cache", "home/work", "a, b:c")
+def test_scratch_throws_changes_away_except_where_another_rule_keeps_them(tmp_path):
+    kept = ["home/.cache/qnpu", "home/work", "both"]
+    folders = folders_with_a_file(tmp_path, "home", "home/.cache", "a, b:c", *kept)
+    scratch = [f"--scratch={folders[name]}" for name in ("home", "a, b:c", "both")]
     result = run(
-        *[*SMALL, "--scratch", folders["home"], "--scratch", folders["a, b:c"]],
+        *[*SMALL, "--share", folders["both"], *scratch],
         *["/bin/sh", "-c", f"{WRITE_EACH}; cat ~/new", "sh", *folders.values()],
         cwd=folders["home/work"],
         env={"HOME": folders["home"]},
     )
-    assert output(result) == "old\nwrote\n" * 4 + "new\n"
-    assert written(folders) == ["home/work"]
+    assert output(result) == "old\nwrote\n" * 6 + "new\n"
+    assert written(folders) == kept
 
 
-def test_a_folder_cannot_be_both_shared_and_scratch(tmp_path):
-    result = run("--share", tmp_path, "--scratch", tmp_path, "true")
-    assert (result.returncode, b"--scratch names it too" in result.stderr) == (MISUSE, True)
+def test_values_in_hbm_can_be_dumped_to_the_working_directory(tmp_path):
+    def command(backend):
+        settings = ["ACCEL_DUMP=*", f"ACCEL_BACKEND={backend}", f"ACCEL_DUMP_DIR={backend}"]
+        return ["env", *settings, BUILD / "examples/graph"]
+
+    def dumped(backend):
+        return {path.name: path.read_bytes() for path in tmp_path.glob(f"{backend}/*-000000/*")}
+
+    output(run("--mem", "256M", *command("drm"), cwd=tmp_path))
+    subprocess.run(command("sim"), cwd=tmp_path, check=True)
+    assert dumped("drm") == dumped("sim") != {}
 
 
 def test_the_host_refuses_writes_to_the_root_whatever_the_guest_mounts(vm):

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The options that shape the machine, and the rarer ways in which a VM ends."""
 
+import json
 import os
 import signal
 import socket
@@ -169,3 +170,5 @@ def test_a_device_that_leaves_the_bus_does_not_disturb_accesses_to_another(tmp_p
             output(vm.do("inject", "all-ones"))
             output(vm.do("inject", "--clear"))
         assert reader.communicate(b"\n")[0] == b"0x75706e71\n"
+        faults = json.loads(output(vm.do("inject", "--list", "--json")))
+        assert {each["name"]: each["fired"] for each in faults}["all-ones"] == 300

@@ -89,11 +89,9 @@ static const char *add_folder(Plan *plan, const char *path, Role role)
         Folder *same = &plan->folders[i];
 
         if (strcmp(same->path, real) == 0) {
-            bool clash = same->role == ROLE_SCRATCH && role == ROLE_SHARE;
-
             free(real);
             same->role = role > same->role ? role : same->role;
-            return clash ? "--scratch names it too" : NULL;
+            return NULL;
         }
     }
     plan->folders[plan->count++] = (Folder){ .path = real, .role = role };
@@ -170,14 +168,14 @@ static Access choose_access(const Plan *plan, const Folder *folder)
 {
     const Folder *chosen = folder;
 
+    if (folder->role == ROLE_OUR_CACHE) {
+        return WRITABLE_CACHED;
+    }
     while (chosen && chosen->role < ROLE_WORK) {
         chosen = find_outer(plan, chosen);
     }
     if (chosen && chosen->role == ROLE_SCRATCH) {
         return THROWN_AWAY;
-    }
-    if (folder->role == ROLE_OUR_CACHE) {
-        return WRITABLE_CACHED;
     }
     /* A home that lies in /tmp is read-only too. */
     return folder->role == ROLE_HOME && !chosen ? READ_ONLY : WRITABLE;
