@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Buffer objects: what all kinds share, and the ioctls that make them. */
+/* Buffer objects: the code common to all kinds, and the ioctls that create them. */
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
@@ -25,7 +25,7 @@ static void qnpu_bo_drop_mapping(struct qnpu_bo *bo)
 	bo->sgt = NULL;
 }
 
-/* Also undoes a buffer that was only partly made. */
+/* Also handles a partly initialized buffer. */
 static void qnpu_bo_free(struct drm_gem_object *obj)
 {
 	struct qnpu_device *qdev = to_qnpu_device(obj->dev);
@@ -56,7 +56,14 @@ static const struct drm_gem_object_funcs qnpu_bo_funcs = {
 	.vm_ops = &qnpu_mmap_vm_ops,
 };
 
-/* A buffer of whole pages that has no memory yet, or NULL. */
+/**
+ * qnpu_bo_new() - Create a buffer object with no backing memory yet.
+ * @qdev: The device.
+ * @kind: Where its memory will come from.
+ * @size: Its size in bytes, a multiple of the page size.
+ *
+ * Return: The buffer, or NULL if out of memory.
+ */
 struct qnpu_bo *qnpu_bo_new(struct qnpu_device *qdev, enum qnpu_bo_kind kind, u64 size)
 {
 	struct qnpu_bo *bo = kzalloc(sizeof(*bo), GFP_KERNEL_ACCOUNT);
@@ -73,6 +80,13 @@ struct qnpu_bo *qnpu_bo_new(struct qnpu_device *qdev, enum qnpu_bo_kind kind, u6
 	return bo;
 }
 
+/**
+ * qnpu_bo_alloc_extents() - Allocate a buffer's array of extents.
+ * @bo: The buffer.
+ * @count: The maximum number of extents.
+ *
+ * Return: 0 on success, or -ENOMEM.
+ */
 int qnpu_bo_alloc_extents(struct qnpu_bo *bo, unsigned long count)
 {
 	bo->extents = kvmalloc_array(count, sizeof(*bo->extents),
@@ -80,7 +94,14 @@ int qnpu_bo_alloc_extents(struct qnpu_bo *bo, unsigned long count)
 	return bo->extents ? 0 : -ENOMEM;
 }
 
-/* Appends memory. Neighbours are merged, so that huge pages can span them. */
+/**
+ * qnpu_bo_add_extent() - Append a range of memory to a buffer.
+ * @bo: The buffer.
+ * @phys: The range's physical address, as the chip sees it.
+ * @size: Its size in bytes.
+ *
+ * Adjacent ranges are merged, so that huge pages can span them.
+ */
 void qnpu_bo_add_extent(struct qnpu_bo *bo, u64 phys, u64 size)
 {
 	struct qnpu_extent *last = bo->extent_count ? &bo->extents[bo->extent_count - 1] : NULL;
@@ -96,7 +117,13 @@ void qnpu_bo_add_extent(struct qnpu_bo *bo, u64 phys, u64 size)
 	};
 }
 
-/* The extent that holds @offset, which lies within the buffer. */
+/**
+ * qnpu_bo_find_extent() - Look up the extent that contains an offset.
+ * @bo: The buffer.
+ * @offset: A byte offset, which must lie within the buffer.
+ *
+ * Return: The extent.
+ */
 const struct qnpu_extent *qnpu_bo_find_extent(const struct qnpu_bo *bo, u64 offset)
 {
 	unsigned long low = 0, high = bo->extent_count;
@@ -112,7 +139,14 @@ const struct qnpu_extent *qnpu_bo_find_extent(const struct qnpu_bo *bo, u64 offs
 	return &bo->extents[low];
 }
 
-/* Makes a DMA mapping the buffer's memory. The buffer owns @sgt even on failure. */
+/**
+ * qnpu_bo_adopt_mapping() - Use a DMA mapping as a buffer's backing memory.
+ * @bo: The buffer.
+ * @sgt: The mapping. The buffer owns it from now on, even on failure.
+ *
+ * Return: 0 on success, -ENOMEM, or -EINVAL if the mapping is too small or not
+ * page-aligned.
+ */
 int qnpu_bo_adopt_mapping(struct qnpu_bo *bo, struct sg_table *sgt)
 {
 	struct qnpu_device *qdev = to_qnpu_device(bo->base.dev);
@@ -141,7 +175,13 @@ int qnpu_bo_adopt_mapping(struct qnpu_bo *bo, struct sg_table *sgt)
 	return total >= bo->base.size ? 0 : -EINVAL;
 }
 
-/* After unbind the IOMMU's domain may change or go, so mappings end now. The pages stay. */
+/**
+ * qnpu_bos_unplug() - Remove the DMA mappings of all of a device's buffers.
+ * @qdev: The device.
+ *
+ * The IOMMU domain may change or disappear after unbind, so the mappings cannot
+ * wait until the buffers are freed. The pages stay allocated.
+ */
 void qnpu_bos_unplug(struct qnpu_device *qdev)
 {
 	struct qnpu_bo *bo, *next;
@@ -153,6 +193,14 @@ void qnpu_bos_unplug(struct qnpu_device *qdev)
 	}
 }
 
+/**
+ * qnpu_bo_create_ioctl() - Create a buffer in HBM or host memory.
+ * @drm: The DRM device.
+ * @data: A struct drm_qnpu_bo_create.
+ * @file: The DRM file.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_bo_create_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct qnpu_device *qdev = to_qnpu_device(drm);
@@ -183,6 +231,14 @@ int qnpu_bo_create_ioctl(struct drm_device *drm, void *data, struct drm_file *fi
 	return ret;
 }
 
+/**
+ * qnpu_bo_userptr_ioctl() - Create a buffer from the calling process's pages.
+ * @drm: The DRM device.
+ * @data: A struct drm_qnpu_bo_userptr.
+ * @file: The DRM file.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_bo_userptr_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct qnpu_device *qdev = to_qnpu_device(drm);
@@ -220,9 +276,17 @@ static int qnpu_bo_check_mappable(struct qnpu_bo *bo)
 
 	if (bo->kind == QNPU_BO_USER)
 		return -EINVAL;
-	return source && source->kind == QNPU_BO_HBM ? qnpu_hbm_vouch(source) : 0;
+	return source && source->kind == QNPU_BO_HBM ? qnpu_hbm_check_contents(source) : 0;
 }
 
+/**
+ * qnpu_bo_mmap_offset_ioctl() - Get the offset at which to mmap() a buffer.
+ * @drm: The DRM device.
+ * @data: A struct drm_qnpu_bo_mmap_offset.
+ * @file: The DRM file.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_bo_mmap_offset_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct drm_qnpu_bo_mmap_offset *args = data;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Buffer objects. A buffer has its memory from birth to death, and never moves. */
+/* Buffer objects. A buffer keeps the same memory for its whole lifetime. */
 #ifndef QNPU_BO_H
 #define QNPU_BO_H
 
@@ -10,7 +10,7 @@
 
 struct qnpu_device;
 
-/* The CPU and chips use a buffer's pages at the same time, so none takes them over. */
+/* The CPU and the chips share a buffer's pages, so DMA ownership is never transferred. */
 #define QNPU_DMA_ATTRS DMA_ATTR_SKIP_CPU_SYNC
 
 enum qnpu_bo_kind {
@@ -20,7 +20,7 @@ enum qnpu_bo_kind {
 	QNPU_BO_USER,
 	/* A dma-buf: another device's, or a read-only view of one of ours. */
 	QNPU_BO_IMPORT,
-	/* These two have no handle. Each is host memory or I/O behind an mmap offset. */
+	/* These two have an mmap offset but no handle. A ring is host memory, a doorbell MMIO. */
 	QNPU_BO_RING,
 	QNPU_BO_DOORBELL,
 };
@@ -29,13 +29,16 @@ enum qnpu_bo_kind {
 struct qnpu_extent {
 	/** @offset: Where it starts in the buffer. */
 	u64 offset;
-	/** @phys: The chip's physical address, with QNPU_PHYS_HOST. A doorbell's is in its BAR. */
+	/**
+	 * @phys: Its physical address as the chip sees it, with QNPU_PHYS_HOST
+	 * set for host memory. For a doorbell, the offset in the doorbell BAR.
+	 */
 	u64 phys;
-	/** @size: Whole pages. */
+	/** @size: In bytes, a multiple of the page size. */
 	u64 size;
 };
 
-/** struct qnpu_bo - A buffer. Fields are constant once it is made, unless they say otherwise. */
+/** struct qnpu_bo - A buffer. Fields are constant after creation, unless noted. */
 struct qnpu_bo {
 	/** @base: The base class. */
 	struct drm_gem_object base;
@@ -43,9 +46,9 @@ struct qnpu_bo {
 	enum qnpu_bo_kind kind;
 	/** @read_only: Nothing may write through this object. */
 	bool read_only;
-	/** @awake: It keeps the device awake. */
+	/** @awake: It holds a runtime PM reference. */
 	bool awake;
-	/** @revoked: Its memory is out of reach for good. Set under @fault_lock. */
+	/** @revoked: Its memory is permanently inaccessible. Set under @fault_lock. */
 	bool revoked;
 	/** @extents: They cover the buffer, in order. */
 	struct qnpu_extent *extents;
@@ -65,12 +68,12 @@ struct qnpu_bo {
 	struct sg_table *sgt;
 	/** @mapped_link: In the device's list, while there is @sgt. */
 	struct list_head mapped_link;
-	/** @peer_link: Among the imports of another chip's HBM. See qnpu_prime.c. */
+	/** @peer_link: In qnpu_peers, if it is an import of another chip's HBM. */
 	struct list_head peer_link;
 
 	/** @fault_lock: Orders CPU faults against revocation. */
 	struct mutex fault_lock;
-	/** @dummy: What mappings show once the memory is gone. Under @fault_lock. */
+	/** @dummy: The page that is mapped once the memory is gone. Under @fault_lock. */
 	struct page *dummy;
 };
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* All that differs between kernels. Kbuild's test compiles set QNPU_HAVE_*. */
+/* Differences between kernel versions. Kbuild's test compiles set QNPU_HAVE_*. */
 #ifndef QNPU_COMPAT_H
 #define QNPU_COMPAT_H
 
@@ -13,7 +13,7 @@
 #include <linux/pfn_t.h>
 #endif
 
-/* MODULE_IMPORT_NS() took a bare name before it took a string. */
+/* MODULE_IMPORT_NS() takes a bare name in older kernels and a string in newer ones. */
 #define QNPU_IMPORT_NS(name) MODULE_INFO(import_ns, name)
 
 /* A scheduler with one run queue and no timeout. */

@@ -2,8 +2,8 @@
 /*
  * Dumps of the chip's state, for devcoredump.
  *
- * Recovery may not allocate, so it captures into room that was set aside, and a
- * work item hands a copy on.
+ * Recovery must not allocate memory, so it writes the dump to a preallocated
+ * buffer. A work item then passes a copy to devcoredump.
  */
 #include <linux/devcoredump.h>
 #include <linux/vmalloc.h>
@@ -15,7 +15,7 @@
 
 static_assert(QNPU_ENGINE_COUNT <= DRM_QNPU_DUMP_ENGINES);
 
-/** struct qnpu_coredump - Room for one dump. */
+/** struct qnpu_coredump - The preallocated buffer for one dump. */
 struct qnpu_coredump {
 	/** @dev: The device. */
 	struct device *dev;
@@ -29,6 +29,12 @@ struct qnpu_coredump {
 	struct drm_qnpu_dump_stream streams[];
 };
 
+/**
+ * qnpu_coredump_reason() - Describe the reason for a dump.
+ * @reason: The reason.
+ *
+ * Return: A static string for the log.
+ */
 const char *qnpu_coredump_reason(enum drm_qnpu_dump_reason reason)
 {
 	static const char *const reasons[] = {
@@ -53,7 +59,7 @@ static void qnpu_coredump_work(struct work_struct *work)
 		memcpy(copy, &dump->header, sizeof(dump->header));
 		memcpy(copy + sizeof(dump->header), dump->streams, size - sizeof(dump->header));
 	}
-	/* Pairs with qnpu_coredump_capture(): the room is free again. */
+	/* Pairs with qnpu_coredump_capture(): the buffer is free again. */
 	smp_store_release(&dump->size, 0);
 	if (copy)
 		dev_coredumpv(dump->dev, copy, size, GFP_KERNEL);
@@ -103,7 +109,17 @@ static __le64 qnpu_coredump_register(struct qnpu_device *qdev, unsigned int reg)
 	return cpu_to_le64(qnpu_device_usable(qdev) ? qnpu_read(qdev, reg) : U64_MAX);
 }
 
-/* The first dump of a series says the most, so later ones never replace it. */
+/**
+ * qnpu_coredump_capture() - Record the chip's state for devcoredump.
+ * @qdev: The device.
+ * @reason: Why the dump is taken.
+ * @guilty: The stream that caused it, or NULL.
+ *
+ * Does nothing while an earlier dump is still pending, because the first dump
+ * of a series of failures is the most useful. Does not allocate memory.
+ *
+ * Context: The caller holds the device lock.
+ */
 void qnpu_coredump_capture(struct qnpu_device *qdev, enum drm_qnpu_dump_reason reason,
 			   const struct qnpu_stream *guilty)
 {
@@ -146,11 +162,18 @@ static void qnpu_coredump_release(struct drm_device *drm, void *dump)
 	kvfree(dump);
 }
 
+/**
+ * qnpu_coredump_init() - Preallocate the memory for one dump.
+ * @qdev: The device.
+ *
+ * Return: 0 on success, or -ENOMEM.
+ */
 int qnpu_coredump_init(struct qnpu_device *qdev)
 {
 	struct qnpu_coredump *dump;
 
-	dump = kvzalloc(struct_size(dump, streams, qdev->figures[QNPU_FIGURE_STREAMS]), GFP_KERNEL);
+	dump = kvzalloc(struct_size(dump, streams, qdev->hw_params[QNPU_FIGURE_STREAMS]),
+			GFP_KERNEL);
 	if (!dump)
 		return -ENOMEM;
 

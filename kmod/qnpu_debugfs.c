@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Files for developers, in debugfs. They are no ABI. */
+/* Files for developers, in debugfs. They are not a stable ABI. */
 #include <linux/debugfs.h>
 #include <linux/seq_file.h>
 #include <linux/slab.h>
@@ -65,7 +65,7 @@ static int qnpu_time_interrupts(struct qnpu_device *qdev, s64 *times)
 	return 0;
 }
 
-/* The least that a job's round trip could take: a command that only interrupts. */
+/* A lower bound for a job's round trip: a command that only raises an interrupt. */
 static int qnpu_round_trip_get(void *data, u64 *median)
 {
 	s64 *times __free(kfree) = kmalloc_array(QNPU_ROUND_TRIPS, sizeof(*times), GFP_KERNEL);
@@ -75,12 +75,12 @@ static int qnpu_round_trip_get(void *data, u64 *median)
 	if (!times)
 		return -ENOMEM;
 
-	ret = qnpu_device_wake(qdev);
+	ret = qnpu_device_pm_get(qdev);
 	if (ret)
 		return ret;
 
 	ret = qnpu_time_interrupts(qdev, times);
-	qnpu_device_relax(qdev);
+	qnpu_device_pm_put(qdev);
 	if (ret)
 		return ret;
 
@@ -98,7 +98,7 @@ static int qnpu_reset_set(void *data, u64 value)
 	if (value != 1)
 		return -EINVAL;
 
-	ret = qnpu_device_wake(qdev);
+	ret = qnpu_device_pm_get(qdev);
 	if (ret)
 		return ret;
 
@@ -107,12 +107,17 @@ static int qnpu_reset_set(void *data, u64 value)
 		qnpu_device_reset(qdev, DRM_QNPU_DUMP_REQUESTED);
 	ret = qnpu_device_error(qdev);
 	qnpu_device_unlock(qdev);
-	qnpu_device_relax(qdev);
+	qnpu_device_pm_put(qdev);
 	return ret;
 }
 DEFINE_DEBUGFS_ATTRIBUTE(qnpu_reset_fops, NULL, qnpu_reset_set, "%llu\n");
 
-/* The core removes the folder when the device is unregistered. */
+/**
+ * qnpu_debugfs_init() - Create the device's debugfs files.
+ * @qdev: The device.
+ *
+ * The DRM core removes them when the device is unregistered.
+ */
 void qnpu_debugfs_init(struct qnpu_device *qdev)
 {
 	struct dentry *root = qdev->drm.debugfs_root;

@@ -22,12 +22,12 @@
 #include "qnpu_vm.h"
 #include "qnpu_watchdog.h"
 
-/* Time for accesses in flight to land, once the chip may start no more. */
+/* How long to let DMA in flight finish after bus mastering is disabled. */
 #define QNPU_DRAIN_MS 100
 
 /**
- * qnpu_device_lock() - Take the device's lock, waiting out a suspend or a PCI reset.
- * @qdev: The device, which the caller keeps awake.
+ * qnpu_device_lock() - Take the device lock, once any suspend or PCI reset is over.
+ * @qdev: The device. The caller holds a runtime PM reference.
  */
 void qnpu_device_lock(struct qnpu_device *qdev)
 {
@@ -39,19 +39,40 @@ void qnpu_device_lock(struct qnpu_device *qdev)
 	}
 }
 
+/**
+ * qnpu_device_unlock() - Release the device lock.
+ * @qdev: The device.
+ */
 void qnpu_device_unlock(struct qnpu_device *qdev)
 {
 	mutex_unlock(&qdev->lock);
 }
 
-/* For work items, which take the lock without waiting for the device. */
+/**
+ * qnpu_device_usable() - Check whether the chip may be accessed now.
+ * @qdev: The device.
+ *
+ * For work items, which take the lock without waiting for the device to come
+ * back online.
+ *
+ * Context: The caller holds the device lock.
+ * Return: True if the device is running and online.
+ */
 bool qnpu_device_usable(struct qnpu_device *qdev)
 {
 	lockdep_assert_held(&qdev->lock);
 	return qdev->state == QNPU_DEVICE_RUNNING && !qdev->offline;
 }
 
-/* What new work gets. Only a hint unless the lock is held. */
+/**
+ * qnpu_device_error() - Get the error with which new work is rejected.
+ * @qdev: The device.
+ *
+ * The result is only a hint unless the caller holds the device lock.
+ *
+ * Return: 0 if the device is running, -EIO if it is wedged, or -ENODEV if it
+ * has been unbound.
+ */
 int qnpu_device_error(struct qnpu_device *qdev)
 {
 	switch (READ_ONCE(qdev->state)) {
@@ -64,7 +85,14 @@ int qnpu_device_error(struct qnpu_device *qdev)
 	}
 }
 
-/* What a monitor is told. It takes no lock, since a recovery may hold that for long. */
+/**
+ * qnpu_device_health() - Get the device's health, for monitoring.
+ * @qdev: The device.
+ *
+ * Takes no lock, because recovery may hold the device lock for a long time.
+ *
+ * Return: The health.
+ */
 enum drm_qnpu_health qnpu_device_health(struct qnpu_device *qdev)
 {
 	if (READ_ONCE(qdev->offline) & ~QNPU_OFFLINE_SLEEP)
@@ -72,25 +100,47 @@ enum drm_qnpu_health qnpu_device_health(struct qnpu_device *qdev)
 	return qnpu_device_error(qdev) ? DRM_QNPU_HEALTH_WEDGED : DRM_QNPU_HEALTH_RUNNING;
 }
 
-/* Keeps the device out of runtime suspend until qnpu_device_relax(). */
-int qnpu_device_wake(struct qnpu_device *qdev)
+/**
+ * qnpu_device_pm_get() - Resume the device and take a runtime PM reference.
+ * @qdev: The device.
+ *
+ * Drop the reference with qnpu_device_pm_put().
+ *
+ * Return: 0 on success, or a negative error code.
+ */
+int qnpu_device_pm_get(struct qnpu_device *qdev)
 {
 	return qnpu_device_error(qdev) ?: pm_runtime_resume_and_get(qdev->drm.dev);
 }
 
-void qnpu_device_relax(struct qnpu_device *qdev)
+/**
+ * qnpu_device_pm_put() - Drop a runtime PM reference.
+ * @qdev: The device.
+ */
+void qnpu_device_pm_put(struct qnpu_device *qdev)
 {
 	pm_runtime_mark_last_busy(qdev->drm.dev);
 	pm_runtime_put_autosuspend(qdev->drm.dev);
 }
 
-/* Reads adjacent registers, of which none can hold all-ones. */
+/**
+ * qnpu_device_read() - Read consecutive 64-bit registers.
+ * @qdev: The device.
+ * @reg: The offset of the first register.
+ * @values: Receives the values.
+ * @count: The number of registers.
+ *
+ * Resumes and locks the device. All-ones is treated as a failed read, so it
+ * must not be a valid value of these registers.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_device_read(struct qnpu_device *qdev, unsigned int reg, u64 *values, unsigned int count)
 {
 	unsigned int i;
 	int ret;
 
-	ret = qnpu_device_wake(qdev);
+	ret = qnpu_device_pm_get(qdev);
 	if (ret)
 		return ret;
 
@@ -104,7 +154,7 @@ int qnpu_device_read(struct qnpu_device *qdev, unsigned int reg, u64 *values, un
 		}
 	}
 	qnpu_device_unlock(qdev);
-	qnpu_device_relax(qdev);
+	qnpu_device_pm_put(qdev);
 	return ret;
 }
 
@@ -118,11 +168,14 @@ static void qnpu_device_wedged_work(struct work_struct *work)
 }
 
 /**
- * qnpu_device_wedge() - Give the chip up, until it is rebound or reset by PCI.
- * @qdev: The device, locked.
- * @why: For the log.
+ * qnpu_device_wedge() - Stop using the chip until a rebind or a PCI reset.
+ * @qdev: The device.
+ * @why: The reason, for the log.
  *
- * From here memory is freed without asking the chip, so it loses the bus first.
+ * From now on memory is freed without telling the chip, so bus mastering is
+ * disabled first.
+ *
+ * Context: The caller holds the device lock.
  */
 void qnpu_device_wedge(struct qnpu_device *qdev, const char *why)
 {
@@ -141,13 +194,13 @@ void qnpu_device_wedge(struct qnpu_device *qdev, const char *why)
 	queue_work(qdev->wq, &qdev->wedged_work);
 }
 
-/* Takes other devices' locks, and waits for any that is in the same reset as this one. */
+/* A work item, because it locks other devices, which may be waiting for the same reset. */
 static void qnpu_device_revoke_work(struct work_struct *work)
 {
 	qnpu_prime_revoke(container_of(work, struct qnpu_device, revoke_work));
 }
 
-/* Resets and boots the chip, and tells it again of all that survives. */
+/* Resets and boots the chip, and recreates the surviving contexts and streams. */
 static void qnpu_device_restart(struct qnpu_device *qdev, bool wipe)
 {
 	qnpu_rings_suspend(qdev);
@@ -176,12 +229,15 @@ static void qnpu_device_restart(struct qnpu_device *qdev, bool wipe)
 }
 
 /**
- * qnpu_device_reset() - Reset the chip and keep its HBM.
- * @qdev: The device, locked and usable.
- * @reason: For the dump.
+ * qnpu_device_reset() - Reset the chip, preserving HBM.
+ * @qdev: The device, which must be usable.
+ * @reason: The reason, for the core dump.
  *
- * On return the device runs again, or is wedged. A chip that is found halted has
- * been reset behind the driver's back, and has no HBM left to keep.
+ * On return the device is either running or wedged. If the chip is found
+ * halted, something other than the driver has reset it, and HBM is already
+ * lost.
+ *
+ * Context: The caller holds the device lock.
  */
 void qnpu_device_reset(struct qnpu_device *qdev, enum drm_qnpu_dump_reason reason)
 {
@@ -205,7 +261,12 @@ void qnpu_device_reset(struct qnpu_device *qdev, enum drm_qnpu_dump_reason reaso
 	qnpu_device_restart(qdev, false);
 }
 
-/* Recovers the chip if its firmware shows no sign of life. */
+/**
+ * qnpu_device_check() - Reset the chip if its firmware's heartbeat has stopped.
+ * @qdev: The device.
+ *
+ * Context: The caller holds the device lock.
+ */
 void qnpu_device_check(struct qnpu_device *qdev)
 {
 	if (qnpu_device_usable(qdev) && !qnpu_fw_alive(qdev))
@@ -213,15 +274,20 @@ void qnpu_device_check(struct qnpu_device *qdev)
 }
 
 /**
- * qnpu_device_command() - Run a command, resetting the chip if it goes unanswered.
- * @qdev: The device, locked with qnpu_device_lock().
- * @request: The command; see QNPU_REQUEST().
+ * qnpu_device_command() - Run a firmware command, with recovery if it fails.
+ * @qdev: The device.
+ * @request: The command and its arguments.
  *
- * Whatever this returns, a command that takes something away from the chip is
- * in force: a reset does as much, and a wedged chip has lost the bus.
+ * If the command fails unexpectedly, the chip is reset and the command is tried
+ * once more.
  *
- * Return: 0, -ENOMEM if the chip is at its limit, -EEXIST for a connection that
- * it has, -EIO or -ENODEV.
+ * A command that revokes the chip's access to something has taken effect
+ * whatever the result: a reset revokes the access too, and a wedged chip cannot
+ * do DMA.
+ *
+ * Context: The caller has called qnpu_device_lock().
+ * Return: 0 on success, -ENOMEM if the chip is out of resources, -EEXIST if the
+ * connection already exists, -EIO or -ENODEV.
  */
 int qnpu_device_command(struct qnpu_device *qdev, struct qnpu_fw_request request)
 {
@@ -251,7 +317,7 @@ int qnpu_device_command(struct qnpu_device *qdev, struct qnpu_fw_request request
 /**
  * qnpu_device_suspend() - Stop using the registers until qnpu_device_resume().
  * @qdev: The device.
- * @reason: Why. Reasons can overlap.
+ * @reason: The reason. Several may apply at once.
  */
 void qnpu_device_suspend(struct qnpu_device *qdev, enum qnpu_offline reason)
 {
@@ -277,6 +343,14 @@ static void qnpu_device_continue(struct qnpu_device *qdev)
 	}
 }
 
+/**
+ * qnpu_device_resume() - Undo qnpu_device_suspend().
+ * @qdev: The device.
+ * @reason: The reason that no longer applies.
+ *
+ * The chip is used again once no reason is left. If it was reset in the
+ * meantime, it is booted again and HBM counts as lost.
+ */
 void qnpu_device_resume(struct qnpu_device *qdev, enum qnpu_offline reason)
 {
 	guard(mutex)(&qdev->lock);
@@ -290,7 +364,7 @@ void qnpu_device_resume(struct qnpu_device *qdev, enum qnpu_offline reason)
 	if (qdev->state == QNPU_DEVICE_RUNNING) {
 		qnpu_device_continue(qdev);
 	} else if (reason != QNPU_OFFLINE_SLEEP) {
-		/* A PCI reset is a wedged chip's second chance. */
+		/* A PCI reset can recover a wedged chip. */
 		WRITE_ONCE(qdev->state, QNPU_DEVICE_RUNNING);
 		pci_set_master(to_pci_dev(qdev->drm.dev));
 		qnpu_device_restart(qdev, true);
@@ -299,8 +373,13 @@ void qnpu_device_resume(struct qnpu_device *qdev, enum qnpu_offline reason)
 	wake_up_all(&qdev->online_wait);
 }
 
-/* Wipes a suspended chip, so that qnpu_device_resume() starts it afresh. */
-void qnpu_device_forget(struct qnpu_device *qdev)
+/**
+ * qnpu_device_wipe() - Reset a suspended chip and clear its HBM.
+ * @qdev: The device.
+ *
+ * The next qnpu_device_resume() then boots it from scratch.
+ */
+void qnpu_device_wipe(struct qnpu_device *qdev)
 {
 	guard(mutex)(&qdev->lock);
 
@@ -308,7 +387,10 @@ void qnpu_device_forget(struct qnpu_device *qdev)
 		qnpu_fw_halt(qdev, true);
 }
 
-/* The PCI core has given up on the link. */
+/**
+ * qnpu_device_fail() - Wedge the device after a permanent PCIe link failure.
+ * @qdev: The device.
+ */
 void qnpu_device_fail(struct qnpu_device *qdev)
 {
 	guard(mutex)(&qdev->lock);
@@ -332,7 +414,7 @@ static void qnpu_device_release(struct drm_device *drm, void *data)
 	kfree(qdev->pci_state);
 }
 
-/* Teaches lockdep the rule of the device's lock before any fault does. */
+/* Tells lockdep up front that fence signalling depends on the device lock. */
 static void qnpu_device_prime_lock(struct qnpu_device *qdev)
 {
 	bool cookie = dma_fence_begin_signalling();
@@ -341,7 +423,14 @@ static void qnpu_device_prime_lock(struct qnpu_device *qdev)
 	dma_fence_end_signalling(cookie);
 }
 
-/* Boots the chip and sets up every block. Undone with the DRM device. */
+/**
+ * qnpu_device_init() - Boot the chip and initialize the driver's state for it.
+ * @qdev: The device.
+ *
+ * Everything is released together with the DRM device.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_device_init(struct qnpu_device *qdev)
 {
 	int ret;
@@ -377,12 +466,14 @@ int qnpu_device_init(struct qnpu_device *qdev)
 }
 
 /**
- * qnpu_device_unplug() - Part from the chip. Files and buffers may live on.
- * @qdev: The device, registered or not.
+ * qnpu_device_unplug() - Stop the chip and detach from it.
+ * @qdev: The device, which need not be registered.
+ *
+ * Open files and buffers may outlive this call.
  */
 void qnpu_device_unplug(struct qnpu_device *qdev)
 {
-	/* First the chip: this signals every fence, and lets every ioctl end. */
+	/* Stop the chip first: this signals every fence and unblocks every ioctl. */
 	scoped_guard(mutex, &qdev->lock) {
 		bool running = qdev->state == QNPU_DEVICE_RUNNING;
 		bool halted;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One chip: what its blocks share, and the life cycle that they all follow. */
+/* The state of one chip, and its life cycle. */
 #ifndef QNPU_DEVICE_H
 #define QNPU_DEVICE_H
 
@@ -27,13 +27,13 @@
 
 enum qnpu_device_state {
 	QNPU_DEVICE_RUNNING,
-	/* Recovery failed. The chip may not master the bus, and gets no commands. */
+	/* Recovery failed. The chip has bus mastering disabled and gets no commands. */
 	QNPU_DEVICE_WEDGED,
 	/* The driver is unbound. The registers are not mapped. */
 	QNPU_DEVICE_GONE,
 };
 
-/* Reasons for which the registers are out of reach for a while. */
+/* Reasons for which the registers are temporarily inaccessible. */
 enum qnpu_offline {
 	QNPU_OFFLINE_SLEEP = BIT(0),
 	QNPU_OFFLINE_BUS_ERROR = BIT(1),
@@ -48,28 +48,29 @@ struct qnpu_device {
 	void __iomem *regs;
 	/** @doorbells: The doorbells. See struct qnpu_rings. */
 	void __iomem *doorbells;
-	/** @figures: How the chip describes itself. Checked, and constant after probe. */
-	u64 figures[QNPU_FIGURE_END];
+	/** @hw_params: Hardware parameters, by enum qnpu_figure. Constant after probe. */
+	u64 hw_params[QNPU_FIGURE_END];
 	/** @profile: Its name, in printable characters. Constant after probe. */
 	char profile[QNPU_PROFILE_NAME_SIZE];
 	/** @fw_version: The firmware's version. Constant after probe. */
 	u32 fw_version;
 
 	/**
-	 * @lock: Covers the registers, and all that says which objects the chip
-	 * knows. Recovery runs under it, and fences wait for recovery, so
-	 * nothing may allocate memory or touch user memory while holding it.
+	 * @lock: Protects the registers, and the driver's record of which
+	 * objects exist on the chip. Recovery runs under it, and fences wait
+	 * for recovery, so nothing may allocate memory or touch user memory
+	 * while holding it.
 	 */
 	struct mutex lock;
 	/** @state: Written under @lock. */
 	enum qnpu_device_state state;
 	/** @offline: A mask of enum qnpu_offline. Written under @lock. */
 	unsigned int offline;
-	/** @online_wait: Woken when @offline becomes zero or the device goes. */
+	/** @online_wait: Woken when @offline becomes zero or the device is unplugged. */
 	wait_queue_head_t online_wait;
 	/** @hbm_epoch: Counts the times that the chip has lost its HBM. Written under @lock. */
 	u32 hbm_epoch;
-	/** @contexts: The address spaces that the chip knows. Under @lock. */
+	/** @contexts: The address spaces that have a hardware context. Under @lock. */
 	struct list_head contexts;
 	/** @streams: Every stream that holds an id. Under @lock. */
 	struct list_head streams;
@@ -78,27 +79,27 @@ struct qnpu_device {
 	/** @stream_ids: Streams in use. */
 	struct ida stream_ids;
 
-	/** @vms_lock: Covers @vms. Taken before the lock of any of them. */
+	/** @vms_lock: Protects @vms. Taken before the lock of any of them. */
 	struct mutex vms_lock;
 	/** @vms: Every address space. */
 	struct list_head vms;
-	/** @mapped_lock: Covers @mapped, and the DMA mappings of its buffers. */
+	/** @mapped_lock: Protects @mapped, and the DMA mappings of its buffers. */
 	struct mutex mapped_lock;
-	/** @mapped: Buffers with a DMA mapping, which must not outlive the binding. */
+	/** @mapped: Buffers with a DMA mapping, which must be removed at unbind. */
 	struct list_head mapped;
 
 	/** @hbm: The HBM allocator. */
 	struct qnpu_hbm *hbm;
 	/** @rings: The streams as the interrupt handler sees them. */
 	struct qnpu_rings *rings;
-	/** @coredump: Room for a dump, set aside at probe. */
+	/** @coredump: Memory for one dump, allocated at probe. */
 	struct qnpu_coredump *coredump;
 	/** @telemetry: Samples for monitors. */
 	struct qnpu_telemetry *telemetry;
 
 	/** @wq: Runs the work items below that no fence waits for. They may allocate. */
 	struct workqueue_struct *wq;
-	/** @watchdog_wq: Runs @watchdog alone, so that it goes on when memory is short. */
+	/** @watchdog_wq: Runs @watchdog alone, so that it runs under memory pressure. */
 	struct workqueue_struct *watchdog_wq;
 	/** @sched_wq: Shared by the streams' schedulers. */
 	struct workqueue_struct *sched_wq;
@@ -110,11 +111,11 @@ struct qnpu_device {
 	struct work_struct event_work;
 	/** @wedged_work: Sends the uevent. */
 	struct work_struct wedged_work;
-	/** @revoke_work: Takes lost HBM away from other chips. */
+	/** @revoke_work: Revokes other chips' access to lost HBM. */
 	struct work_struct revoke_work;
 	/** @command_irq: Completed by the command interrupt. */
 	struct completion command_irq;
-	/** @incidents: By enum drm_qnpu_incident. */
+	/** @incidents: Error counters, by enum drm_qnpu_incident. */
 	atomic64_t incidents[DRM_QNPU_INCIDENT_END];
 	/** @pci_state: Configuration space as probe left it, for AER. */
 	struct pci_saved_state *pci_state;
@@ -145,7 +146,7 @@ static inline void qnpu_write(struct qnpu_device *qdev, unsigned int reg, u64 va
 int qnpu_device_init(struct qnpu_device *qdev);
 void qnpu_device_suspend(struct qnpu_device *qdev, enum qnpu_offline reason);
 void qnpu_device_resume(struct qnpu_device *qdev, enum qnpu_offline reason);
-void qnpu_device_forget(struct qnpu_device *qdev);
+void qnpu_device_wipe(struct qnpu_device *qdev);
 void qnpu_device_fail(struct qnpu_device *qdev);
 void qnpu_device_unplug(struct qnpu_device *qdev);
 
@@ -154,8 +155,8 @@ void qnpu_device_unlock(struct qnpu_device *qdev);
 bool qnpu_device_usable(struct qnpu_device *qdev);
 int qnpu_device_error(struct qnpu_device *qdev);
 enum drm_qnpu_health qnpu_device_health(struct qnpu_device *qdev);
-int qnpu_device_wake(struct qnpu_device *qdev);
-void qnpu_device_relax(struct qnpu_device *qdev);
+int qnpu_device_pm_get(struct qnpu_device *qdev);
+void qnpu_device_pm_put(struct qnpu_device *qdev);
 int qnpu_device_read(struct qnpu_device *qdev, unsigned int reg, u64 *values, unsigned int count);
 
 int qnpu_device_command(struct qnpu_device *qdev, struct qnpu_fw_request request);

@@ -50,7 +50,7 @@ static void qnpu_postclose(struct drm_device *drm, struct drm_file *file)
 	kfree(qfile);
 }
 
-/* The device is entered and left here, so that no error path can forget to. */
+/* Wraps a handler in drm_dev_enter() and drm_dev_exit(), so no error path can miss the exit. */
 static int qnpu_enter(struct drm_device *drm, void *data, struct drm_file *file,
 		      drm_ioctl_t *handler)
 {
@@ -78,7 +78,7 @@ QNPU_DEFINE_ENTERED(vm_bind)
 QNPU_DEFINE_ENTERED(stream_create)
 QNPU_DEFINE_ENTERED(port_state)
 
-/* Ioctls that make no DMA mapping and wake no device need not enter it. */
+/* Only ioctls that create DMA mappings or resume the device need drm_dev_enter(). */
 static const struct drm_ioctl_desc qnpu_ioctls[] = {
 	DRM_IOCTL_DEF_DRV(QNPU_QUERY, qnpu_query_entered, 0),
 	DRM_IOCTL_DEF_DRV(QNPU_BO_CREATE, qnpu_bo_create_entered, 0),

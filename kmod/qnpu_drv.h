@@ -16,13 +16,13 @@ struct qnpu_stream;
 struct qnpu_file {
 	/** @vm: Its address space. */
 	struct qnpu_vm *vm;
-	/** @streams: Its streams by handle. Its lock also covers the rest. */
+	/** @streams: Its streams by handle. Its lock also protects the fields below. */
 	struct xarray streams;
-	/** @next_handle: Handles are not reused soon, so that a stale one is refused. */
+	/** @next_handle: Handles are allocated cyclically, so that a stale one is rejected. */
 	u32 next_handle;
 	/** @past_ns: Engine time of the streams that are gone. */
 	u64 past_ns[QNPU_ENGINE_COUNT];
-	/** @shown_ns: What fdinfo showed last, which it must not go below. */
+	/** @shown_ns: The times that fdinfo last reported, which must never decrease. */
 	u64 shown_ns[QNPU_ENGINE_COUNT];
 };
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What the firmware reports of its own accord: HBM errors, throttling and links. */
+/* Asynchronous events from the firmware: HBM errors, throttling and link changes. */
 #include "qnpu_device.h"
 #include "qnpu_events.h"
 #include "qnpu_hbm.h"
@@ -61,7 +61,7 @@ static void qnpu_events_work(struct work_struct *work)
 	struct qnpu_device *qdev = container_of(work, struct qnpu_device, event_work);
 	unsigned int i;
 
-	/* An event beyond these comes with an interrupt of its own. */
+	/* Any further event raises another interrupt. */
 	for (i = 0; i < QNPU_EVENT_QUEUE; i++) {
 		u64 value = 0;
 		u64 event = qnpu_events_take(qdev, &value);
@@ -72,18 +72,30 @@ static void qnpu_events_work(struct work_struct *work)
 	}
 }
 
+/**
+ * qnpu_events_init() - Initialize the work item that handles firmware events.
+ * @qdev: The device.
+ */
 void qnpu_events_init(struct qnpu_device *qdev)
 {
 	INIT_WORK(&qdev->event_work, qnpu_events_work);
 }
 
-/* Has the queue drained soon. May be called from any context. */
+/**
+ * qnpu_events_poll() - Schedule the handling of pending firmware events.
+ * @qdev: The device.
+ *
+ * Context: Any context.
+ */
 void qnpu_events_poll(struct qnpu_device *qdev)
 {
 	queue_work(qdev->wq, &qdev->event_work);
 }
 
-/* Waits until the events that were polled for have been acted on. */
+/**
+ * qnpu_events_flush() - Wait for the work that qnpu_events_poll() scheduled.
+ * @qdev: The device.
+ */
 void qnpu_events_flush(struct qnpu_device *qdev)
 {
 	flush_work(&qdev->event_work);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the firmware reports of its own accord. */
+/* Asynchronous events from the firmware. */
 #ifndef QNPU_EVENTS_H
 #define QNPU_EVENTS_H
 

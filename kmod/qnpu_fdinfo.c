@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A file's use of engines and memory, as Documentation/gpu/drm-usage-stats.rst has it. */
+/* Per-file engine and memory usage. See Documentation/gpu/drm-usage-stats.rst. */
 #include "qnpu_bo.h"
 #include "qnpu_drv.h"
 #include "qnpu_stream.h"
@@ -22,7 +22,11 @@ static void qnpu_fdinfo_add_times(u64 *sums, struct qnpu_stream *stream)
 		sums[i] += counters[QNPU_COUNTER_MME_NS + i];
 }
 
-/* Keeps the engine time of a stream that is being destroyed. */
+/**
+ * qnpu_fdinfo_keep_times() - Add a stream's engine times to its file's totals.
+ * @qfile: The driver's state for the file.
+ * @stream: The stream, which is being destroyed.
+ */
 void qnpu_fdinfo_keep_times(struct qnpu_file *qfile, struct qnpu_stream *stream)
 {
 	xa_lock(&qfile->streams);
@@ -77,6 +81,11 @@ static void qnpu_fdinfo_memory(struct drm_printer *p, struct drm_file *file)
 	drm_print_memory_stats(p, &host, DRM_GEM_OBJECT_RESIDENT, "memory");
 }
 
+/**
+ * qnpu_fdinfo_show() - Print a file's engine and memory usage.
+ * @p: The printer.
+ * @file: The DRM file.
+ */
 void qnpu_fdinfo_show(struct drm_printer *p, struct drm_file *file)
 {
 	qnpu_fdinfo_engines(p, to_qnpu_file(file));

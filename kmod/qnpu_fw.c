@@ -8,20 +8,34 @@
 #include "qnpu_fw.h"
 #include "qnpu_trace.h"
 
-/* Firmware whose heart beats gets this long. Dead firmware is seen at once. */
+/* The timeout while the heartbeat continues. A stopped heartbeat fails a command at once. */
 #define QNPU_FW_TIMEOUT_MS	20000
-/* An idle chip answers within this, sooner than a sleep could end. */
+/* Busy-wait this long first: an idle chip answers faster than the shortest sleep. */
 #define QNPU_FW_SPIN_US		200
 #define QNPU_FW_MAX_SLEEP_US	2000
-/* A poll that comes later than this was held up by a pause, as the chip was. */
+/* A longer gap between polls means that the VM was paused, so count only this much. */
 #define QNPU_FW_MAX_STEP_US	10000
 #define QNPU_FW_IRQ_TIMEOUT_MS	1000
 
+/**
+ * qnpu_fw_present() - Check that the chip responds on the bus.
+ * @qdev: The device.
+ *
+ * Context: The caller holds the device lock.
+ * Return: True if the magic register reads correctly.
+ */
 bool qnpu_fw_present(struct qnpu_device *qdev)
 {
 	return qnpu_read(qdev, QNPU_REG_MAGIC) == QNPU_MAGIC;
 }
 
+/**
+ * qnpu_fw_alive() - Check the firmware's heartbeat.
+ * @qdev: The device.
+ *
+ * Context: The caller holds the device lock.
+ * Return: True if the heartbeat register changed between two reads.
+ */
 bool qnpu_fw_alive(struct qnpu_device *qdev)
 {
 	u64 beat = qnpu_read(qdev, QNPU_REG_HEARTBEAT);
@@ -29,8 +43,8 @@ bool qnpu_fw_alive(struct qnpu_device *qdev)
 	return qnpu_read(qdev, QNPU_REG_HEARTBEAT) != beat;
 }
 
-/* Returns the first value of @reg that is not @busy, or @busy if none comes. */
-static u64 qnpu_fw_wait(struct qnpu_device *qdev, unsigned int reg, u64 busy, bool needs_pulse)
+/* Returns the first value of @reg that is not @busy, or @busy on timeout. */
+static u64 qnpu_fw_wait(struct qnpu_device *qdev, unsigned int reg, u64 busy, bool check_alive)
 {
 	ktime_t last = ktime_get();
 	s64 waited_ns = 0;
@@ -49,7 +63,7 @@ static u64 qnpu_fw_wait(struct qnpu_device *qdev, unsigned int reg, u64 busy, bo
 			break;
 		if (waited_us < QNPU_FW_SPIN_US)
 			continue;
-		if (needs_pulse && !qnpu_fw_alive(qdev))
+		if (check_alive && !qnpu_fw_alive(qdev))
 			break;
 		sleep_us = min_t(s64, waited_us / 4, QNPU_FW_MAX_SLEEP_US);
 		usleep_range(sleep_us, 2 * sleep_us);
@@ -63,13 +77,30 @@ static int qnpu_fw_control(struct qnpu_device *qdev, u64 control, u64 wanted)
 	return qnpu_fw_wait(qdev, QNPU_REG_FW_STATE, QNPU_FW_BUSY, false) == wanted ? 0 : -EIO;
 }
 
-/* Resets the chip, which then makes no more accesses. @wipe scrubs HBM too. */
+/**
+ * qnpu_fw_halt() - Reset the chip and leave it halted.
+ * @qdev: The device.
+ * @wipe: Also clear HBM.
+ *
+ * A halted chip makes no memory accesses.
+ *
+ * Context: The caller holds the device lock.
+ * Return: 0 on success, or -EIO.
+ */
 int qnpu_fw_halt(struct qnpu_device *qdev, bool wipe)
 {
 	return qnpu_fw_control(qdev, wipe ? QNPU_CONTROL_WIPE : QNPU_CONTROL_RESET,
 			       QNPU_FW_HALTED);
 }
 
+/**
+ * qnpu_fw_boot() - Boot the firmware of a halted chip.
+ * @qdev: The device.
+ *
+ * Context: The caller holds the device lock.
+ * Return: 0 on success, -EIO if it does not boot, or -EPROTO if its major
+ * version is not supported.
+ */
 int qnpu_fw_boot(struct qnpu_device *qdev)
 {
 	u32 version;
@@ -106,7 +137,17 @@ static int qnpu_fw_errno(u64 status)
 	}
 }
 
-/* The status is polled, so that recovery never depends on an interrupt. */
+/**
+ * qnpu_fw_command() - Run a firmware command, without recovery.
+ * @qdev: The device.
+ * @request: The command and its arguments.
+ *
+ * The status is polled, so that recovery never depends on an interrupt.
+ *
+ * Context: The caller holds the device lock.
+ * Return: 0 on success, -ETIMEDOUT if the firmware does not answer, or the
+ * error code that corresponds to its status.
+ */
 int qnpu_fw_command(struct qnpu_device *qdev, struct qnpu_fw_request request)
 {
 	unsigned int i;
@@ -120,7 +161,14 @@ int qnpu_fw_command(struct qnpu_device *qdev, struct qnpu_fw_request request)
 	return qnpu_fw_errno(status);
 }
 
-/* Nanoseconds from a register write until its interrupt has woken the caller. */
+/**
+ * qnpu_fw_time_interrupt() - Measure the latency of the command interrupt.
+ * @qdev: The device.
+ *
+ * Context: The caller holds the device lock.
+ * Return: The nanoseconds from the register write until the interrupt woke the
+ * caller, -ETIMEDOUT if no interrupt came, or -EIO if the command failed.
+ */
 s64 qnpu_fw_time_interrupt(struct qnpu_device *qdev)
 {
 	ktime_t start, end;
@@ -142,16 +190,16 @@ s64 qnpu_fw_time_interrupt(struct qnpu_device *qdev)
 	return left ? ktime_to_ns(end - start) : -ETIMEDOUT;
 }
 
-static int qnpu_fw_check_figure(struct qnpu_device *qdev, enum qnpu_figure figure, u64 unit,
+static int qnpu_fw_check_limits(struct qnpu_device *qdev, enum qnpu_figure param, u64 unit,
 				u64 min, u64 max)
 {
-	u64 value = qdev->figures[figure];
+	u64 value = qdev->hw_params[param];
 
 	if (value >= min && value <= max && IS_ALIGNED(value, unit))
 		return 0;
 
 	drm_err(&qdev->drm, "figure %u is %llu, not a multiple of %llu from %llu to %llu\n",
-		figure, value, unit, min, max);
+		param, value, unit, min, max);
 	return -EPROTO;
 }
 
@@ -165,20 +213,20 @@ static int qnpu_fw_read_identity(struct qnpu_device *qdev)
 
 	qdev->fw_version = qnpu_read(qdev, QNPU_REG_FW_VERSION);
 	for (i = 0; i < QNPU_FIGURE_END; i++)
-		qdev->figures[i] = qnpu_read(qdev, QNPU_REG_FIGURE(i));
+		qdev->hw_params[i] = qnpu_read(qdev, QNPU_REG_FIGURE(i));
 	for (i = 0; i < ARRAY_SIZE(name); i++)
 		name[i] = cpu_to_le64(qnpu_read(qdev, QNPU_REG_PROFILE + i * sizeof(u64)));
 	for (i = 0; i < sizeof(qdev->profile) - 1 && text[i]; i++)
 		qdev->profile[i] = isascii(text[i]) && isprint(text[i]) ? text[i] : '?';
 
-	return qnpu_fw_check_figure(qdev, QNPU_FIGURE_HBM_SIZE, QNPU_PAGE_SIZE, QNPU_PAGE_SIZE,
+	return qnpu_fw_check_limits(qdev, QNPU_FIGURE_HBM_SIZE, QNPU_PAGE_SIZE, QNPU_PAGE_SIZE,
 				    pci_resource_len(pdev, QNPU_BAR_HBM)) ?:
-	       qnpu_fw_check_figure(qdev, QNPU_FIGURE_SRAM_SIZE, 1, 0,
+	       qnpu_fw_check_limits(qdev, QNPU_FIGURE_SRAM_SIZE, 1, 0,
 				    BIT_ULL(QNPU_VA_BITS) - QNPU_SRAM_BASE) ?:
-	       qnpu_fw_check_figure(qdev, QNPU_FIGURE_STREAMS, 1, 1,
+	       qnpu_fw_check_limits(qdev, QNPU_FIGURE_STREAMS, 1, 1,
 				    min_t(u64, doorbells, QNPU_MAX_STREAMS)) ?:
-	       qnpu_fw_check_figure(qdev, QNPU_FIGURE_CONTEXTS, 1, 1, QNPU_MAX_CONTEXTS) ?:
-	       qnpu_fw_check_figure(qdev, QNPU_FIGURE_LINK_COUNT, 1, 0, QNPU_MAX_PORTS);
+	       qnpu_fw_check_limits(qdev, QNPU_FIGURE_CONTEXTS, 1, 1, QNPU_MAX_CONTEXTS) ?:
+	       qnpu_fw_check_limits(qdev, QNPU_FIGURE_LINK_COUNT, 1, 0, QNPU_MAX_PORTS);
 }
 
 static int qnpu_fw_wipe(struct qnpu_device *qdev)
@@ -187,7 +235,14 @@ static int qnpu_fw_wipe(struct qnpu_device *qdev)
 	return qnpu_fw_halt(qdev, true);
 }
 
-/* Takes the chip over, whatever its last owner left in it. */
+/**
+ * qnpu_fw_init() - Wipe and boot the chip, and read its hardware parameters.
+ * @qdev: The device.
+ *
+ * Works whatever state the previous owner left the chip in.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_fw_init(struct qnpu_device *qdev)
 {
 	struct pci_dev *pdev = to_pci_dev(qdev->drm.dev);

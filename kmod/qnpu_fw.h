@@ -25,7 +25,6 @@ struct qnpu_fw_request {
 
 int qnpu_fw_init(struct qnpu_device *qdev);
 
-/* These need the device's lock. */
 bool qnpu_fw_present(struct qnpu_device *qdev);
 bool qnpu_fw_alive(struct qnpu_device *qdev);
 int qnpu_fw_halt(struct qnpu_device *qdev, bool wipe);

@@ -17,9 +17,9 @@
 
 /** struct qnpu_hbm - The allocator of one chip. */
 struct qnpu_hbm {
-	/** @lock: Covers all the rest. */
+	/** @lock: Protects the other fields. */
 	struct mutex lock;
-	/** @mm: In bytes. */
+	/** @mm: The range allocator, in bytes. */
 	struct drm_mm mm;
 	/** @free: Bytes in the holes of @mm. */
 	u64 free;
@@ -27,7 +27,7 @@ struct qnpu_hbm {
 	u64 used;
 	/** @retired_count: Entries of @retired. */
 	unsigned int retired_count;
-	/** @retired: Bad pages. One is not yet in @mm while a buffer still holds it. */
+	/** @retired: Bad pages. Each is reserved in @mm once no buffer holds it. */
 	struct drm_mm_node *retired[QNPU_HBM_MAX_RETIRED];
 };
 
@@ -37,13 +37,13 @@ struct qnpu_hbm_block {
 	struct list_head link;
 	/** @node: Where it lies. */
 	struct drm_mm_node node;
-	/** @on_chip: The chip was told of it. */
+	/** @on_chip: The chip has allocated it. */
 	bool on_chip;
 	/** @epoch: The device's hbm_epoch at that time. */
 	u32 epoch;
 };
 
-/* Best fit, at the largest alignment for a huge page that can be had. */
+/* Best fit, aligned for the largest huge page possible. */
 static int qnpu_hbm_place(struct qnpu_hbm *hbm, struct drm_mm_node *node, u64 size)
 {
 	int level;
@@ -59,7 +59,7 @@ static int qnpu_hbm_place(struct qnpu_hbm *hbm, struct drm_mm_node *node, u64 si
 	return -ENOSPC;
 }
 
-/* One block if there is a hole for it, else ever smaller ones. Returns how many. */
+/* Reserves one block if it fits, or else several smaller ones. Returns their number. */
 static long qnpu_hbm_reserve(struct qnpu_hbm *hbm, struct list_head *blocks, u64 left)
 {
 	u64 size = left;
@@ -76,7 +76,7 @@ static long qnpu_hbm_reserve(struct qnpu_hbm *hbm, struct list_head *blocks, u64
 		if (!block)
 			return -ENOMEM;
 
-		/* This ends: a page is free, and every hole is whole pages. */
+		/* This terminates: at least one page is free, and holes are whole pages. */
 		size = min(size, left);
 		while (qnpu_hbm_place(hbm, &block->node, size))
 			size = BIT_ULL(ilog2(size - 1));
@@ -90,8 +90,8 @@ static long qnpu_hbm_reserve(struct qnpu_hbm *hbm, struct list_head *blocks, u64
 	return count;
 }
 
-/* Moves the bad pages that no buffer holds out of the allocator's reach. */
-static void qnpu_hbm_fence_off(struct qnpu_hbm *hbm)
+/* Reserves the bad pages that no buffer holds, so that they are never allocated. */
+static void qnpu_hbm_reserve_retired(struct qnpu_hbm *hbm)
 {
 	unsigned int i;
 
@@ -118,8 +118,9 @@ static int qnpu_hbm_commit(struct qnpu_device *qdev, struct qnpu_hbm_block *bloc
 }
 
 /*
- * A block that was lost with the chip's HBM is never allocated again, so that a
- * job which relies on its contents faults.
+ * A block that was lost with the chip's HBM is not reallocated on the chip, so
+ * that a job which relies on its contents faults. There is then nothing to
+ * free.
  */
 static void qnpu_hbm_decommit(struct qnpu_device *qdev, struct qnpu_hbm_block *block)
 {
@@ -130,7 +131,14 @@ static void qnpu_hbm_decommit(struct qnpu_device *qdev, struct qnpu_hbm_block *b
 	qnpu_device_unlock(qdev);
 }
 
-/* Gives @bo zeroed HBM. On failure too, qnpu_hbm_free() undoes it. */
+/**
+ * qnpu_hbm_alloc() - Back a buffer with zeroed HBM.
+ * @bo: The buffer.
+ *
+ * Call qnpu_hbm_free() afterwards, even if this fails.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_hbm_alloc(struct qnpu_bo *bo)
 {
 	struct qnpu_device *qdev = to_qnpu_device(bo->base.dev);
@@ -139,7 +147,7 @@ int qnpu_hbm_alloc(struct qnpu_bo *bo)
 	int ret;
 
 	/* The CPU reaches the buffer through the BAR, which needs power. */
-	ret = qnpu_device_wake(qdev);
+	ret = qnpu_device_pm_get(qdev);
 	if (ret)
 		return ret;
 	bo->awake = true;
@@ -163,6 +171,10 @@ int qnpu_hbm_alloc(struct qnpu_bo *bo)
 	return 0;
 }
 
+/**
+ * qnpu_hbm_free() - Free a buffer's HBM.
+ * @bo: The buffer, which may be only partly allocated.
+ */
 void qnpu_hbm_free(struct qnpu_bo *bo)
 {
 	struct qnpu_device *qdev = to_qnpu_device(bo->base.dev);
@@ -185,12 +197,18 @@ void qnpu_hbm_free(struct qnpu_bo *bo)
 			drm_mm_remove_node(&block->node);
 			kfree(block);
 		}
-		qnpu_hbm_fence_off(hbm);
+		qnpu_hbm_reserve_retired(hbm);
 	}
-	qnpu_device_relax(qdev);
+	qnpu_device_pm_put(qdev);
 }
 
-/* Whether @bo was made before the chip last lost its HBM. Once true, it stays so. */
+/**
+ * qnpu_hbm_is_lost() - Check whether an HBM buffer has lost its contents.
+ * @bo: The buffer.
+ *
+ * Return: True if the chip has lost its HBM since @bo was allocated. Once true,
+ * it stays true.
+ */
 bool qnpu_hbm_is_lost(struct qnpu_bo *bo)
 {
 	struct qnpu_hbm_block *oldest = list_first_entry(&bo->blocks, typeof(*oldest), link);
@@ -198,8 +216,17 @@ bool qnpu_hbm_is_lost(struct qnpu_bo *bo)
 	return oldest->epoch != READ_ONCE(to_qnpu_device(bo->base.dev)->hbm_epoch);
 }
 
-/* Whether the CPU has so far seen what was written to @bo, and not junk or zeros. */
-int qnpu_hbm_vouch(struct qnpu_bo *bo)
+/**
+ * qnpu_hbm_check_contents() - Check that an HBM buffer still holds its data.
+ * @bo: The buffer.
+ *
+ * Success means that the CPU's reads so far returned what was written, and not
+ * zeros or garbage from a chip that was reset or removed.
+ *
+ * Return: 0 if the data is intact, -ESTALE if it was lost, or -ENODEV if the
+ * device is wedged or unbound.
+ */
+int qnpu_hbm_check_contents(struct qnpu_bo *bo)
 {
 	struct qnpu_device *qdev = to_qnpu_device(bo->base.dev);
 	int ret;
@@ -236,19 +263,24 @@ static int qnpu_hbm_add_retired(struct qnpu_hbm *hbm, u64 page)
 	node->start = page;
 	node->size = QNPU_PAGE_SIZE;
 	hbm->retired[hbm->retired_count++] = node;
-	qnpu_hbm_fence_off(hbm);
+	qnpu_hbm_reserve_retired(hbm);
 	return 0;
 }
 
-/*
- * Takes the page at @offset out of use, now or when its buffer is freed. If that
- * cannot be recorded, the next job to touch the page reports it again.
+/**
+ * qnpu_hbm_retire() - Stop allocating a bad page of HBM.
+ * @qdev: The device.
+ * @offset: An offset in HBM within the page.
+ *
+ * A page that belongs to a buffer is retired when the buffer is freed. If there
+ * is no memory to record the page, the next job that touches it reports it
+ * again. Too many bad pages wedge the device.
  */
 void qnpu_hbm_retire(struct qnpu_device *qdev, u64 offset)
 {
 	int ret;
 
-	if (offset >= qdev->figures[QNPU_FIGURE_HBM_SIZE])
+	if (offset >= qdev->hw_params[QNPU_FIGURE_HBM_SIZE])
 		return;
 
 	ret = qnpu_hbm_add_retired(qdev->hbm, offset & QNPU_PHYS_ADDR_MASK);
@@ -260,13 +292,20 @@ void qnpu_hbm_retire(struct qnpu_device *qdev, u64 offset)
 	}
 }
 
+/**
+ * qnpu_hbm_query() - Report HBM usage.
+ * @qdev: The device.
+ * @info: Receives the totals.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_hbm_query(struct qnpu_device *qdev, struct drm_qnpu_memory_info *info)
 {
 	struct qnpu_hbm *hbm = qdev->hbm;
 	u64 limit = 0, used = 0;
 	int ret;
 
-	/* A wedged chip has nothing to give, but the rest is still known. */
+	/* A wedged chip has no memory available, but the other totals are still valid. */
 	ret = qnpu_device_read(qdev, QNPU_REG_MEMORY_LIMIT, &limit, 1) ?:
 	      qnpu_device_read(qdev, QNPU_REG_MEMORY_USED, &used, 1);
 	if (ret && ret != -EIO)
@@ -274,7 +313,7 @@ int qnpu_hbm_query(struct qnpu_device *qdev, struct drm_qnpu_memory_info *info)
 	qnpu_events_flush(qdev);
 
 	guard(mutex)(&hbm->lock);
-	info->hbm_total = qdev->figures[QNPU_FIGURE_HBM_SIZE];
+	info->hbm_total = qdev->hw_params[QNPU_FIGURE_HBM_SIZE];
 	info->hbm_used = hbm->used;
 	info->hbm_retired = hbm->retired_count * QNPU_PAGE_SIZE;
 	info->hbm_available = 0;
@@ -283,6 +322,11 @@ int qnpu_hbm_query(struct qnpu_device *qdev, struct drm_qnpu_memory_info *info)
 	return 0;
 }
 
+/**
+ * qnpu_hbm_print() - Print the allocator's state and the retired pages.
+ * @qdev: The device.
+ * @p: The printer.
+ */
 void qnpu_hbm_print(struct qnpu_device *qdev, struct drm_printer *p)
 {
 	struct qnpu_hbm *hbm = qdev->hbm;
@@ -308,6 +352,12 @@ static void qnpu_hbm_release(struct drm_device *drm, void *data)
 	drm_mm_takedown(&hbm->mm);
 }
 
+/**
+ * qnpu_hbm_init() - Create the HBM allocator.
+ * @qdev: The device.
+ *
+ * Return: 0 on success, or -ENOMEM.
+ */
 int qnpu_hbm_init(struct qnpu_device *qdev)
 {
 	struct qnpu_hbm *hbm = drmm_kzalloc(&qdev->drm, sizeof(*hbm), GFP_KERNEL);
@@ -316,7 +366,7 @@ int qnpu_hbm_init(struct qnpu_device *qdev)
 		return -ENOMEM;
 
 	mutex_init(&hbm->lock);
-	hbm->free = qdev->figures[QNPU_FIGURE_HBM_SIZE];
+	hbm->free = qdev->hw_params[QNPU_FIGURE_HBM_SIZE];
 	drm_mm_init(&hbm->mm, 0, hbm->free);
 	qdev->hbm = hbm;
 	return drmm_add_action_or_reset(&qdev->drm, qnpu_hbm_release, hbm);

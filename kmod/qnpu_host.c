@@ -12,7 +12,7 @@
 #include "qnpu_device.h"
 #include "qnpu_host.h"
 
-/* A program that asks for too much gets ENOMEM; the OOM killer stays out of it. */
+/* An oversized request fails with ENOMEM instead of invoking the OOM killer. */
 #define QNPU_HOST_GFP	(GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN)
 #define QNPU_HUGE_ORDER	(QNPU_PT_SHIFT(1) - PAGE_SHIFT)
 /* Pages pinned between two checks for a signal. */
@@ -53,6 +53,10 @@ static int qnpu_host_map(struct qnpu_bo *bo)
 	return qnpu_bo_adopt_mapping(bo, sgt);
 }
 
+/**
+ * qnpu_host_unmap() - Remove and free the DMA mapping of a host buffer.
+ * @bo: The buffer.
+ */
 void qnpu_host_unmap(struct qnpu_bo *bo)
 {
 	dma_unmap_sgtable(bo->base.dev->dev, bo->sgt, qnpu_host_direction(bo), QNPU_DMA_ATTRS);
@@ -80,7 +84,14 @@ static bool qnpu_host_add_block(struct qnpu_bo *bo, unsigned int order, unsigned
 	return true;
 }
 
-/* Largest blocks first, so that huge pages fall on aligned offsets. */
+/**
+ * qnpu_host_alloc() - Back a buffer with zeroed host pages, mapped for DMA.
+ * @bo: The buffer.
+ *
+ * The largest blocks come first, so that huge pages fall on aligned offsets.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_host_alloc(struct qnpu_bo *bo)
 {
 	unsigned int order = min(QNPU_HUGE_ORDER, MAX_PAGE_ORDER);
@@ -105,7 +116,14 @@ int qnpu_host_alloc(struct qnpu_bo *bo)
 	return qnpu_host_map(bo);
 }
 
-/* For a small buffer that is one piece to the CPU and to the chip. */
+/**
+ * qnpu_host_alloc_contiguous() - Back a small buffer with contiguous host pages.
+ * @bo: The buffer.
+ *
+ * The memory is contiguous for both the CPU and the chip.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_host_alloc_contiguous(struct qnpu_bo *bo)
 {
 	int ret;
@@ -132,6 +150,15 @@ static int qnpu_host_charge(struct qnpu_bo *bo)
 	return 0;
 }
 
+/**
+ * qnpu_host_pin() - Back a buffer with pinned pages of the current process.
+ * @bo: The buffer.
+ * @address: The page-aligned user address of the first page.
+ *
+ * The pages count against RLIMIT_MEMLOCK.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_host_pin(struct qnpu_bo *bo, u64 address)
 {
 	unsigned int flags = FOLL_LONGTERM | (bo->read_only ? 0 : FOLL_WRITE);
@@ -156,6 +183,10 @@ int qnpu_host_pin(struct qnpu_bo *bo, u64 address)
 	return qnpu_host_map(bo);
 }
 
+/**
+ * qnpu_host_free() - Free or unpin a buffer's host pages.
+ * @bo: The buffer, which may be only partly allocated.
+ */
 void qnpu_host_free(struct qnpu_bo *bo)
 {
 	unsigned long i;

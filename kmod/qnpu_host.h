@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Host memory behind a buffer. On failure too, freeing the buffer undoes each. */
+/* Host memory for buffers. Freeing the buffer cleans up, even after a failed allocation. */
 #ifndef QNPU_HOST_H
 #define QNPU_HOST_H
 

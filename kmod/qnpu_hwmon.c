@@ -25,7 +25,7 @@ static int qnpu_hwmon_read(struct device *dev, enum hwmon_sensor_types type, u32
 	int ret = 0;
 
 	if (type == hwmon_power && attr == hwmon_power_cap)
-		value = size_mul(qdev->figures[QNPU_FIGURE_POWER_LIMIT], MICROWATT_PER_WATT);
+		value = size_mul(qdev->hw_params[QNPU_FIGURE_POWER_LIMIT], MICROWATT_PER_WATT);
 	else
 		ret = qnpu_device_read(qdev, qnpu_hwmon_register(type, attr), &value, 1);
 
@@ -56,6 +56,12 @@ static const struct hwmon_chip_info qnpu_hwmon_chip = {
 	.info = qnpu_hwmon_channels,
 };
 
+/**
+ * qnpu_hwmon_init() - Register the hwmon device, if the kernel has hwmon.
+ * @qdev: The device.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_hwmon_init(struct qnpu_device *qdev)
 {
 	if (!IS_REACHABLE(CONFIG_HWMON))

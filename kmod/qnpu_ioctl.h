@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the ioctls share: arrays and answers in user memory. */
+/* Helpers for copying ioctl arrays and results to and from user memory. */
 #ifndef QNPU_IOCTL_H
 #define QNPU_IOCTL_H
 

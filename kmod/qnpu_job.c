@@ -4,8 +4,8 @@
  *
  * A job that has nothing to wait for goes straight on the ring. One that must
  * wait for a fence, for a slot or for an earlier job goes through the stream's
- * scheduler. Either way the fence that is handed out is the job's own, which
- * points at nothing that could be freed before it.
+ * scheduler. In both cases user space gets the job's own fence, which refers to
+ * nothing that could be freed before the fence is.
  */
 #include <linux/dma-fence-chain.h>
 #include <linux/module.h>
@@ -19,26 +19,26 @@
 #include "qnpu_job.h"
 #include "qnpu_stream.h"
 
-/* Each of the two ways onto the ring may fill half of it. */
+/* Direct submission and the scheduler may each fill half of the ring. */
 #define QNPU_JOB_CREDITS (QNPU_RING_SLOTS / 2)
 
 /** struct qnpu_queue - The jobs of one stream. */
 struct qnpu_queue {
-	/** @lock: Keeps jobs in the order of their numbers, and submits out of a drain. */
+	/** @lock: Serializes submissions with each other and with qnpu_queue_drain(). */
 	struct mutex lock;
 	/** @submitted: The number of the next job. Under @lock. */
 	u64 submitted;
 	/** @drained: The scheduler is gone. Under @lock. */
 	bool drained;
-	/** @fence_context: Of the jobs' fences. */
+	/** @fence_context: The context of the jobs' fences. */
 	u64 fence_context;
-	/** @sched: Has no timeout; the watchdog is the driver's. */
+	/** @sched: The scheduler. It has no timeout, as the driver has its own watchdog. */
 	struct drm_gpu_scheduler sched;
 	/** @entity: Its only entity. */
 	struct drm_sched_entity entity;
-	/** @blocker: The fence that @entity last waited for. Belongs to the scheduler's work. */
+	/** @blocker: The fence that @entity last waited for. Owned by the scheduler's worker. */
 	struct dma_fence *blocker;
-	/** @scheduled_lock: Covers @scheduled, and keeps the queue alive while @idle is woken. */
+	/** @scheduled_lock: Protects @scheduled, and keeps the queue alive while @idle is woken. */
 	spinlock_t scheduled_lock;
 	/** @scheduled: Jobs that @sched has not freed yet. */
 	unsigned long scheduled;
@@ -52,13 +52,17 @@ struct qnpu_submission {
 	struct qnpu_ring_job base;
 	/** @fence_lock: The fence's lock. */
 	spinlock_t fence_lock;
-	/** @stream: Its stream. This and the rest serve only until the scheduler frees it. */
+	/**
+	 * @stream: Its stream. This and the fields below are valid only until
+	 * the scheduler frees the job.
+	 */
 	struct qnpu_stream *stream;
 	/** @sched: The scheduler's view. */
 	struct drm_sched_job sched;
 	/**
-	 * @waits: Fences that it has yet to wait for. The scheduler gets them
-	 * one at a time: given all, it would wait for them even to cancel the job.
+	 * @waits: Fences that it has yet to wait for. They are passed to the
+	 * scheduler one at a time. If it had them all, it would wait for them
+	 * even when cancelling the job.
 	 */
 	struct dma_fence **waits;
 	/** @wait_count: Their number. */
@@ -75,7 +79,7 @@ struct qnpu_signal {
 	u64 point;
 };
 
-/** struct qnpu_signals - All of them, ready so that installing them cannot fail. */
+/** struct qnpu_signals - A job's signals, preallocated so that installing cannot fail. */
 struct qnpu_signals {
 	/** @items: The syncobjs. */
 	struct qnpu_signal *items;
@@ -163,6 +167,12 @@ static const struct drm_sched_backend_ops qnpu_sched_ops = {
 	.free_job = qnpu_job_free,
 };
 
+/**
+ * qnpu_queue_create() - Create a stream's job queue and its scheduler.
+ * @stream: The stream.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_queue_create(struct qnpu_stream *stream)
 {
 	struct qnpu_queue *queue = kzalloc(sizeof(*queue), GFP_KERNEL_ACCOUNT);
@@ -179,7 +189,7 @@ int qnpu_queue_create(struct qnpu_stream *stream)
 	if (ret)
 		goto err_free;
 
-	/* The one run queue. Priorities are the chip's business. */
+	/* There is only one run queue, because the chip handles priorities. */
 	ret = drm_sched_entity_init(&queue->entity, DRM_SCHED_PRIORITY_KERNEL, &sched, 1, NULL);
 	if (ret)
 		goto err_fini_sched;
@@ -198,7 +208,10 @@ err_free:
 	return ret;
 }
 
-/* Takes down the scheduler of a stream whose fences have all signalled. */
+/**
+ * qnpu_queue_drain() - Shut down a stream's scheduler, if it has one.
+ * @stream: The stream. All of its fences must have signalled.
+ */
 void qnpu_queue_drain(struct qnpu_stream *stream)
 {
 	struct qnpu_queue *queue = stream->queue;
@@ -211,7 +224,7 @@ void qnpu_queue_drain(struct qnpu_stream *stream)
 
 	drm_sched_entity_fini(&queue->entity);
 	if (queue->blocker) {
-		/* This takes the fence's lock, and so waits out a callback into the entity. */
+		/* Taking the fence's lock waits for any running callback into the entity. */
 		dma_fence_get_status(queue->blocker);
 		dma_fence_put(queue->blocker);
 	}
@@ -222,6 +235,10 @@ void qnpu_queue_drain(struct qnpu_stream *stream)
 	drm_sched_fini(&queue->sched);
 }
 
+/**
+ * qnpu_queue_free() - Free a job queue.
+ * @queue: A queue that has been drained, or NULL.
+ */
 void qnpu_queue_free(struct qnpu_queue *queue)
 {
 	kfree(queue);
@@ -265,7 +282,7 @@ static int qnpu_job_add_wait(struct qnpu_submission *job, struct drm_file *file,
 	if (ret)
 		return ret;
 
-	/* Jobs of one stream run in order as it is. */
+	/* Jobs of one stream already run in order. */
 	if (fence->context == job->stream->queue->fence_context || dma_fence_is_signaled(fence)) {
 		dma_fence_put(fence);
 		return 0;
@@ -355,7 +372,7 @@ static void qnpu_job_discard(struct qnpu_submission *job)
 	kfree(job);
 }
 
-/* Takes over @job. */
+/* Takes ownership of @job. */
 static int qnpu_job_push(struct qnpu_submission *job, struct qnpu_signals *signals, u64 client_id)
 {
 	struct qnpu_stream *stream = job->stream;
@@ -366,8 +383,8 @@ static int qnpu_job_push(struct qnpu_submission *job, struct qnpu_signals *signa
 
 	guard(mutex)(&queue->lock);
 
-	/* Only a submit could make the ring less clear, and the lock keeps those out. */
-	direct = !job->wait_count && qnpu_ring_is_clear(stream, queue->submitted, QNPU_JOB_CREDITS);
+	/* Only another submission could use up the room, and the lock excludes that. */
+	direct = !job->wait_count && qnpu_ring_has_room(stream, queue->submitted, QNPU_JOB_CREDITS);
 	if (queue->drained)
 		ret = -ECANCELED;
 	else if (!direct)
@@ -410,7 +427,7 @@ static int qnpu_job_submit(struct qnpu_stream *stream, struct drm_file *file,
 	struct qnpu_submission *job;
 	int ret;
 
-	/* This bounds the fences that the end of a stream signals with interrupts off. */
+	/* Limit how many fences must be signalled with interrupts off when a stream ends. */
 	ret = qnpu_ring_throttle(stream, READ_ONCE(stream->queue->submitted), DRM_QNPU_PENDING_MAX);
 	if (ret)
 		return ret;
@@ -430,6 +447,14 @@ static int qnpu_job_submit(struct qnpu_stream *stream, struct drm_file *file,
 	return ret;
 }
 
+/**
+ * qnpu_submit_ioctl() - Submit a job to a stream.
+ * @drm: The DRM device.
+ * @data: A struct drm_qnpu_submit.
+ * @file: The DRM file.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_submit_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct drm_qnpu_submit *args = data;

@@ -3,7 +3,8 @@
  * Links to other chips: the ports, and the connections of streams.
  *
  * A connection lasts as long as its stream runs. Only user-mode streams have
- * any, and no reset spares those, so there is nothing to restore or to undo.
+ * connections, and they never survive a reset, so connections need no restoring
+ * or cleanup.
  */
 #include <linux/device.h>
 #include <linux/sysfs.h>
@@ -13,6 +14,15 @@
 #include "qnpu_stream.h"
 #include "qnpu_trace.h"
 
+/**
+ * qnpu_port_read() - Read and validate a port's registers.
+ * @qdev: The device.
+ * @port: The port's index.
+ * @fields: Receives the values.
+ *
+ * Return: 0 on success, -EIO if a value is out of range, or another negative
+ * error code.
+ */
 int qnpu_port_read(struct qnpu_device *qdev, unsigned int port, u64 fields[QNPU_PORT_FIELDS])
 {
 	int ret = qnpu_device_read(qdev, QNPU_REG_PORT(port, 0), fields, QNPU_PORT_FIELDS);
@@ -21,11 +31,19 @@ int qnpu_port_read(struct qnpu_device *qdev, unsigned int port, u64 fields[QNPU_
 		return ret;
 	if (fields[QNPU_PORT_STATE] > QNPU_PORT_UP ||
 	    (fields[QNPU_PORT_PEER] != QNPU_PEER_NONE &&
-	     fields[QNPU_PORT_PEER] >= qdev->figures[QNPU_FIGURE_CHIPS]))
+	     fields[QNPU_PORT_PEER] >= qdev->hw_params[QNPU_FIGURE_CHIPS]))
 		return -EIO;
 	return 0;
 }
 
+/**
+ * qnpu_port_state_ioctl() - Get a port's state and counters.
+ * @drm: The DRM device.
+ * @data: A struct drm_qnpu_port_state.
+ * @file: The DRM file.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_port_state_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct qnpu_device *qdev = to_qnpu_device(drm);
@@ -33,7 +51,7 @@ int qnpu_port_state_ioctl(struct drm_device *drm, void *data, struct drm_file *f
 	u64 fields[QNPU_PORT_FIELDS];
 	int ret;
 
-	if (args->pad || args->port >= qdev->figures[QNPU_FIGURE_LINK_COUNT])
+	if (args->pad || args->port >= qdev->hw_params[QNPU_FIGURE_LINK_COUNT])
 		return -EINVAL;
 
 	ret = qnpu_port_read(qdev, args->port, fields);
@@ -60,7 +78,7 @@ static int qnpu_stream_connect(struct qnpu_stream *stream,
 	if (ret)
 		return ret;
 
-	/* Once it is destroyed, its id may be another's. */
+	/* A destroyed stream's id may already belong to another stream. */
 	qnpu_ring_inspect(stream, &view);
 	if (view.status)
 		return -ECANCELED;
@@ -78,6 +96,14 @@ static int qnpu_stream_connect(struct qnpu_stream *stream,
 	return 0;
 }
 
+/**
+ * qnpu_stream_connect_ioctl() - Connect a user-mode stream to a peer stream.
+ * @drm: The DRM device.
+ * @data: A struct drm_qnpu_stream_connect.
+ * @file: The DRM file.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_stream_connect_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct qnpu_device *qdev = to_qnpu_device(drm);
@@ -86,8 +112,8 @@ int qnpu_stream_connect_ioctl(struct drm_device *drm, void *data, struct drm_fil
 	int ret = -EINVAL;
 
 	if (args->flags || args->pad || args->number >= QNPU_MAX_CONNECTIONS || !args->timeout_ms ||
-	    (args->chip >= qdev->figures[QNPU_FIGURE_CHIPS] &&
-	     args->chip != qdev->figures[QNPU_FIGURE_CHIP_ID]))
+	    (args->chip >= qdev->hw_params[QNPU_FIGURE_CHIPS] &&
+	     args->chip != qdev->hw_params[QNPU_FIGURE_CHIP_ID]))
 		return -EINVAL;
 
 	stream = qnpu_stream_lookup(to_qnpu_file(file), args->handle);
@@ -147,10 +173,17 @@ static ssize_t qnpu_port_show(struct device *dev, struct device_attribute *attr,
 	return sysfs_emit(buf, "%llu\n", fields[file->field]);
 }
 
-/* The folders go when the driver is unbound, before the registers do. */
+/**
+ * qnpu_links_init() - Create a sysfs directory for each port.
+ * @qdev: The device.
+ *
+ * The directories are removed at unbind, before the registers are unmapped.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_links_init(struct qnpu_device *qdev)
 {
-	unsigned int count = qdev->figures[QNPU_FIGURE_LINK_COUNT], port, field;
+	unsigned int count = qdev->hw_params[QNPU_FIGURE_LINK_COUNT], port, field;
 	struct device *dev = qdev->drm.dev;
 	struct qnpu_port_group *groups;
 	int ret = 0;

@@ -10,7 +10,7 @@
 #include "qnpu_device.h"
 #include "qnpu_mmap.h"
 
-/* One fault maps an aligned window. I/O pages go in one by one, so theirs is smaller. */
+/* A fault maps an aligned window. It is smaller for MMIO, which is mapped page by page. */
 #define QNPU_PAGES_WINDOW	PMD_SIZE
 #define QNPU_IO_WINDOW		(32 * PAGE_SIZE)
 
@@ -19,14 +19,14 @@ static bool qnpu_mmap_is_io(const struct qnpu_bo *bo)
 	return bo->kind == QNPU_BO_HBM || bo->kind == QNPU_BO_DOORBELL;
 }
 
-/* The offset in the buffer that @address shows. This holds after a VMA is split. */
+/* The offset in the buffer that @address maps. Also correct for a split VMA. */
 static u64 qnpu_mmap_offset(struct qnpu_bo *bo, struct vm_area_struct *vma, unsigned long address)
 {
 	return ((vma->vm_pgoff - drm_vma_node_start(&bo->base.vma_node)) << PAGE_SHIFT) +
 	       (address - vma->vm_start);
 }
 
-/* The frame at @offset, and in @run the bytes that are contiguous from there. */
+/* Returns the PFN at @offset, and sets @run to the contiguous bytes from there. */
 static unsigned long qnpu_mmap_pfn(struct qnpu_bo *bo, u64 offset, u64 *run)
 {
 	const struct qnpu_extent *extent = qnpu_bo_find_extent(bo, offset);
@@ -40,7 +40,7 @@ static unsigned long qnpu_mmap_pfn(struct qnpu_bo *bo, u64 offset, u64 *run)
 
 static vm_fault_t qnpu_mmap_dummy(struct qnpu_bo *bo, struct vm_fault *vmf)
 {
-	/* Its own page for each buffer, so that no data passes between processes. */
+	/* Each buffer has its own page, so that no data passes between processes. */
 	if (!bo->dummy)
 		bo->dummy = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
 	if (!bo->dummy)
@@ -66,7 +66,7 @@ static vm_fault_t qnpu_mmap_pages(struct qnpu_bo *bo, struct vm_fault *vmf)
 	struct vm_area_struct *vma = vmf->vma;
 	int ret;
 
-	/* Insertion stops at a page that is there already, so the wanted one goes first. */
+	/* Insertion stops at a page that is already mapped, so start at the faulting one. */
 	ret = qnpu_mmap_page_range(bo, vma, vmf->address,
 				   min(window + QNPU_PAGES_WINDOW, vma->vm_end));
 	if (ret && ret != -EBUSY)
@@ -166,12 +166,19 @@ static int qnpu_mmap_import(struct drm_gem_object *obj, struct vm_area_struct *v
 	vma->vm_private_data = NULL;
 	vma->vm_ops = NULL;
 	ret = dma_buf_mmap(obj->import_attach->dmabuf, vma, 0);
-	/* The VMA is the exporter's now, and will not drop the core's reference. */
+	/* The exporter now owns the VMA, and will not drop the DRM core's reference. */
 	if (!ret)
 		drm_gem_object_put(obj);
 	return ret;
 }
 
+/**
+ * qnpu_mmap_bo() - Set up a CPU mapping of a buffer.
+ * @obj: The GEM object.
+ * @vma: The new mapping, which must be shared.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_mmap_bo(struct drm_gem_object *obj, struct vm_area_struct *vma)
 {
 	struct qnpu_bo *bo = to_qnpu_bo(obj);
@@ -203,7 +210,12 @@ int qnpu_mmap_bo(struct drm_gem_object *obj, struct vm_area_struct *vma)
 	return 0;
 }
 
-/* From its return, every mapping of @bo shows the dummy page. */
+/**
+ * qnpu_mmap_revoke() - Revoke all CPU mappings of a buffer.
+ * @bo: The buffer.
+ *
+ * After this returns, every access through a mapping goes to a dummy page.
+ */
 void qnpu_mmap_revoke(struct qnpu_bo *bo)
 {
 	guard(mutex)(&bo->fault_lock);
@@ -212,7 +224,16 @@ void qnpu_mmap_revoke(struct qnpu_bo *bo)
 }
 
 #ifdef CONFIG_TRANSPARENT_HUGEPAGE
-/* Aligns for huge pages. A mapping starts where its buffer does, whatever @pgoff is. */
+/**
+ * qnpu_mmap_get_area() - Choose an address that is aligned for huge pages.
+ * @filp: The file being mapped.
+ * @address: The caller's hint.
+ * @size: The size of the mapping.
+ * @pgoff: Ignored, because a mapping always starts at the start of its buffer.
+ * @flags: The mmap() flags.
+ *
+ * Return: The address, or a negative error code.
+ */
 unsigned long qnpu_mmap_get_area(struct file *filp, unsigned long address, unsigned long size,
 				 unsigned long pgoff, unsigned long flags)
 {

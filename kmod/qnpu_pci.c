@@ -69,9 +69,10 @@ static int qnpu_pci_request_irqs(struct pci_dev *pdev, struct qnpu_device *qdev)
 }
 
 /*
- * HBM is coherent memory, so processes map it cached. On x86 their mappings get the type that
- * is reserved for the range, or else none of the cache, and a driver can reserve write-back
- * only by mapping the range itself. The kernel never uses that mapping.
+ * HBM is coherent memory, so processes map it cached. On x86 those mappings get
+ * the memory type that is reserved for the range, and are uncached if there is
+ * none. A driver can reserve write-back only by mapping the range itself. The
+ * kernel never uses that mapping.
  */
 static int qnpu_pci_claim_hbm(struct device *dev, resource_size_t start, resource_size_t size)
 {
@@ -116,7 +117,7 @@ static int qnpu_pci_map(struct pci_dev *pdev, struct qnpu_device *qdev)
 	if (ret)
 		return ret;
 
-	/* Only bounce buffers limit this, and through those no memory can be shared. */
+	/* A limit implies bounce buffers, which cannot share memory with the CPU. */
 	if (dma_max_mapping_size(dev) != SIZE_MAX)
 		return dev_err_probe(dev, -EOPNOTSUPP, "DMA would go through bounce buffers\n");
 	return 0;
@@ -162,14 +163,14 @@ static int qnpu_pci_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 
 	qnpu_debugfs_init(qdev);
 	drm_info(&qdev->drm, "%s with %llu MiB of HBM, firmware %u.%u\n", qdev->profile,
-		 qdev->figures[QNPU_FIGURE_HBM_SIZE] / SZ_1M, upper_16_bits(qdev->fw_version),
+		 qdev->hw_params[QNPU_FIGURE_HBM_SIZE] / SZ_1M, upper_16_bits(qdev->fw_version),
 		 lower_16_bits(qdev->fw_version));
 
 	pm_runtime_set_autosuspend_delay(dev, QNPU_AUTOSUSPEND_MS);
 	pm_runtime_use_autosuspend(dev);
 	pm_runtime_allow(dev);
 	/* Drops the reference that the PCI core took for probe. */
-	qnpu_device_relax(qdev);
+	qnpu_device_pm_put(qdev);
 	return 0;
 }
 
@@ -183,7 +184,7 @@ static void qnpu_pci_remove(struct pci_dev *pdev)
 	qnpu_device_unplug(pci_get_drvdata(pdev));
 }
 
-/* A chip that fails here is recovered or wedged, which is no reason to stay awake. */
+/* Never fails: a chip that does not suspend is reset or wedged instead. */
 static int qnpu_pm_suspend(struct device *dev)
 {
 	qnpu_device_suspend(dev_get_drvdata(dev), QNPU_OFFLINE_SLEEP);
@@ -196,10 +197,10 @@ static int qnpu_pm_resume(struct device *dev)
 	return 0;
 }
 
-/* The image's rings and page tables do not match whatever the chip holds by now. */
+/* The hibernation image's rings and page tables no longer match the chip's state. */
 static int qnpu_pm_restore(struct device *dev)
 {
-	qnpu_device_forget(dev_get_drvdata(dev));
+	qnpu_device_wipe(dev_get_drvdata(dev));
 	return qnpu_pm_resume(dev);
 }
 
@@ -223,7 +224,7 @@ static pci_ers_result_t qnpu_pci_error_detected(struct pci_dev *pdev, pci_channe
 	}
 
 	qnpu_count(qdev, DRM_QNPU_INCIDENT_PCIE_ERRORS);
-	/* The link works. A transaction that failed has failed its job. */
+	/* The link still works. A failed transaction has already failed its job. */
 	if (state == pci_channel_io_normal)
 		return PCI_ERS_RESULT_CAN_RECOVER;
 
@@ -262,7 +263,10 @@ static void qnpu_pci_reset_done(struct pci_dev *pdev)
 {
 	struct qnpu_device *qdev = pci_get_drvdata(pdev);
 
-	/* The core restores what it has just saved, which is junk if the chip was off the bus. */
+	/*
+	 * The state that the PCI core just saved and restored is garbage if the
+	 * chip was off the bus.
+	 */
 	if (!pci_load_saved_state(pdev, qdev->pci_state))
 		pci_restore_state(pdev);
 	qnpu_device_resume(qdev, QNPU_OFFLINE_PCI_RESET);

@@ -25,7 +25,7 @@
 /* A scatterlist's lengths have 32 bits. */
 #define QNPU_MAX_SEGMENT SZ_1G
 
-/* Imports that reach into another chip's BAR. The lock comes before a device's vms_lock. */
+/* Imports that map another chip's BAR. The lock is taken before a device's vms_lock. */
 static LIST_HEAD(qnpu_peers);
 static DEFINE_MUTEX(qnpu_peers_lock);
 
@@ -36,7 +36,7 @@ static struct qnpu_bo *qnpu_prime_exported_bo(struct dma_buf *dmabuf)
 
 static int qnpu_prime_attach(struct dma_buf *dmabuf, struct dma_buf_attachment *attach)
 {
-	/* HBM has no struct pages, which an importer must say that it can do without. */
+	/* HBM has no struct pages, so other drivers must support peer-to-peer. */
 	if (qnpu_prime_exported_bo(dmabuf)->kind == QNPU_BO_HBM && !attach->peer2peer &&
 	    strcmp(dev_driver_string(attach->dev), KBUILD_MODNAME))
 		return -EOPNOTSUPP;
@@ -153,6 +153,13 @@ static const struct dma_buf_ops qnpu_prime_ops = {
 	.release = drm_gem_dmabuf_release,
 };
 
+/**
+ * qnpu_prime_export() - Create a dma-buf for an HBM or host buffer.
+ * @obj: The GEM object.
+ * @flags: The open flags of the dma-buf's file.
+ *
+ * Return: The dma-buf, or an ERR_PTR().
+ */
 struct dma_buf *qnpu_prime_export(struct drm_gem_object *obj, int flags)
 {
 	enum qnpu_bo_kind kind = to_qnpu_bo(obj)->kind;
@@ -192,9 +199,19 @@ static int qnpu_prime_export_read_only(struct drm_gem_object *obj, u32 flags, in
 	return 0;
 }
 
-/*
- * The core keeps one dma-buf for each object, with the mode of its first export.
- * That one must be the writable one, so read-only ones are made here.
+/**
+ * qnpu_prime_handle_to_fd() - Export a buffer as a dma-buf file descriptor.
+ * @drm: The DRM device.
+ * @file: The DRM file.
+ * @handle: The buffer's handle.
+ * @flags: DRM_CLOEXEC and DRM_RDWR.
+ * @fd: Receives the file descriptor.
+ *
+ * The DRM core caches one dma-buf for each object, with the access mode of its
+ * first export. The cached one must be writable, so read-only exports bypass
+ * the cache.
+ *
+ * Return: 0 on success, or a negative error code.
  */
 int qnpu_prime_handle_to_fd(struct drm_device *drm, struct drm_file *file, u32 handle, u32 flags,
 			    int *fd)
@@ -269,6 +286,14 @@ static int qnpu_prime_fill(struct qnpu_bo *bo, struct dma_buf *dmabuf, struct qn
 	return ret;
 }
 
+/**
+ * qnpu_prime_import() - Import a dma-buf.
+ * @drm: The DRM device.
+ * @dmabuf: The dma-buf.
+ *
+ * Return: The original object for a writable dma-buf of this same device, a new
+ * object for any other, or an ERR_PTR().
+ */
 struct drm_gem_object *qnpu_prime_import(struct drm_device *drm, struct dma_buf *dmabuf)
 {
 	bool writable = dmabuf->file->f_mode & FMODE_WRITE;
@@ -301,7 +326,12 @@ struct drm_gem_object *qnpu_prime_import(struct drm_device *drm, struct dma_buf 
 	return &bo->base;
 }
 
-/* The buffer behind an import, if this driver exported it. */
+/**
+ * qnpu_prime_source() - Find the buffer that an import refers to.
+ * @bo: An imported buffer.
+ *
+ * Return: The exported buffer, or NULL if another driver exported it.
+ */
 struct qnpu_bo *qnpu_prime_source(struct qnpu_bo *bo)
 {
 	struct dma_buf *dmabuf = bo->base.import_attach->dmabuf;
@@ -309,12 +339,20 @@ struct qnpu_bo *qnpu_prime_source(struct qnpu_bo *bo)
 	return dmabuf->ops == &qnpu_prime_ops ? qnpu_prime_exported_bo(dmabuf) : NULL;
 }
 
+/**
+ * qnpu_prime_unmap() - Remove the DMA mapping of an imported buffer.
+ * @bo: The buffer.
+ */
 void qnpu_prime_unmap(struct qnpu_bo *bo)
 {
 	dma_buf_unmap_attachment_unlocked(bo->base.import_attach, bo->sgt,
 					  qnpu_prime_direction(bo));
 }
 
+/**
+ * qnpu_prime_free() - Detach an imported buffer from its dma-buf.
+ * @bo: The buffer.
+ */
 void qnpu_prime_free(struct qnpu_bo *bo)
 {
 	scoped_guard(mutex, &qnpu_peers_lock)
@@ -323,10 +361,12 @@ void qnpu_prime_free(struct qnpu_bo *bo)
 		drm_prime_gem_destroy(&bo->base, NULL);
 }
 
-/*
- * Other chips lose their way into HBM that this chip has lost, whose zeros their
- * jobs would take for data. After unplug that is all of it: the BAR may soon hold
- * a new owner's data.
+/**
+ * qnpu_prime_revoke() - Revoke other chips' access to lost HBM.
+ * @qdev: The device that exported the HBM.
+ *
+ * Otherwise their jobs would read zeros as if they were data. After unplug all
+ * exported HBM is revoked, because the BAR may soon hold a new owner's data.
  */
 void qnpu_prime_revoke(struct qnpu_device *qdev)
 {

@@ -3,8 +3,9 @@
  * The page tables of one address space.
  *
  * They lie in host memory, so they survive the loss of HBM and are charged to
- * their process. A change takes two walks. The first makes the tables that it
- * needs and alters no translation, so it may fail. The second cannot.
+ * their process. A change takes two walks. The first allocates tables but
+ * changes no translation, so it can fail safely. The second writes the entries
+ * and cannot fail.
  */
 #include <linux/dma-mapping.h>
 #include <linux/slab.h>
@@ -93,7 +94,7 @@ static void qnpu_table_set(struct qnpu_pt *pt, struct qnpu_table *table, unsigne
 	}
 }
 
-/* Puts a table under an entry of @level. A huge page there becomes smaller ones. */
+/* Adds a child table below an entry of @level, splitting any huge page mapped there. */
 static int qnpu_table_split(struct qnpu_pt *pt, struct qnpu_table *table, unsigned int level,
 			    unsigned int index)
 {
@@ -114,7 +115,7 @@ static int qnpu_table_split(struct qnpu_pt *pt, struct qnpu_table *table, unsign
 	return 0;
 }
 
-/* Whether one entry of @level can say what the change wants at @va, and which. */
+/* Computes the entry for @va. Returns false if it cannot be a single entry at @level. */
 static bool qnpu_walk_entry(struct qnpu_walk *walk, unsigned int level, u64 va, u64 *entry)
 {
 	const struct qnpu_pt_change *change = walk->change;
@@ -189,18 +190,37 @@ static int qnpu_walk(struct qnpu_pt *pt, const struct qnpu_pt_change *change, bo
 			       change->va + change->size);
 }
 
-/* Not needed before unmapping a whole mapping, since no page crosses its ends. */
+/**
+ * qnpu_pt_prepare() - Allocate the tables that a change needs.
+ * @pt: The page tables.
+ * @change: The range to map or unmap.
+ *
+ * No translation changes. This step may be skipped when unmapping a whole
+ * mapping, because no huge page crosses a mapping's ends.
+ *
+ * Return: 0 on success, or -ENOMEM.
+ */
 int qnpu_pt_prepare(struct qnpu_pt *pt, const struct qnpu_pt_change *change)
 {
 	return qnpu_walk(pt, change, false);
 }
 
+/**
+ * qnpu_pt_commit() - Write the entries for a prepared change.
+ * @pt: The page tables.
+ * @change: The range to map or unmap.
+ *
+ * If this sets @pt->stale, flush the TLB and then call qnpu_pt_flushed().
+ */
 void qnpu_pt_commit(struct qnpu_pt *pt, const struct qnpu_pt_change *change)
 {
 	qnpu_walk(pt, change, true);
 }
 
-/* The chip holds no stale entry any more. */
+/**
+ * qnpu_pt_flushed() - Free the unlinked tables after a TLB flush.
+ * @pt: The page tables.
+ */
 void qnpu_pt_flushed(struct qnpu_pt *pt)
 {
 	while (pt->retired) {
@@ -212,11 +232,24 @@ void qnpu_pt_flushed(struct qnpu_pt *pt)
 	pt->stale = false;
 }
 
+/**
+ * qnpu_pt_root() - Get the address of the root table.
+ * @pt: The page tables.
+ *
+ * Return: Its physical address, as the chip sees it.
+ */
 u64 qnpu_pt_root(const struct qnpu_pt *pt)
 {
 	return pt->root->dma | QNPU_PHYS_HOST;
 }
 
+/**
+ * qnpu_pt_init() - Create empty page tables.
+ * @pt: The page tables.
+ * @dev: The device that will read them.
+ *
+ * Return: 0 on success, or -ENOMEM.
+ */
 int qnpu_pt_init(struct qnpu_pt *pt, struct device *dev)
 {
 	*pt = (struct qnpu_pt) { .dev = dev };
@@ -224,7 +257,12 @@ int qnpu_pt_init(struct qnpu_pt *pt, struct device *dev)
 	return pt->root ? 0 : -ENOMEM;
 }
 
-/* The chip must not use the tables any more. May be called twice. */
+/**
+ * qnpu_pt_fini() - Free all page tables.
+ * @pt: The page tables, which the chip must no longer use.
+ *
+ * It is safe to call this twice.
+ */
 void qnpu_pt_fini(struct qnpu_pt *pt)
 {
 	qnpu_pt_flushed(pt);

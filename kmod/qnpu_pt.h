@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The page tables of one address space. The caller locks. */
+/* The page tables of one address space. The caller provides locking. */
 #ifndef QNPU_PT_H
 #define QNPU_PT_H
 
@@ -16,7 +16,7 @@ struct qnpu_pt {
 	struct qnpu_table *root;
 	/** @retired: Tables that are unlinked, but that the chip may use until a flush. */
 	struct qnpu_table *retired;
-	/** @stale: An entry that the chip may have cached has changed. */
+	/** @stale: A TLB flush is needed, because a valid entry has changed. */
 	bool stale;
 };
 

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A stream's ring: putting jobs on it, and believing what the chip writes there.
+ * A stream's ring: queueing jobs, and validating the completions that the chip
+ * writes.
  *
  * All of this runs under one spinlock, so that a job goes from the submit ioctl
- * to the doorbell, and from the interrupt to its waiter, with no other thread
- * between. Each field of a header is read once and checked, because the chip may
- * be broken and a user-mode stream's program may write there too.
+ * to the doorbell, and from the interrupt to its waiter, without passing
+ * through another thread. Each field of a header is read once and checked,
+ * because the chip may be broken and a user-mode stream's program may write
+ * there too.
  */
 #include <drm/drm_managed.h>
 
@@ -15,15 +17,18 @@
 
 /** struct qnpu_rings - What the rings of a chip share. */
 struct qnpu_rings {
-	/** @lock: Covers the rest, and each struct qnpu_ring_state. Comes before a fence's. */
+	/**
+	 * @lock: Protects the other fields and every struct qnpu_ring_state.
+	 * Taken before a fence's lock.
+	 */
 	spinlock_t lock;
-	/** @armed: The streams that an interrupt may be about. */
+	/** @armed: The streams that the interrupt handler polls. */
 	struct list_head armed;
-	/** @interrupts: How many there have been. */
+	/** @interrupts: The number of stream interrupts so far. */
 	u64 interrupts;
 	/** @paused: The doorbells must not be written. Jobs still go on their rings. */
 	bool paused;
-	/** @watched: The watchdog is due within a tick. */
+	/** @watched: The watchdog is scheduled at its fast rate. */
 	bool watched;
 };
 
@@ -42,12 +47,19 @@ static struct qnpu_job *qnpu_ring_slots(struct qnpu_ring_state *ring)
 	return (void *)ring->header + QNPU_RING_JOBS_OFFSET;
 }
 
+/**
+ * qnpu_ring_slot() - Find a job's slot in the ring.
+ * @stream: The stream.
+ * @number: The job's number.
+ *
+ * Return: The slot.
+ */
 const struct qnpu_job *qnpu_ring_slot(struct qnpu_stream *stream, u64 number)
 {
 	return &qnpu_ring_slots(&stream->ring)[number % QNPU_RING_SLOTS];
 }
 
-/* Keeps the stream in the armed list exactly while someone waits for the chip. */
+/* Keeps the stream in the armed list only while it has jobs on the ring or waiters. */
 static void qnpu_ring_update_armed(struct qnpu_stream *stream)
 {
 	struct qnpu_rings *rings = stream->qdev->rings;
@@ -91,14 +103,14 @@ static int qnpu_ring_errno(u32 status)
 	}
 }
 
-/* The chip makes no more accesses for the stream. */
+/* Ends a stream. The chip must have stopped all memory accesses for it. */
 static void qnpu_ring_finish(struct qnpu_stream *stream, u32 status)
 {
 	struct qnpu_ring_state *ring = &stream->ring;
 	int error = qnpu_ring_errno(status);
 
 	WRITE_ONCE(ring->status, status);
-	/* A program that polls the ring learns of an end that the chip did not write. */
+	/* Tell a program that polls the ring, in case the chip did not write the state. */
 	WRITE_ONCE(ring->header->state, cpu_to_le32(QNPU_STREAM_STOPPED));
 	trace_qnpu_stream_end(stream, status, ring->error.error_class);
 
@@ -108,12 +120,12 @@ static void qnpu_ring_finish(struct qnpu_stream *stream, u32 status)
 	wake_up_all(&ring->wait);
 }
 
-/* The chip may well be running still, so the watchdog stops it before any fence signals. */
-static void qnpu_ring_distrust(struct qnpu_stream *stream)
+/* The chip may still be running the stream, so the watchdog stops it before fences signal. */
+static void qnpu_ring_mark_corrupt(struct qnpu_stream *stream)
 {
-	stream->ring.distrusted = true;
-	if (!stream->ring.verdict)
-		stream->ring.verdict = DRM_QNPU_STREAM_FAULTED;
+	stream->ring.corrupt = true;
+	if (!stream->ring.stop_status)
+		stream->ring.stop_status = DRM_QNPU_STREAM_FAULTED;
 	qnpu_watchdog_run_now(stream->qdev);
 }
 
@@ -128,7 +140,7 @@ static struct qnpu_ring_known qnpu_ring_known(struct qnpu_stream *stream)
 	};
 }
 
-/* In the reverse of the order in which the chip writes. */
+/* Reads the fields in the opposite order to the chip's writes. */
 static void qnpu_ring_read(const struct qnpu_ring *header, struct qnpu_ring_reading *reading)
 {
 	reading->state = qnpu_load32(&header->state);
@@ -155,7 +167,7 @@ static void qnpu_ring_stopped(struct qnpu_stream *stream)
 	};
 
 	if (!qnpu_error_is_plausible(&error)) {
-		qnpu_ring_distrust(stream);
+		qnpu_ring_mark_corrupt(stream);
 		return;
 	}
 
@@ -164,12 +176,12 @@ static void qnpu_ring_stopped(struct qnpu_stream *stream)
 		qnpu_events_poll(stream->qdev);
 	if (error.error_class != QNPU_ERROR_STOPPED)
 		qnpu_count(stream->qdev, DRM_QNPU_INCIDENT_FAULTS);
-	qnpu_ring_finish(stream, qnpu_status_of_error(&error, ring->verdict));
+	qnpu_ring_finish(stream, qnpu_status_of_error(&error, ring->stop_status));
 }
 
-static bool qnpu_ring_has_news(struct qnpu_ring_state *ring)
+static bool qnpu_ring_has_updates(struct qnpu_ring_state *ring)
 {
-	return !ring->status && !ring->distrusted &&
+	return !ring->status && !ring->corrupt &&
 	       (qnpu_load64(&ring->header->completed) != ring->completed ||
 		qnpu_load32(&ring->header->state) != QNPU_STREAM_ACTIVE);
 }
@@ -183,12 +195,12 @@ static void qnpu_ring_poll(struct qnpu_stream *stream)
 	u64 done;
 
 	lockdep_assert_held(&stream->qdev->rings->lock);
-	if (!qnpu_ring_has_news(ring))
+	if (!qnpu_ring_has_updates(ring))
 		return;
 
 	qnpu_ring_read(ring->header, &reading);
 	if (!qnpu_reading_is_plausible(&known, &reading)) {
-		qnpu_ring_distrust(stream);
+		qnpu_ring_mark_corrupt(stream);
 		return;
 	}
 
@@ -206,6 +218,14 @@ static void qnpu_ring_poll(struct qnpu_stream *stream)
 		wake_up_all(&ring->wait);
 }
 
+/**
+ * qnpu_rings_interrupt() - Handle the stream interrupt.
+ * @qdev: The device.
+ *
+ * Polls every ring that has jobs or waiters.
+ *
+ * Context: Hard interrupt.
+ */
 void qnpu_rings_interrupt(struct qnpu_device *qdev)
 {
 	struct qnpu_rings *rings = qdev->rings;
@@ -218,22 +238,34 @@ void qnpu_rings_interrupt(struct qnpu_device *qdev)
 	spin_unlock(&rings->lock);
 }
 
-/* Whether an interrupt is due, and in @interrupts how many have come so far. */
-bool qnpu_rings_have_news(struct qnpu_device *qdev, u64 *interrupts)
+/**
+ * qnpu_rings_have_updates() - Check for ring updates that are not yet handled.
+ * @qdev: The device.
+ * @interrupts: Receives the number of stream interrupts so far.
+ *
+ * Return: True if there is one, in which case an interrupt is due.
+ */
+bool qnpu_rings_have_updates(struct qnpu_device *qdev, u64 *interrupts)
 {
 	struct qnpu_rings *rings = qdev->rings;
 	struct qnpu_stream *stream;
-	bool news = false;
+	bool updated = false;
 
 	spin_lock_irq(&rings->lock);
 	*interrupts = rings->interrupts;
 	list_for_each_entry(stream, &rings->armed, ring.armed_link)
-		news |= qnpu_ring_has_news(&stream->ring);
+		updated |= qnpu_ring_has_updates(&stream->ring);
 	spin_unlock_irq(&rings->lock);
-	return news;
+	return updated;
 }
 
-/* Whether the watchdog must tick again. If not, the next job or waiter starts it. */
+/**
+ * qnpu_rings_keep_watching() - Decide whether the watchdog must tick again soon.
+ * @qdev: The device.
+ *
+ * Return: True if any ring has jobs or waiters. If none has, the next job or
+ * waiter restarts the watchdog.
+ */
 bool qnpu_rings_keep_watching(struct qnpu_device *qdev)
 {
 	struct qnpu_rings *rings = qdev->rings;
@@ -255,6 +287,12 @@ static void qnpu_ring_doorbell(struct qnpu_stream *stream)
 		writel(stream->ring.queued, qdev->doorbells + stream->id * QNPU_DOORBELL_STRIDE);
 }
 
+/**
+ * qnpu_rings_suspend() - Stop writing doorbells.
+ * @qdev: The device.
+ *
+ * Jobs are still put on their rings.
+ */
 void qnpu_rings_suspend(struct qnpu_device *qdev)
 {
 	spin_lock_irq(&qdev->rings->lock);
@@ -262,7 +300,15 @@ void qnpu_rings_suspend(struct qnpu_device *qdev)
 	spin_unlock_irq(&qdev->rings->lock);
 }
 
-/* Rings for the jobs that came meanwhile, and for those that a reset made the chip forget. */
+/**
+ * qnpu_rings_resume() - Start writing doorbells again.
+ * @qdev: The device.
+ *
+ * Rings the doorbell of each stream with unfinished jobs: those submitted while
+ * suspended, and those that the chip dropped in a reset.
+ *
+ * Context: The caller holds the device lock.
+ */
 void qnpu_rings_resume(struct qnpu_device *qdev)
 {
 	struct qnpu_rings *rings = qdev->rings;
@@ -281,6 +327,12 @@ void qnpu_rings_resume(struct qnpu_device *qdev)
 	spin_unlock_irq(&rings->lock);
 }
 
+/**
+ * qnpu_rings_init() - Allocate the state that a device's rings share.
+ * @qdev: The device.
+ *
+ * Return: 0 on success, or -ENOMEM.
+ */
 int qnpu_rings_init(struct qnpu_device *qdev)
 {
 	qdev->rings = drmm_kzalloc(&qdev->drm, sizeof(*qdev->rings), GFP_KERNEL);
@@ -292,7 +344,11 @@ int qnpu_rings_init(struct qnpu_device *qdev)
 	return 0;
 }
 
-/* @memory is QNPU_RING_SIZE bytes of zeros. */
+/**
+ * qnpu_ring_init() - Initialize a stream's ring.
+ * @stream: The stream.
+ * @memory: QNPU_RING_SIZE bytes of zeroed memory, shared with the chip.
+ */
 void qnpu_ring_init(struct qnpu_stream *stream, void *memory)
 {
 	struct qnpu_ring_state *ring = &stream->ring;
@@ -304,8 +360,16 @@ void qnpu_ring_init(struct qnpu_stream *stream, void *memory)
 	init_waitqueue_head(&ring->wait);
 }
 
-/* Whether all jobs before @number are on the ring, with fewer than @limit still there. */
-bool qnpu_ring_is_clear(struct qnpu_stream *stream, u64 number, unsigned int limit)
+/**
+ * qnpu_ring_has_room() - Check whether a job can go straight on the ring.
+ * @stream: The stream.
+ * @number: The job's number.
+ * @limit: The maximum number of jobs on the ring.
+ *
+ * Return: True if all earlier jobs have been put on the ring, and fewer than
+ * @limit of them are unfinished.
+ */
+bool qnpu_ring_has_room(struct qnpu_stream *stream, u64 number, unsigned int limit)
 {
 	bool clear;
 
@@ -320,7 +384,7 @@ static void qnpu_ring_put(struct qnpu_stream *stream, struct qnpu_ring_job *job)
 	struct qnpu_ring_state *ring = &stream->ring;
 
 	/* A job that is left off the ring is cancelled when the stream ends. */
-	if (ring->status || ring->verdict)
+	if (ring->status || ring->stop_status)
 		return;
 
 	trace_qnpu_job_run(stream, ring->queued, 0);
@@ -330,12 +394,14 @@ static void qnpu_ring_put(struct qnpu_stream *stream, struct qnpu_ring_job *job)
 }
 
 /**
- * qnpu_ring_add() - Take charge of a job's fence, which will then signal.
+ * qnpu_ring_add() - Add a job to a stream.
  * @stream: The stream.
- * @job: Its next job.
- * @run: Put it on the ring now. If not, qnpu_ring_run() follows.
+ * @job: The stream's next job.
+ * @run: Put it on the ring now. If false, call qnpu_ring_run() later.
  *
- * Return: 0, or an error if the stream has ended.
+ * On success the job's fence is guaranteed to signal.
+ *
+ * Return: 0 on success, or a negative error code if the stream has ended.
  */
 int qnpu_ring_add(struct qnpu_stream *stream, struct qnpu_ring_job *job, bool run)
 {
@@ -355,7 +421,13 @@ int qnpu_ring_add(struct qnpu_stream *stream, struct qnpu_ring_job *job, bool ru
 	return ret;
 }
 
-/* Jobs come in order, and the caller has made sure that there is a free slot. */
+/**
+ * qnpu_ring_run() - Put a job on the ring and ring the doorbell.
+ * @stream: The stream.
+ * @job: A job that was added with qnpu_ring_add().
+ *
+ * Jobs must be passed in order, and the caller ensures that a slot is free.
+ */
 void qnpu_ring_run(struct qnpu_stream *stream, struct qnpu_ring_job *job)
 {
 	spin_lock_irq(&stream->qdev->rings->lock);
@@ -363,12 +435,18 @@ void qnpu_ring_run(struct qnpu_stream *stream, struct qnpu_ring_job *job)
 	spin_unlock_irq(&stream->qdev->rings->lock);
 }
 
-/* Says why the stream is about to be stopped. The first reason stands. */
-void qnpu_ring_condemn(struct qnpu_stream *stream, u32 status)
+/**
+ * qnpu_ring_mark_stopping() - Record why a stream is about to be stopped.
+ * @stream: The stream.
+ * @status: The status that it will end with. Only the first one is kept.
+ *
+ * No more jobs are put on the ring after this.
+ */
+void qnpu_ring_mark_stopping(struct qnpu_stream *stream, u32 status)
 {
 	spin_lock_irq(&stream->qdev->rings->lock);
-	if (!stream->ring.verdict)
-		stream->ring.verdict = status;
+	if (!stream->ring.stop_status)
+		stream->ring.stop_status = status;
 	spin_unlock_irq(&stream->qdev->rings->lock);
 }
 
@@ -378,10 +456,16 @@ static void qnpu_ring_end_locked(struct qnpu_stream *stream, u32 status)
 
 	qnpu_ring_poll(stream);
 	if (!ring->status)
-		qnpu_ring_finish(stream, qnpu_status_of_end(status, ring->verdict));
+		qnpu_ring_finish(stream, qnpu_status_of_end(status, ring->stop_status));
 }
 
-/* Ends a stream that the chip has let go of. Jobs that it finished first succeed. */
+/**
+ * qnpu_ring_end() - End a stream and signal its fences.
+ * @stream: The stream, which the chip no longer runs.
+ * @status: The status to end with; see qnpu_status_of_end().
+ *
+ * Jobs that the chip had already finished still succeed.
+ */
 void qnpu_ring_end(struct qnpu_stream *stream, u32 status)
 {
 	spin_lock_irq(&stream->qdev->rings->lock);
@@ -390,10 +474,10 @@ void qnpu_ring_end(struct qnpu_stream *stream, u32 status)
 }
 
 /**
- * qnpu_ring_reset() - Decide a stream's fate after a reset of the chip.
- * @stream: The stream, which the chip has forgotten.
+ * qnpu_ring_reset() - Decide whether a stream survives a chip reset.
+ * @stream: The stream, which no longer exists on the chip.
  *
- * Return: True if it goes on from job ring.first; otherwise it has ended.
+ * Return: True if it continues from job ring.first, or false if it has ended.
  */
 bool qnpu_ring_reset(struct qnpu_stream *stream)
 {
@@ -405,13 +489,13 @@ bool qnpu_ring_reset(struct qnpu_stream *stream)
 	spin_lock_irq(&stream->qdev->rings->lock);
 	qnpu_ring_poll(stream);
 	known = qnpu_ring_known(stream);
-	lost = ring->status || ring->verdict ||
+	lost = ring->status || ring->stop_status ||
 	       !qnpu_survives_reset(&known, qnpu_load64(&ring->header->started), &ring->replays);
 	if (lost) {
 		qnpu_ring_end_locked(stream, DRM_QNPU_STREAM_RESET);
 	} else {
 		for (i = 0; i < QNPU_COUNTER_END; i++) {
-			ring->earlier[i] += qnpu_load64(&ring->header->counters[i]);
+			ring->saved_counters[i] += qnpu_load64(&ring->header->counters[i]);
 			ring->header->counters[i] = 0;
 		}
 		ring->first = ring->completed;
@@ -428,7 +512,7 @@ static void qnpu_ring_count_waiter(struct qnpu_stream *stream, int change)
 	ring->waiters += change;
 	if (stream->user_mode) {
 		WRITE_ONCE(ring->header->irq_enable, cpu_to_le32(!!ring->waiters));
-		/* Either the chip sees the flag, or the poll below sees the chip's news. */
+		/* Either the chip sees the flag, or the poll below sees the chip's update. */
 		mb();
 	}
 	qnpu_ring_update_armed(stream);
@@ -441,6 +525,15 @@ static bool qnpu_ring_wait_over(struct qnpu_ring_state *ring, u64 completed)
 	return READ_ONCE(ring->completed) >= completed || READ_ONCE(ring->status);
 }
 
+/**
+ * qnpu_ring_wait() - Wait until a number of jobs have succeeded.
+ * @stream: The stream.
+ * @completed: The number of jobs, counted from the stream's creation.
+ * @deadline: An absolute CLOCK_MONOTONIC time, or KTIME_MAX for none.
+ *
+ * Return: 0 on success, -ETIME at the deadline, -ERESTARTSYS on a signal,
+ * -ECANCELED if the stream ended first, or -ENODEV if the device was unbound.
+ */
 int qnpu_ring_wait(struct qnpu_stream *stream, u64 completed, ktime_t deadline)
 {
 	struct qnpu_ring_state *ring = &stream->ring;
@@ -467,7 +560,14 @@ int qnpu_ring_wait(struct qnpu_stream *stream, u64 completed, ktime_t deadline)
 	return ret;
 }
 
-/* Sleeps until job @number would be among the @limit oldest, or the stream ends. */
+/**
+ * qnpu_ring_throttle() - Wait until a stream has room for another pending job.
+ * @stream: The stream.
+ * @number: The new job's number.
+ * @limit: The maximum number of unfinished jobs, including the new one.
+ *
+ * Return: 0 on success, or an error from qnpu_ring_wait().
+ */
 int qnpu_ring_throttle(struct qnpu_stream *stream, u64 number, unsigned int limit)
 {
 	if (number < READ_ONCE(stream->ring.completed) + limit)
@@ -475,7 +575,11 @@ int qnpu_ring_throttle(struct qnpu_stream *stream, u64 number, unsigned int limi
 	return qnpu_ring_wait(stream, number - limit + 1, KTIME_MAX);
 }
 
-/* Polls the ring, and describes the stream. */
+/**
+ * qnpu_ring_inspect() - Poll a ring and take a snapshot of its state.
+ * @stream: The stream.
+ * @view: Receives the snapshot.
+ */
 void qnpu_ring_inspect(struct qnpu_stream *stream, struct qnpu_ring_view *view)
 {
 	struct qnpu_ring_state *ring = &stream->ring;
@@ -484,8 +588,8 @@ void qnpu_ring_inspect(struct qnpu_stream *stream, struct qnpu_ring_view *view)
 	qnpu_ring_poll(stream);
 	*view = (struct qnpu_ring_view) {
 		.status = ring->status,
-		.verdict = ring->verdict,
-		.distrusted = ring->distrusted,
+		.stop_status = ring->stop_status,
+		.corrupt = ring->corrupt,
 		.known = qnpu_ring_known(stream),
 		.running = qnpu_load64(&ring->header->started) == ring->completed + 1,
 		.run_ns = qnpu_load64(&ring->header->job_run_ns),
@@ -493,6 +597,12 @@ void qnpu_ring_inspect(struct qnpu_stream *stream, struct qnpu_ring_view *view)
 	spin_unlock_irq(&stream->qdev->rings->lock);
 }
 
+/**
+ * qnpu_ring_report() - Poll a ring and report its state to user space.
+ * @stream: The stream.
+ * @state: Receives the status, the count of completed jobs and the error
+ *	record.
+ */
 void qnpu_ring_report(struct qnpu_stream *stream, struct drm_qnpu_stream_state *state)
 {
 	spin_lock_irq(&stream->qdev->rings->lock);
@@ -503,6 +613,11 @@ void qnpu_ring_report(struct qnpu_stream *stream, struct drm_qnpu_stream_state *
 	spin_unlock_irq(&stream->qdev->rings->lock);
 }
 
+/**
+ * qnpu_ring_counters() - Read a stream's performance counters.
+ * @stream: The stream.
+ * @counters: Receives the totals, including those from before any chip reset.
+ */
 void qnpu_ring_counters(struct qnpu_stream *stream, u64 counters[QNPU_COUNTER_END])
 {
 	struct qnpu_ring_state *ring = &stream->ring;
@@ -510,8 +625,8 @@ void qnpu_ring_counters(struct qnpu_stream *stream, u64 counters[QNPU_COUNTER_EN
 
 	spin_lock_irq(&stream->qdev->rings->lock);
 	for (i = 0; i < QNPU_COUNTER_END; i++) {
-		counters[i] = ring->earlier[i];
-		if (!ring->distrusted)
+		counters[i] = ring->saved_counters[i];
+		if (!ring->corrupt)
 			counters[i] += qnpu_load64(&ring->header->counters[i]);
 	}
 	spin_unlock_irq(&stream->qdev->rings->lock);

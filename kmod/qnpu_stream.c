@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Streams: their life on the chip, and the ioctls that manage them. */
+/* Streams: creating and stopping them on the chip, and their ioctls. */
 #include <linux/capability.h>
 #include <linux/slab.h>
 
@@ -33,11 +33,22 @@ static void qnpu_stream_release(struct kref *ref)
 	kfree(stream);
 }
 
+/**
+ * qnpu_stream_put() - Drop a reference to a stream.
+ * @stream: The stream.
+ */
 void qnpu_stream_put(struct qnpu_stream *stream)
 {
 	kref_put(&stream->ref, qnpu_stream_release);
 }
 
+/**
+ * qnpu_stream_lookup() - Find a stream by its handle.
+ * @qfile: The driver's state for the file.
+ * @handle: The handle.
+ *
+ * Return: A new reference to the stream, or NULL if there is no such handle.
+ */
 struct qnpu_stream *qnpu_stream_lookup(struct qnpu_file *qfile, u32 handle)
 {
 	struct qnpu_stream *stream;
@@ -62,14 +73,14 @@ static int qnpu_stream_reset_engines(struct qnpu_stream *stream)
 	return qnpu_fw_command(qdev, QNPU_REQUEST(QNPU_CMD_ENGINE_RESET, engines));
 }
 
-/* Sends STREAM_STOP or STREAM_DESTROY, with as much force as it takes. */
+/* Sends STREAM_STOP or STREAM_DESTROY, escalating to an engine or chip reset if it fails. */
 static void qnpu_stream_halt(struct qnpu_stream *stream, u32 command, u32 status)
 {
 	enum qnpu_halt_step step = stream->on_chip ? QNPU_HALT_COMMAND : QNPU_HALT_DONE;
 	struct qnpu_device *qdev = stream->qdev;
 	int ret = 0;
 
-	qnpu_ring_condemn(stream, status);
+	qnpu_ring_mark_stopping(stream, status);
 	for (; step != QNPU_HALT_DONE; step = qnpu_next_halt_step(step, ret)) {
 		if (step == QNPU_HALT_RESET_CHIP)
 			qnpu_device_reset(qdev, ret == -EBUSY ? DRM_QNPU_DUMP_STUCK :
@@ -82,14 +93,28 @@ static void qnpu_stream_halt(struct qnpu_stream *stream, u32 command, u32 status
 	qnpu_ring_end(stream, status);
 }
 
-/* Ends a stream. Its fences signal only once the chip has let go of it. */
+/**
+ * qnpu_stream_stop() - Stop a stream, resetting engines or the chip if necessary.
+ * @stream: The stream.
+ * @status: The status that it ends with.
+ *
+ * Its fences signal only after the chip has stopped running it.
+ *
+ * Context: The caller holds the device lock.
+ */
 void qnpu_stream_stop(struct qnpu_stream *stream, u32 status)
 {
 	trace_qnpu_recovery(stream->qdev, "stream stop");
 	qnpu_stream_halt(stream, QNPU_CMD_STREAM_STOP, status);
 }
 
-/* The chip has forgotten every stream, and none comes back. */
+/**
+ * qnpu_streams_end() - End every stream, after the chip has lost them all.
+ * @qdev: The device.
+ * @status: The status that they end with.
+ *
+ * Context: The caller holds the device lock.
+ */
 void qnpu_streams_end(struct qnpu_device *qdev, u32 status)
 {
 	struct qnpu_stream *stream;
@@ -101,7 +126,15 @@ void qnpu_streams_end(struct qnpu_device *qdev, u32 status)
 	}
 }
 
-/* Tells a chip that was reset of the streams that lost nothing, and ends the others. */
+/**
+ * qnpu_streams_reset() - Recreate the streams that survive a chip reset.
+ * @qdev: The device.
+ *
+ * The other streams are ended.
+ *
+ * Context: The caller holds the device lock.
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_streams_reset(struct qnpu_device *qdev)
 {
 	struct qnpu_stream *stream;
@@ -147,13 +180,13 @@ out_unlock:
 	return ret;
 }
 
-static int qnpu_stream_offer(struct qnpu_bo *bo, struct drm_file *file)
+static int qnpu_stream_allow_mmap(struct qnpu_bo *bo, struct drm_file *file)
 {
 	return drm_gem_create_mmap_offset(&bo->base) ?:
 	       drm_vma_node_allow(&bo->base.vma_node, file);
 }
 
-static void qnpu_stream_withdraw(struct qnpu_bo *bo, struct drm_file *file)
+static void qnpu_stream_revoke_mmap(struct qnpu_bo *bo, struct drm_file *file)
 {
 	if (!bo)
 		return;
@@ -214,14 +247,15 @@ static struct qnpu_stream *qnpu_stream_create(struct qnpu_device *qdev, struct d
 	stream->pid = task_tgid_nr(current);
 	get_task_comm(stream->process, current->group_leader);
 
-	ret = qnpu_device_wake(qdev);
+	ret = qnpu_device_pm_get(qdev);
 	if (ret)
 		goto err_put;
 
-	ret = ida_alloc_max(&qdev->stream_ids, qdev->figures[QNPU_FIGURE_STREAMS] - 1, GFP_KERNEL);
+	ret = ida_alloc_max(&qdev->stream_ids, qdev->hw_params[QNPU_FIGURE_STREAMS] - 1,
+			    GFP_KERNEL);
 	if (ret < 0) {
 		ret = ret == -ENOSPC ? -EBUSY : ret;
-		goto err_relax;
+		goto err_pm_put;
 	}
 	stream->id = ret;
 
@@ -238,20 +272,20 @@ err_drain:
 	qnpu_queue_drain(stream);
 err_free_id:
 	ida_free(&qdev->stream_ids, stream->id);
-err_relax:
-	qnpu_device_relax(qdev);
+err_pm_put:
+	qnpu_device_pm_put(qdev);
 err_put:
 	qnpu_stream_put(stream);
 	return ERR_PTR(ret);
 }
 
-/* Takes over the handle's reference. Ioctls that still hold the stream find it ended. */
+/* Consumes the handle's reference. Ioctls that still hold the stream see that it ended. */
 static void qnpu_stream_destroy(struct qnpu_stream *stream, struct drm_file *file)
 {
 	struct qnpu_device *qdev = stream->qdev;
 
-	/* The next stream of this id must not be rung from here. */
-	qnpu_stream_withdraw(stream->doorbell_bo, file);
+	/* The id will be reused, so this process must lose access to the doorbell. */
+	qnpu_stream_revoke_mmap(stream->doorbell_bo, file);
 
 	qnpu_device_lock(qdev);
 	qnpu_stream_halt(stream, QNPU_CMD_STREAM_DESTROY, QNPU_STREAM_DESTROYED);
@@ -260,23 +294,27 @@ static void qnpu_stream_destroy(struct qnpu_stream *stream, struct drm_file *fil
 	qnpu_device_unlock(qdev);
 
 	if (stream->user_mode)
-		qnpu_stream_withdraw(stream->ring_bo, file);
+		qnpu_stream_revoke_mmap(stream->ring_bo, file);
 	qnpu_queue_drain(stream);
 	qnpu_fdinfo_keep_times(to_qnpu_file(file), stream);
 	ida_free(&qdev->stream_ids, stream->id);
-	qnpu_device_relax(qdev);
+	qnpu_device_pm_put(qdev);
 	qnpu_stream_put(stream);
 }
 
+/**
+ * qnpu_streams_close() - Destroy all streams of a file that is being closed.
+ * @file: The DRM file.
+ */
 void qnpu_streams_close(struct drm_file *file)
 {
 	struct xarray *streams = &to_qnpu_file(file)->streams;
 	struct qnpu_stream *stream;
 	unsigned long handle;
 
-	/* All are condemned first, or ending one could release a job of the next. */
+	/* Mark them all first, or ending one could unblock a job of another. */
 	xa_for_each(streams, handle, stream)
-		qnpu_ring_condemn(stream, QNPU_STREAM_DESTROYED);
+		qnpu_ring_mark_stopping(stream, QNPU_STREAM_DESTROYED);
 	xa_for_each(streams, handle, stream)
 		qnpu_stream_destroy(stream, file);
 	xa_destroy(streams);
@@ -306,8 +344,8 @@ static int qnpu_stream_publish(struct qnpu_stream *stream, struct drm_file *file
 	args->ring_offset = 0;
 	args->doorbell_offset = 0;
 	if (stream->user_mode) {
-		ret = qnpu_stream_offer(stream->ring_bo, file) ?:
-		      qnpu_stream_offer(stream->doorbell_bo, file);
+		ret = qnpu_stream_allow_mmap(stream->ring_bo, file) ?:
+		      qnpu_stream_allow_mmap(stream->doorbell_bo, file);
 		if (ret)
 			return ret;
 
@@ -317,12 +355,20 @@ static int qnpu_stream_publish(struct qnpu_stream *stream, struct drm_file *file
 			drm_vma_node_offset_addr(&stream->doorbell_bo->base.vma_node);
 	}
 
-	/* Last of all: from here another thread may destroy the stream. */
+	/* This must be last: from here on, another thread may destroy the stream. */
 	ret = xa_alloc_cyclic(&qfile->streams, &args->handle, stream, xa_limit_31b,
 			      &qfile->next_handle, GFP_KERNEL);
 	return min(ret, 0);
 }
 
+/**
+ * qnpu_stream_create_ioctl() - Create a stream.
+ * @drm: The DRM device.
+ * @data: A struct drm_qnpu_stream_create.
+ * @file: The DRM file.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_stream_create_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct qnpu_device *qdev = to_qnpu_device(drm);
@@ -331,7 +377,7 @@ int qnpu_stream_create_ioctl(struct drm_device *drm, void *data, struct drm_file
 	int ret;
 
 	if (args->flags & ~DRM_QNPU_STREAM_USER_MODE || !PAGE_ALIGNED(args->sram_size) ||
-	    args->sram_size > qdev->figures[QNPU_FIGURE_SRAM_SIZE])
+	    args->sram_size > qdev->hw_params[QNPU_FIGURE_SRAM_SIZE])
 		return -EINVAL;
 
 	ret = qnpu_stream_priority(args->priority);
@@ -348,6 +394,14 @@ int qnpu_stream_create_ioctl(struct drm_device *drm, void *data, struct drm_file
 	return ret;
 }
 
+/**
+ * qnpu_stream_destroy_ioctl() - Destroy a stream and cancel its jobs.
+ * @drm: The DRM device.
+ * @data: A struct drm_qnpu_stream_destroy.
+ * @file: The DRM file.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_stream_destroy_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct drm_qnpu_stream_destroy *args = data;
@@ -364,6 +418,14 @@ int qnpu_stream_destroy_ioctl(struct drm_device *drm, void *data, struct drm_fil
 	return 0;
 }
 
+/**
+ * qnpu_stream_state_ioctl() - Get a stream's status, error record and counters.
+ * @drm: The DRM device.
+ * @data: A struct drm_qnpu_stream_state.
+ * @file: The DRM file.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_stream_state_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct drm_qnpu_stream_state *args = data;
@@ -383,7 +445,17 @@ int qnpu_stream_state_ioctl(struct drm_device *drm, void *data, struct drm_file 
 	return qnpu_ioctl_write_array(&args->counters, counters, sizeof(u64), ARRAY_SIZE(counters));
 }
 
-/* This may sleep for ever, so it does not enter the device; it touches no register. */
+/**
+ * qnpu_stream_wait_ioctl() - Wait for a stream's jobs.
+ * @drm: The DRM device.
+ * @data: A struct drm_qnpu_stream_wait.
+ * @file: The DRM file.
+ *
+ * This may sleep indefinitely, so it runs outside drm_dev_enter(). It accesses
+ * no registers.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_stream_wait_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct drm_qnpu_stream_wait *args = data;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Streams: their life on the chip, and the ioctls that manage them. */
+/* Streams: creating and stopping them on the chip, and their ioctls. */
 #ifndef QNPU_STREAM_DRIVER_H
 #define QNPU_STREAM_DRIVER_H
 
@@ -13,10 +13,10 @@
 struct drm_file;
 struct qnpu_file;
 
-/* A status of the driver's own: by the time it is set, the handle is gone. */
+/* An internal status. User space never sees it, because the handle is already gone. */
 #define QNPU_STREAM_DESTROYED (DRM_QNPU_STREAM_LOST + 1)
 
-/** struct qnpu_stream - A stream. Fields are constant unless they say otherwise. */
+/** struct qnpu_stream - A stream. Fields are constant unless noted. */
 struct qnpu_stream {
 	/** @ref: Held by its handle, and by ioctls in progress. */
 	struct kref ref;
@@ -28,7 +28,7 @@ struct qnpu_stream {
 	unsigned int id;
 	/** @context: The chip's number for @vm. */
 	unsigned int context;
-	/** @priority: As the chip counts it. */
+	/** @priority: In the chip's encoding. */
 	enum qnpu_priority priority;
 	/** @sram_size: In bytes. */
 	u64 sram_size;
@@ -47,13 +47,13 @@ struct qnpu_stream {
 
 	/** @link: In the device's streams. Under the device's lock. */
 	struct list_head link;
-	/** @on_chip: The chip knows it. Under the device's lock. */
+	/** @on_chip: It exists on the chip. Under the device's lock. */
 	bool on_chip;
-	/** @connections: How many it has been given. Under the device's lock. */
+	/** @connections: The number of its connections. Under the device's lock. */
 	unsigned int connections;
-	/** @watch: Under the device's lock. */
+	/** @watch: The watchdog's state. Under the device's lock. */
 	struct qnpu_watch watch;
-	/** @ring: Under the rings' lock. */
+	/** @ring: The state of its ring. Under the rings' lock. */
 	struct qnpu_ring_state ring;
 };
 
@@ -61,7 +61,6 @@ struct qnpu_stream *qnpu_stream_lookup(struct qnpu_file *qfile, u32 handle);
 void qnpu_stream_put(struct qnpu_stream *stream);
 void qnpu_streams_close(struct drm_file *file);
 
-/* These need the device's lock. */
 void qnpu_stream_stop(struct qnpu_stream *stream, u32 status);
 int qnpu_streams_reset(struct qnpu_device *qdev);
 void qnpu_streams_end(struct qnpu_device *qdev, u32 status);

@@ -41,7 +41,8 @@ static DEVICE_ATTR_RO(profile);
 
 /*
  * A plain attribute, like amdgpu's gpu_metrics: sysfs calls this once and keeps
- * the result, so a reader that takes it in pieces still sees one moment.
+ * the result, so a reader that takes it in pieces still gets a consistent
+ * sample.
  */
 static ssize_t telemetry_show(struct device *dev, struct device_attribute *attr, char *buf)
 {

@@ -3,7 +3,8 @@
  * Samples of the whole chip, for monitors.
  *
  * Waking the chip and taking its lock can last as long as a recovery does. So a
- * work item takes the sample, and a reader that tires of waiting gets the last.
+ * work item takes the sample, and a reader that times out gets the previous
+ * one.
  */
 #include <linux/timekeeping.h>
 
@@ -32,13 +33,13 @@ struct qnpu_telemetry {
 	struct drm_qnpu_telemetry_chip draft;
 	/** @wait: Woken when @work ends. */
 	wait_queue_head_t wait;
-	/** @lock: Covers all the rest. */
+	/** @lock: Protects the fields below. */
 	spinlock_t lock;
-	/** @served_ns: When the last run of @work that has ended began. */
+	/** @served_ns: The start time of the last finished run of @work. */
 	u64 served_ns;
-	/** @chip: The last sample that was whole. */
+	/** @chip: The last complete sample. */
 	struct drm_qnpu_telemetry_chip chip;
-	/** @memory: The allocator's last answer. */
+	/** @memory: The last HBM usage from the allocator. */
 	struct drm_qnpu_memory_info memory;
 };
 
@@ -49,7 +50,7 @@ static int qnpu_telemetry_sample_ports(struct qnpu_device *qdev,
 	unsigned int i;
 	int ret;
 
-	for (i = 0; i < qdev->figures[QNPU_FIGURE_LINK_COUNT]; i++) {
+	for (i = 0; i < qdev->hw_params[QNPU_FIGURE_LINK_COUNT]; i++) {
 		ret = qnpu_port_read(qdev, i, fields);
 		if (ret)
 			return ret;
@@ -70,11 +71,11 @@ static int qnpu_telemetry_sample(struct qnpu_device *qdev, struct drm_qnpu_telem
 {
 	int ret;
 
-	ret = qnpu_device_wake(qdev);
+	ret = qnpu_device_pm_get(qdev);
 	if (ret)
 		return ret;
 
-	/* The watchdog leaves an idle chip alone, and its health is being asked for. */
+	/* The watchdog does not check an idle chip, so check its health here. */
 	qnpu_device_lock(qdev);
 	qnpu_device_check(qdev);
 	qnpu_device_unlock(qdev);
@@ -87,7 +88,7 @@ static int qnpu_telemetry_sample(struct qnpu_device *qdev, struct drm_qnpu_telem
 	      qnpu_device_read(qdev, QNPU_REG_ENERGY, &chip->energy, 1) ?:
 	      qnpu_device_read(qdev, QNPU_REG_COUNTER(0), chip->counters, QNPU_COUNTER_END);
 	chip->time_ns = ktime_get_ns();
-	qnpu_device_relax(qdev);
+	qnpu_device_pm_put(qdev);
 	return ret;
 }
 
@@ -122,8 +123,15 @@ static void qnpu_telemetry_wait(struct qnpu_telemetry *telemetry, u64 asked_ns)
 	}
 }
 
-/* Fills in all of @answer. */
-void qnpu_telemetry_read(struct qnpu_device *qdev, struct drm_qnpu_telemetry *answer)
+/**
+ * qnpu_telemetry_read() - Sample the device for a monitor.
+ * @qdev: The device.
+ * @result: Receives the sample. Every byte is written.
+ *
+ * Falls back to the previous sample if a new one is not ready within
+ * QNPU_TELEMETRY_WAIT_MS.
+ */
+void qnpu_telemetry_read(struct qnpu_device *qdev, struct drm_qnpu_telemetry *result)
 {
 	struct qnpu_telemetry *telemetry = qdev->telemetry;
 	u64 asked_ns = ktime_get_ns();
@@ -134,23 +142,30 @@ void qnpu_telemetry_read(struct qnpu_device *qdev, struct drm_qnpu_telemetry *an
 		qnpu_telemetry_wait(telemetry, asked_ns);
 	}
 
-	memset(answer, 0, sizeof(*answer));
-	answer->health = qnpu_device_health(qdev);
-	answer->firmware_version = qdev->fw_version;
-	strscpy(answer->profile, qdev->profile);
-	memcpy(answer->figures, qdev->figures, sizeof(qdev->figures));
+	memset(result, 0, sizeof(*result));
+	result->health = qnpu_device_health(qdev);
+	result->firmware_version = qdev->fw_version;
+	strscpy(result->profile, qdev->profile);
+	memcpy(result->figures, qdev->hw_params, sizeof(qdev->hw_params));
 	for (i = 0; i < DRM_QNPU_INCIDENT_END; i++)
-		answer->incidents[i] = atomic64_read(&qdev->incidents[i]);
+		result->incidents[i] = atomic64_read(&qdev->incidents[i]);
 
 	spin_lock(&telemetry->lock);
-	answer->responding = telemetry->chip.time_ns >= asked_ns;
-	answer->hbm_used = telemetry->memory.hbm_used;
-	answer->hbm_available = telemetry->memory.hbm_available;
-	answer->chip = telemetry->chip;
+	result->responding = telemetry->chip.time_ns >= asked_ns;
+	result->hbm_used = telemetry->memory.hbm_used;
+	result->hbm_available = telemetry->memory.hbm_available;
+	result->chip = telemetry->chip;
 	spin_unlock(&telemetry->lock);
 }
 
-/* Takes the first sample, so that a chip that fails before it is watched has one. */
+/**
+ * qnpu_telemetry_init() - Set up telemetry and take the first sample.
+ * @qdev: The device.
+ *
+ * That way there is a sample even if the chip fails before anyone reads it.
+ *
+ * Return: 0 on success, or -ENOMEM.
+ */
 int qnpu_telemetry_init(struct qnpu_device *qdev)
 {
 	struct qnpu_telemetry *telemetry;

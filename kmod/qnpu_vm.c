@@ -2,9 +2,9 @@
 /*
  * A file's address space on the chip.
  *
- * Buffers are never evicted, so nothing asks where one is mapped: a mapping
- * holds a reference to its buffer and is in no list of the buffer's. That keeps
- * reservation locks out of both bind and submit.
+ * Buffers are never evicted, so there is no need to find a buffer's mappings
+ * quickly. A mapping holds a reference to its buffer, but the buffer keeps no
+ * list of mappings. That keeps reservation locks out of both bind and submit.
  */
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
@@ -24,7 +24,7 @@
 struct qnpu_vm {
 	/** @base: Its mappings. Under @lock. */
 	struct drm_gpuvm base;
-	/** @lock: Comes before the device's lock. No buffer is freed under it. */
+	/** @lock: Taken before the device lock. No buffer is freed under it. */
 	struct mutex lock;
 	/** @pt: Its page tables. Under @lock. */
 	struct qnpu_pt pt;
@@ -44,7 +44,7 @@ struct qnpu_vm {
 struct qnpu_mapping {
 	/** @base: The base class. */
 	struct drm_gpuva base;
-	/** @next: Among the removed mappings of a bind. */
+	/** @next: In a bind's list of removed mappings. */
 	struct qnpu_mapping *next;
 };
 
@@ -95,7 +95,7 @@ static void qnpu_bind_remove(struct qnpu_bind *bind, struct drm_gpuva *va)
 	bind->removed = mapping;
 }
 
-/* Drops what the bind holds. The chip must have forgotten the removed mappings. */
+/* Drops what the bind holds. The removed mappings must be flushed from the TLB. */
 static void qnpu_bind_finish(struct qnpu_bind *bind)
 {
 	while (bind->spare_count)
@@ -141,7 +141,7 @@ static const struct drm_gpuvm_ops qnpu_vm_ops = {
 	.sm_step_remap = qnpu_vm_step_remap,
 };
 
-/* Waits until the chip uses no entry that has been changed. */
+/* Flushes the TLB if any valid entry has changed. */
 static void qnpu_vm_flush(struct qnpu_vm *vm)
 {
 	struct qnpu_device *qdev = qnpu_vm_device(vm);
@@ -186,7 +186,7 @@ static int qnpu_bind_check(const struct drm_qnpu_bind_op *op, const struct qnpu_
 	return qnpu_device_error(to_qnpu_device(bo->base.dev));
 }
 
-/* Does all of an op or none of it. */
+/* Applies one op. On failure, nothing has changed. */
 static int qnpu_bind_op(struct qnpu_bind *bind, const struct drm_qnpu_bind_op *op,
 			struct qnpu_bo *bo)
 {
@@ -219,6 +219,14 @@ static int qnpu_bind_op(struct qnpu_bind *bind, const struct drm_qnpu_bind_op *o
 	return 0;
 }
 
+/**
+ * qnpu_vm_bind_ioctl() - Map and unmap buffers in the file's address space.
+ * @drm: The DRM device.
+ * @data: A struct drm_qnpu_vm_bind.
+ * @file: The DRM file.
+ *
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_vm_bind_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct qnpu_bind bind = { .vm = to_qnpu_file(file)->vm };
@@ -243,7 +251,7 @@ int qnpu_vm_bind_ioctl(struct drm_device *drm, void *data, struct drm_file *file
 
 		ret = fatal_signal_pending(current) ? -EINTR : qnpu_bind_op(&bind, op, bo);
 		if (ret) {
-			/* This may be the last reference, so it goes after the lock. */
+			/* This may be the last reference, so drop it after unlocking. */
 			refused = bo;
 			break;
 		}
@@ -258,7 +266,13 @@ int qnpu_vm_bind_ioctl(struct drm_device *drm, void *data, struct drm_file *file
 	return ret;
 }
 
-/* Makes every access to @bo fault. Its mappings stay until they are unmapped. */
+/**
+ * qnpu_vms_revoke() - Make every access by the chip to a buffer fault.
+ * @bo: The buffer.
+ *
+ * Clears the page table entries. The mappings themselves remain until they are
+ * unmapped.
+ */
 void qnpu_vms_revoke(struct qnpu_bo *bo)
 {
 	struct qnpu_device *qdev = to_qnpu_device(bo->base.dev);
@@ -279,11 +293,20 @@ void qnpu_vms_revoke(struct qnpu_bo *bo)
 	}
 }
 
-/* Returns the context for one more stream. An address space has one only while it has streams. */
+/**
+ * qnpu_vm_get_context() - Get an address space's hardware context for a new stream.
+ * @vm: The address space.
+ *
+ * The context is created for the first stream and destroyed with the last.
+ *
+ * Context: The caller holds the device lock.
+ * Return: The context's number, -EBUSY if all contexts are in use, or another
+ * negative error code.
+ */
 int qnpu_vm_get_context(struct qnpu_vm *vm)
 {
 	struct qnpu_device *qdev = qnpu_vm_device(vm);
-	unsigned int limit = qdev->figures[QNPU_FIGURE_CONTEXTS];
+	unsigned int limit = qdev->hw_params[QNPU_FIGURE_CONTEXTS];
 	int ret;
 
 	lockdep_assert_held(&qdev->lock);
@@ -303,6 +326,12 @@ int qnpu_vm_get_context(struct qnpu_vm *vm)
 	return vm->context;
 }
 
+/**
+ * qnpu_vm_put_context() - Undo qnpu_vm_get_context().
+ * @vm: The address space.
+ *
+ * Context: The caller holds the device lock.
+ */
 void qnpu_vm_put_context(struct qnpu_vm *vm)
 {
 	struct qnpu_device *qdev = qnpu_vm_device(vm);
@@ -318,7 +347,13 @@ void qnpu_vm_put_context(struct qnpu_vm *vm)
 	wake_up_all(&qdev->online_wait);
 }
 
-/* Tells a chip that was reset of its contexts. */
+/**
+ * qnpu_vms_reset() - Recreate the hardware contexts after a chip reset.
+ * @qdev: The device.
+ *
+ * Context: The caller holds the device lock.
+ * Return: 0 on success, or a negative error code.
+ */
 int qnpu_vms_reset(struct qnpu_device *qdev)
 {
 	struct qnpu_vm *vm;
@@ -333,7 +368,12 @@ int qnpu_vms_reset(struct qnpu_device *qdev)
 	return 0;
 }
 
-/* Page tables are DMA memory, which must not outlive the binding. */
+/**
+ * qnpu_vms_unplug() - Free the page tables of every address space.
+ * @qdev: The device.
+ *
+ * They are DMA memory, which must be freed before the driver is unbound.
+ */
 void qnpu_vms_unplug(struct qnpu_device *qdev)
 {
 	struct qnpu_vm *vm;
@@ -345,7 +385,13 @@ void qnpu_vms_unplug(struct qnpu_device *qdev)
 	}
 }
 
-/* The caller has entered the device. */
+/**
+ * qnpu_vm_create() - Create an empty address space.
+ * @qdev: The device.
+ *
+ * Context: Between drm_dev_enter() and drm_dev_exit().
+ * Return: The address space, or NULL if out of memory.
+ */
 struct qnpu_vm *qnpu_vm_create(struct qnpu_device *qdev)
 {
 	struct drm_gem_object *resv_obj;
@@ -377,7 +423,10 @@ err_free:
 	return NULL;
 }
 
-/* Its streams are gone, and its context with them. */
+/**
+ * qnpu_vm_destroy() - Unmap everything and free an address space.
+ * @vm: The address space, which must have no streams left.
+ */
 void qnpu_vm_destroy(struct qnpu_vm *vm)
 {
 	struct qnpu_bind bind = { .vm = vm };

@@ -23,7 +23,6 @@ int qnpu_vm_bind_ioctl(struct drm_device *drm, void *data, struct drm_file *file
 void qnpu_vms_revoke(struct qnpu_bo *bo);
 void qnpu_vms_unplug(struct qnpu_device *qdev);
 
-/* These need the device's lock. */
 int qnpu_vm_get_context(struct qnpu_vm *vm);
 void qnpu_vm_put_context(struct qnpu_vm *vm);
 int qnpu_vms_reset(struct qnpu_device *qdev);

@@ -3,8 +3,8 @@
  * The watchdog, which bounds the time until a fence signals.
  *
  * It ticks while a job or a thread waits for the chip. The driver cannot tell
- * whether a user-mode stream is busy, so with only those it ticks slowly. With
- * neither it does not run.
+ * whether a user-mode stream is busy, so the watchdog ticks slowly while any
+ * such stream is active. Otherwise it does not run.
  */
 #include <linux/delay.h>
 #include <linux/moduleparam.h>
@@ -34,6 +34,11 @@ static const struct kernel_param_ops qnpu_job_budget_ops = {
 module_param_cb(job_budget_ms, &qnpu_job_budget_ops, &qnpu_job_budget_ms, 0644);
 MODULE_PARM_DESC(job_budget_ms, "Chip run time that a submitted job may use, in ms (default 10000)");
 
+/**
+ * qnpu_watchdog_budget_ms() - Get the job_budget_ms module parameter.
+ *
+ * Return: The chip time that a submitted job may use, in milliseconds.
+ */
 unsigned int qnpu_watchdog_budget_ms(void)
 {
 	return READ_ONCE(qnpu_job_budget_ms);
@@ -44,7 +49,7 @@ static void qnpu_watchdog_stop(struct qnpu_stream *stream, enum drm_qnpu_dump_re
 {
 	struct qnpu_device *qdev = stream->qdev;
 
-	/* A program can spoil its own ring, and that is no news of the chip. */
+	/* A program can corrupt its own ring, which does not indicate a chip fault. */
 	if (!stream->user_mode) {
 		dev_warn_ratelimited(qdev->drm.dev, "stopping stream %u of %s[%d]: %s\n",
 				     stream->id, stream->process, stream->pid,
@@ -75,7 +80,7 @@ static bool qnpu_watchdog_check_streams(struct qnpu_device *qdev)
 		if (view.status)
 			continue;
 
-		if (view.distrusted)
+		if (view.corrupt)
 			qnpu_watchdog_stop(stream, DRM_QNPU_DUMP_BAD_COMPLETION,
 					   DRM_QNPU_INCIDENT_BAD_COMPLETIONS,
 					   DRM_QNPU_STREAM_FAULTED);
@@ -93,22 +98,22 @@ static bool qnpu_watchdog_interrupt_is_due(struct qnpu_device *qdev, u64 before)
 {
 	u64 after;
 
-	return qnpu_rings_have_news(qdev, &after) && after == before;
+	return qnpu_rings_have_updates(qdev, &after) && after == before;
 }
 
-/* Only counts. The rescue is the poll of every ring that follows. */
+/* Only counts lost interrupts. The tick that follows recovers by polling every ring. */
 static void qnpu_watchdog_check_interrupt(struct qnpu_device *qdev)
 {
 	u64 before;
 
-	if (!qnpu_rings_have_news(qdev, &before))
+	if (!qnpu_rings_have_updates(qdev, &before))
 		return;
 
 	msleep(QNPU_LOST_IRQ_MS);
 	if (!qnpu_watchdog_interrupt_is_due(qdev, before))
 		return;
 
-	/* On a busy host it may only be late. It is lost if a later one overtakes it. */
+	/* On a busy host it may only be late. Count it as lost if a later one arrives first. */
 	scoped_guard(mutex, &qdev->lock) {
 		if (!qnpu_device_usable(qdev) || !qnpu_fw_alive(qdev) ||
 		    qnpu_fw_time_interrupt(qdev) < 0)
@@ -151,21 +156,43 @@ static void qnpu_watchdog_work(struct work_struct *work)
 	dma_fence_end_signalling(cookie);
 }
 
+/**
+ * qnpu_watchdog_init() - Initialize the watchdog, without starting it.
+ * @qdev: The device.
+ */
 void qnpu_watchdog_init(struct qnpu_device *qdev)
 {
 	INIT_DELAYED_WORK(&qdev->watchdog, qnpu_watchdog_work);
 }
 
+/**
+ * qnpu_watchdog_watch_idle() - Schedule a slow tick, unless a tick is pending.
+ * @qdev: The device.
+ *
+ * Context: Any context.
+ */
 void qnpu_watchdog_watch_idle(struct qnpu_device *qdev)
 {
 	queue_delayed_work(qdev->watchdog_wq, &qdev->watchdog, msecs_to_jiffies(QNPU_IDLE_TICK_MS));
 }
 
+/**
+ * qnpu_watchdog_watch_busy() - Schedule the next tick at the fast rate.
+ * @qdev: The device.
+ *
+ * Context: Any context.
+ */
 void qnpu_watchdog_watch_busy(struct qnpu_device *qdev)
 {
 	mod_delayed_work(qdev->watchdog_wq, &qdev->watchdog, msecs_to_jiffies(QNPU_BUSY_TICK_MS));
 }
 
+/**
+ * qnpu_watchdog_run_now() - Schedule a tick immediately.
+ * @qdev: The device.
+ *
+ * Context: Any context.
+ */
 void qnpu_watchdog_run_now(struct qnpu_device *qdev)
 {
 	mod_delayed_work(qdev->watchdog_wq, &qdev->watchdog, 0);

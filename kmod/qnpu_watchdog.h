@@ -8,7 +8,6 @@ struct qnpu_device;
 unsigned int qnpu_watchdog_budget_ms(void);
 void qnpu_watchdog_init(struct qnpu_device *qdev);
 
-/* These may be called from any context. */
 void qnpu_watchdog_watch_idle(struct qnpu_device *qdev);
 void qnpu_watchdog_watch_busy(struct qnpu_device *qdev);
 void qnpu_watchdog_run_now(struct qnpu_device *qdev);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The decisions that the kernel driver and libaccel's sim backend share: what
- * to believe of a ring, when a job is overdue, and how to recover. They use no
- * locks, clocks or registers, so both backends give the same errors.
+ * The decisions that the kernel driver and libaccel's sim backend share:
+ * whether a ring's header is valid, when a job is overdue, and how to recover.
+ * They use no locks, clocks or registers, so both backends give the same
+ * errors.
  *
  * This is not part of the hardware's contract, and is not installed.
  */
@@ -24,8 +25,9 @@
 #define QNPU_MAX_BUDGET_MS	3600000
 
 /*
- * Every stream has a least share of the chip. One that gets no time at all for
- * a budget, this long, and so long for each stream, will never get any.
+ * Every stream is guaranteed a minimum share of the chip. A job counts as
+ * stalled if it makes no progress for its budget, plus QNPU_STALL_MS, plus
+ * QNPU_STALL_STREAM_MS for each stream on the chip.
  */
 #define QNPU_STALL_MS		5000
 #define QNPU_STALL_STREAM_MS	100
@@ -37,18 +39,18 @@
  */
 #define QNPU_WAIT_STEP_MS	100
 
-/* A job that keeps meeting resets before it begins must still end. */
+/* How many chip resets a job that has not started may survive, so that it ends eventually. */
 #define QNPU_MAX_REPLAYS	3
 
 #define QNPU_NS_PER_MS		1000000ULL
 
 /** struct qnpu_ring_known - What the driver knows of a ring without reading it. */
 struct qnpu_ring_known {
-	/** @first: The number of the first job since the chip was told of the stream. */
+	/** @first: The first job's number when the stream was last created on the chip. */
 	__u64 first;
 	/** @queued: Jobs that the driver has given to the chip. Zero in user mode. */
 	__u64 queued;
-	/** @completed: Jobs that are believed to be complete. */
+	/** @completed: Jobs that have succeeded, from the last validated header. */
 	__u64 completed;
 	/** @slots: The size of the ring. */
 	__u32 slots;
@@ -58,11 +60,11 @@ struct qnpu_ring_known {
 
 /** struct qnpu_ring_reading - What a ring's header says. Read the fields in this order. */
 struct qnpu_ring_reading {
-	/** @state: As in struct qnpu_ring, like the next two. */
+	/** @state: See struct qnpu_ring. */
 	__u32 state;
-	/** @completed: See there. */
+	/** @completed: See struct qnpu_ring. */
 	__u64 completed;
-	/** @started: See there. */
+	/** @started: See struct qnpu_ring. */
 	__u64 started;
 	/** @counted: The counter QNPU_COUNTER_JOBS. */
 	__u64 counted;
@@ -73,7 +75,8 @@ struct qnpu_ring_reading {
  * @known: What the driver knows.
  * @reading: What the header says.
  *
- * Two more fields, which the chip writes first, must back a new count.
+ * A new count of completed jobs must agree with the started count and the jobs
+ * counter, both of which the chip writes first.
  *
  * Return: False if a working chip cannot have written @reading.
  */
@@ -114,16 +117,17 @@ static inline __u32 qnpu_status_of_error(const struct drm_qnpu_error *error, __u
 {
 	if (error->error_class != QNPU_ERROR_STOPPED)
 		return DRM_QNPU_STREAM_FAULTED;
-	/* With no verdict, it was stuck in an engine that was reset for another stream. */
+	/* If the driver was not stopping it, it was stuck in an engine reset for another. */
 	return verdict ?: DRM_QNPU_STREAM_TIMED_OUT;
 }
 
 /**
- * qnpu_status_of_end() - Choose the status of a stream that ends with no record.
- * @cause: The status that goes with what has just happened.
+ * qnpu_status_of_end() - Choose the status of a stream that ends with no
+ * record.
+ * @cause: The status for the event that ends the stream.
  * @verdict: The status for which the driver was stopping the stream, or zero.
  *
- * Return: The earlier of the two, unless the whole device is lost.
+ * Return: @verdict if it is set and the device is not lost, or else @cause.
  */
 static inline __u32 qnpu_status_of_end(__u32 cause, __u32 verdict)
 {
@@ -166,7 +170,7 @@ struct qnpu_watch {
 
 /** struct qnpu_tick - One run of the watchdog. */
 struct qnpu_tick {
-	/** @elapsed_ns: The time since the last. */
+	/** @elapsed_ns: The time since the previous tick. */
 	__u64 elapsed_ns;
 	/** @budget_ms: The budget of a job. */
 	__u32 budget_ms;
@@ -176,13 +180,14 @@ struct qnpu_tick {
 
 /**
  * qnpu_job_is_overdue() - Follow a stream's oldest job from tick to tick.
- * @watch: The stream's, which starts as zeros.
+ * @watch: The stream's watchdog state, initially zero.
  * @tick: This tick.
  * @known: What the driver knows of the ring.
  * @running: The ring's header says that the job has begun.
  * @run_ns: The run time in the ring's header.
  *
- * Return: True if the job has used its budget, or the chip has stopped running it.
+ * Return: True if the job has used its budget, or the chip has stopped running
+ * it.
  */
 static inline bool qnpu_job_is_overdue(struct qnpu_watch *watch, const struct qnpu_tick *tick,
 				       const struct qnpu_ring_known *known, bool running,
@@ -196,7 +201,7 @@ static inline bool qnpu_job_is_overdue(struct qnpu_watch *watch, const struct qn
 		return false;
 	}
 
-	/* At first sight the run time may still be that of the job before. */
+	/* When a job is first seen, the run time may still be the previous job's. */
 	if (!watch->seen || watch->job != known->completed || (running && !watch->running)) {
 		*watch = (struct qnpu_watch) {
 			.seen = true,
@@ -216,7 +221,7 @@ static inline bool qnpu_job_is_overdue(struct qnpu_watch *watch, const struct qn
 	       watch->stalled_ns > stall_ms * QNPU_NS_PER_MS;
 }
 
-/* The steps that take a stream off the chip, from the mildest. */
+/* The steps for stopping a stream, in order of escalation. */
 enum qnpu_halt_step {
 	/* Send STREAM_STOP or STREAM_DESTROY. */
 	QNPU_HALT_COMMAND,
