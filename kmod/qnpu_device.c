@@ -194,7 +194,7 @@ void qnpu_device_wedge(struct qnpu_device *qdev, const char *why)
 	queue_work(qdev->wq, &qdev->wedged_work);
 }
 
-/* A work item, because it locks other devices, which may be waiting for the same reset. */
+/* Runs as a work item: it locks other devices, and waits for any that is in the same reset. */
 static void qnpu_device_revoke_work(struct work_struct *work)
 {
 	qnpu_prime_revoke(container_of(work, struct qnpu_device, revoke_work));

@@ -198,7 +198,8 @@ static int qnpu_fw_check_limits(struct qnpu_device *qdev, enum qnpu_figure param
 	if (value >= min && value <= max && IS_ALIGNED(value, unit))
 		return 0;
 
-	drm_err(&qdev->drm, "figure %u is %llu, not a multiple of %llu from %llu to %llu\n",
+	drm_err(&qdev->drm,
+		"hardware parameter %u is %llu, not a multiple of %llu from %llu to %llu\n",
 		param, value, unit, min, max);
 	return -EPROTO;
 }
