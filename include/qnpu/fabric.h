@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * How chips are wired to each other, from their figures. The chip routes and
- * times by this, and the compiler chooses a collective's algorithm by it.
+ * The topology of a fabric, derived from the chips' hardware parameters. The
+ * chip uses it for routing and timing, and the compiler to choose a
+ * collective's algorithm.
  *
- * A chip's ports are dealt evenly to its "ways". In a torus, way 2d leads up
- * axis d and way 2d + 1 down it. All to all, there is a way to each other chip
- * of the group, in their order, and a last one to a switch that joins the groups.
+ * A chip's ports are divided evenly among its directions, called "ways" here.
+ * In a torus, way 2d leads up axis d and way 2d + 1 leads down it. In an
+ * all-to-all fabric there is one way to each other chip of the group, in chip
+ * order, and a last one to the switch that joins the groups.
  */
 #ifndef QNPU_FABRIC_H
 #define QNPU_FABRIC_H
@@ -19,15 +21,15 @@
 #define QNPU_SWITCH_HOPS	2
 
 struct qnpu_fabric_shape {
-	/* Chip numbers count along axis 0 first. All to all, that is the group. */
+	/* Axis 0 varies fastest in chip numbers. If all-to-all, it is the group. */
 	unsigned int size[QNPU_FABRIC_AXES];
-	/* Of a torus; 0 if all to all. */
+	/* The number of torus axes, or 0 if all-to-all. */
 	unsigned int dims;
 	unsigned int ways;
 	unsigned int group;
 };
 
-/* The least divisor of @chips that leaves the other @axes - 1 no longer. */
+/* The smallest divisor of @chips that is at least its @axes-th root. */
 static inline unsigned int qnpu_longest_side(unsigned int chips, unsigned int axes)
 {
 	unsigned int side = 1;
@@ -38,7 +40,7 @@ static inline unsigned int qnpu_longest_side(unsigned int chips, unsigned int ax
 	return side;
 }
 
-/* Sizes that the figures leave at zero are as even as can be. */
+/* Axes whose length is given as zero are made as equal as possible. */
 static inline struct qnpu_fabric_shape qnpu_fabric_shape(const uint64_t *figures)
 {
 	unsigned int left = figures[QNPU_FIGURE_CHIPS], axis;
@@ -64,7 +66,7 @@ static inline struct qnpu_fabric_shape qnpu_fabric_shape(const uint64_t *figures
 	return shape;
 }
 
-/* From a chip's number to that of the next along @axis. */
+/* The difference between the numbers of neighbouring chips along @axis. */
 static inline unsigned int qnpu_fabric_stride(const struct qnpu_fabric_shape *shape,
 					      unsigned int axis)
 {
@@ -82,15 +84,15 @@ static inline int qnpu_fabric_wraps(const struct qnpu_fabric_shape *shape, unsig
 	return shape->size[axis] > 2 && shape->size[axis] % shape->group == 0;
 }
 
-/* The legs of a shortest path, of which the first leaves the chip itself. */
+/* A shortest path, as one leg for each axis that it travels along. */
 struct qnpu_route {
 	unsigned int legs, hops;
 	unsigned int way[QNPU_FABRIC_AXES];
-	/* How many links of that way it takes, on this chip and on those between. */
+	/* The number of links that each leg crosses. */
 	unsigned int links[QNPU_FABRIC_AXES];
 };
 
-/* From a chip to itself there are no legs. */
+/* The route from a chip to itself has no legs. */
 static inline struct qnpu_route qnpu_route(const struct qnpu_fabric_shape *shape,
 					   unsigned int from, unsigned int to)
 {
@@ -123,7 +125,7 @@ static inline struct qnpu_route qnpu_route(const struct qnpu_fabric_shape *shape
 	return route;
 }
 
-/* The time of @bytes on all the ports of one way, in nanoseconds. */
+/* Nanoseconds to send @bytes over all the ports of one way. */
 static inline double qnpu_way_ns(const uint64_t *figures, const struct qnpu_fabric_shape *shape,
 				 double bytes)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The figures with which a chip describes itself. A profile is a value for each,
- * and each is also a device property of the name given here.
+ * A chip's hardware parameters, which the API calls "figures". A profile gives
+ * a value for each. Each is also a device property, with the name listed here.
  */
 #ifndef QNPU_FIGURES_H
 #define QNPU_FIGURES_H
@@ -56,13 +56,13 @@ enum qnpu_figure {
 	QNPU_FIGURE_END
 };
 
-/* Figures that a chip does not know read as zero. */
+/* Parameters that a chip does not implement read as zero. */
 #define QNPU_FIGURE_SLOTS	64
 #define QNPU_MAX_STREAMS	1024
 #define QNPU_MAX_CONTEXTS	1024
 #define QNPU_MAX_PORTS		64
 #define QNPU_MAX_CHIPS		16384
-/* Of all the streams of a chip together. */
+/* The limit for all of a chip's streams together. */
 #define QNPU_MAX_CONNECTIONS	16384
 /* A profile's name, padded with at least one NUL. */
 #define QNPU_PROFILE_NAME_SIZE	32

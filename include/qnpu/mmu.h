@@ -36,8 +36,8 @@
 
 /*
  * The top of the address space is not translated: a stream finds its own SRAM
- * there. At the start of a job, SRAM holds zeros or what earlier jobs of the
- * same stream left.
+ * there. At the start of a job, SRAM holds zeros or data left by earlier jobs
+ * of the same stream.
  */
 #define QNPU_SRAM_BASE		0xffff00000000ULL
 

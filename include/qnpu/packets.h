@@ -5,7 +5,8 @@
  * A packet is a header, a body and any number of patches. Addresses are virtual
  * addresses of the stream's context. Strides are in bytes, below 2^48, and may
  * be zero. Work with a size of zero does nothing and touches no memory. Each
- * queue runs its packets in order, and ends one before it starts the next.
+ * engine queue runs its packets in order, and finishes one before it starts the
+ * next.
  */
 #ifndef QNPU_PACKETS_H
 #define QNPU_PACKETS_H
@@ -45,8 +46,8 @@ enum qnpu_opcode {
  * @opcode: an enum qnpu_opcode
  * @patch_count: how many struct qnpu_patch follow the body
  * @body_words: the body's size in 64-bit words, which must be that of the
- *	opcode's struct; a NOP's body has any size and is ignored
- * @label: the author's own number for the packet, copied to error records
+ *         opcode's struct; a NOP's body has any size and is ignored
+ * @label: a user-defined number for the packet, copied to error records
  */
 struct qnpu_packet {
 	__u8 opcode;
@@ -55,7 +56,10 @@ struct qnpu_packet {
 	__le32 label;
 };
 
-/* Each queue has these 64-bit registers. They are zero when a job starts. */
+/*
+ * Each engine queue has these 64-bit registers. They are zero when a job
+ * starts.
+ */
 #define QNPU_QUEUE_REGISTERS 32
 
 enum qnpu_patch_source {
@@ -78,10 +82,12 @@ struct qnpu_patch {
 	__le64 scale;
 };
 
-/* Each stream has these 64-bit counters. They are zero when a job starts. */
+/*
+ * Each stream has this many 64-bit semaphores. They are zero when a job starts.
+ */
 #define QNPU_SYNC_OBJECTS 256
 
-/* WAIT holds its queue until @object is at least @value. SIGNAL adds @value. */
+/* WAIT blocks until semaphore @object is at least @value. SIGNAL adds @value. */
 struct qnpu_sync {
 	__le64 object;
 	__le64 value;
@@ -92,9 +98,9 @@ struct qnpu_sync {
 /**
  * struct qnpu_loop - runs the packets up to the matching END_LOOP @count times
  * @count: may be zero
- * @reg: is set to 0, 1, ... at the start of each round
+ * @reg: is set to 0, 1, ... at the start of each iteration
  * @length: bytes from the end of this packet to the end of its END_LOOP, which
- *	has no body
+ *         has no body
  */
 struct qnpu_loop {
 	__le64 count;
@@ -102,7 +108,7 @@ struct qnpu_loop {
 	__le32 length;
 };
 
-/* Signed. Division rounds toward zero, and by zero is an invalid packet. */
+/* Signed. Division rounds toward zero, and dividing by zero is a packet error. */
 enum qnpu_alu_op {
 	QNPU_ALU_ADD = 0,
 	QNPU_ALU_MUL = 1,
@@ -128,16 +134,16 @@ struct qnpu_load {
 	__le64 addr;
 };
 
-/* Writes the 64-bit @value at once to @addr, which is 8-byte aligned. */
+/* Atomically writes the 64-bit @value to @addr, which is 8-byte aligned. */
 struct qnpu_store {
 	__le64 addr;
 	__le64 value;
 };
 
 /*
- * From the stream's next job on, record number N goes to slot N - 1 modulo
- * @count of the array of struct qnpu_trace_record at @addr. A @count of zero
- * stops that. A record that cannot be written fails its job.
+ * Starts tracing with the stream's next job. @addr is an array of @count struct
+ * qnpu_trace_record, and record number N goes to slot (N - 1) % @count. A
+ * @count of zero stops tracing. A job fails if its record cannot be written.
  */
 struct qnpu_trace_packet {
 	__le64 addr;
@@ -152,8 +158,8 @@ struct qnpu_view {
 
 /*
  * A strided copy of elements of 1, 2, 4 or 8 bytes; with permuted strides, a
- * transposition. @dst may be exactly @src. Where it overlaps @src otherwise, or
- * itself, the result is unspecified.
+ * transposition. @dst may be exactly @src. If it overlaps itself, or overlaps
+ * @src in any other way, the result is unspecified.
  */
 struct qnpu_copy {
 	__le32 element_size;
@@ -182,9 +188,9 @@ struct qnpu_rows {
  * struct qnpu_indexed - GATHER: rows[i] = table[index[i]]; SCATTER: the reverse
  * @index_dtype: QNPU_I32 or QNPU_I64
  * @reserved: zero
- * @count: how many indices; they are taken in order
+ * @count: how many indices; they are processed in order
  * @row_bytes: the size of one row, which is contiguous
- * @table_rows: an index below zero or not below this is a QNPU_ERROR_INDEX
+ * @table_rows: an index outside 0 to @table_rows - 1 is a QNPU_ERROR_INDEX
  * @index: the indices
  * @table: the side that is indexed
  * @rows: the side that is walked in order
@@ -213,16 +219,16 @@ struct qnpu_matrix {
  * struct qnpu_gemm - C = @alpha * A B + bias + addend, for each batch index
  * @m: rows of A and C
  * @n: columns of B and C
- * @k: columns of A and rows of B; with none, the product is zero
+ * @k: columns of A and rows of B; if zero, the product is zero
  * @batch: the sizes of the batch dimensions, 1 where unused
  * @alpha: the bits of an f32; must be 1.0 for integers
  * @reserved: zero
  * @a: any type of float, or QNPU_I8
  * @b: any type of float if @a is one, else QNPU_I8
  * @c: QNPU_F32, QNPU_BF16 or QNPU_F16 for floats, which are summed in f32;
- *	QNPU_I32 for integers, whose sums wrap
+ *         QNPU_I32 for integers, whose sums wrap
  * @bias: one row, added to every row, so its row stride must be zero; of a type
- *	that @c could have; absent if all its fields are zero
+ *         that @c could have; absent if all its fields are zero
  * @addend: shaped like @c, and may be @c itself; otherwise as @bias
  *
  * Where C overlaps itself or any other operand the result is unspecified.
@@ -247,12 +253,13 @@ struct qnpu_gemm {
  * @format: an enum qnpu_weight_format
  * @reserved: zero
  * @block: how many rows of B share a row of @scales: a multiple of
- *	QNPU_WEIGHT_BLOCK_UNIT below 2^48, or zero for all of them
+ *         QNPU_WEIGHT_BLOCK_UNIT below 2^48, or zero for all of them
  * @scales: any type of float; a column for each of B's, a row for each block,
- *	of which the last may be short
+ *         of which the last may be short
  *
- * B stands for each weight times its scale. In f32, the products with each
- * QNPU_WEIGHT_BLOCK_UNIT weights of a column are summed, and then scaled.
+ * Each element of B is a weight times its scale. The products for each group of
+ * QNPU_WEIGHT_BLOCK_UNIT weights in a column are summed in f32, and the sum is
+ * then scaled.
  */
 struct qnpu_quantized_gemm {
 	struct qnpu_gemm gemm;
@@ -309,7 +316,7 @@ struct qnpu_conv {
 	struct qnpu_matrix addend;
 };
 
-/* A kernel's operand. @pad is the lane that a load gives outside of @size. */
+/* A kernel's operand. @pad is the value that a load returns outside @size. */
 struct qnpu_tensor {
 	__le32 dtype;
 	__le32 pad;
@@ -329,7 +336,7 @@ struct qnpu_tensor {
  * @image_size: in bytes, at most QNPU_TPC_IMAGE_MAX
  * @entry: the offset of the first instruction in the image
  * @grid: the sizes of the index space, 1 where unused
- * @args: the kernel's own
+ * @args: the kernel's arguments
  * @tensor_count: at most QNPU_LAUNCH_MAX_TENSORS
  * @flags: QNPU_LAUNCH_IN_ORDER or zero
  * @tensors: the body ends after @tensor_count of them
@@ -345,7 +352,7 @@ struct qnpu_launch {
 	struct qnpu_tensor tensors[];
 };
 
-/* @size adjacent bytes. */
+/* A range of @size contiguous bytes. */
 struct qnpu_span {
 	__le64 addr;
 	__le64 size;
@@ -356,15 +363,16 @@ struct qnpu_span {
 /**
  * struct qnpu_transfer - an EXCHANGE's body is one or more of these
  * @connection: its number in the stream
- * @tag: the author's own
+ * @tag: a user-defined value, which both ends must agree on
  * @send: is written to the peer's @receive
  * @receive: takes the peer's @send
  *
- * The Nth transfer over a connection meets the peer's Nth, even if it moves
- * nothing. The two must have the same @tag, and each must receive as much as the
- * other sends. The transfers of a packet run side by side, and those over one
- * connection in their order. The packet ends when all bytes have arrived, both
- * ways. Where a @receive overlaps another span the result is unspecified.
+ * The Nth transfer over a connection is matched with the peer's Nth, even if it
+ * moves no data. The two must have the same @tag, and each must receive as much
+ * as the other sends. The transfers of a packet run concurrently, but those
+ * over the same connection run in order. The packet ends when all bytes have
+ * arrived, both ways. Where a @receive overlaps another span the result is
+ * unspecified.
  */
 struct qnpu_transfer {
 	__le64 connection;

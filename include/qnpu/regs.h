@@ -3,7 +3,8 @@
  * The PCI identity, the registers, and the firmware's commands and events.
  *
  * Registers are 64 bits wide. Each may be accessed whole or as two aligned
- * halves, low half first. Other accesses read zero and are ignored.
+ * halves, low half first. Other reads return zero, and other writes are
+ * ignored.
  */
 #ifndef QNPU_REGS_H
 #define QNPU_REGS_H
@@ -48,7 +49,7 @@
 #define   QNPU_FW_BUSY		1
 #define   QNPU_FW_READY		2
 #define   QNPU_FW_FAILED	3	/* the boot or the reset failed */
-/* Major in bits 31:16, minor in 15:0. A driver needs the major that it knows. */
+/* Major in bits 31:16, minor in 15:0. A driver must check the major version. */
 #define QNPU_REG_FW_VERSION	0x050
 #define   QNPU_FW_MAJOR		1
 #define   QNPU_FW_MINOR		0
@@ -57,7 +58,8 @@
 
 /*
  * Commands, one at a time. Write the arguments, then QNPU_REG_CMD. The status
- * reads BUSY from that write until the command has ended, between two slices.
+ * reads BUSY from that write until the command has finished. Commands run
+ * between time slices.
  */
 #define QNPU_REG_CMD		0x080
 #define   QNPU_CMD_IRQ		0x100
@@ -70,7 +72,8 @@ enum qnpu_command {
 	QNPU_CMD_NOP = 1,
 	/*
 	 * offset, size: whole pages. Allocated HBM starts as zeros and counts
-	 * against QNPU_REG_MEMORY_LIMIT. The engines reach no other HBM.
+	 * against QNPU_REG_MEMORY_LIMIT. The engines cannot access unallocated
+	 * HBM.
 	 */
 	QNPU_CMD_HBM_ALLOC = 2,
 	QNPU_CMD_HBM_FREE = 3,
@@ -78,7 +81,7 @@ enum qnpu_command {
 	QNPU_CMD_CONTEXT_CREATE = 4,
 	/* context, which must have no streams */
 	QNPU_CMD_CONTEXT_DESTROY = 5,
-	/* context. Once it ends, no access uses an entry cleared before it. */
+	/* context. Afterwards, no access uses a stale page table entry. */
 	QNPU_CMD_TLB_FLUSH = 6,
 	/*
 	 * stream, context, physical address of the ring, slots in the ring (a
@@ -93,22 +96,22 @@ enum qnpu_command {
 	 * that must be reset first.
 	 */
 	QNPU_CMD_STREAM_STOP = 8,
-	/* stream. As STREAM_STOP, and the chip forgets the stream and its ring. */
+	/* stream. As STREAM_STOP, and the chip drops the stream and its ring. */
 	QNPU_CMD_STREAM_DESTROY = 9,
 	/* mask of engines. Stops the streams that are stuck in them, no others. */
 	QNPU_CMD_ENGINE_RESET = 10,
 	/*
-	 * Park every stream between two slices, and let them go on. A parked
-	 * chip makes no access to memory, and may be put in D3hot, which keeps
-	 * all its state.
+	 * Pause all streams between time slices, and resume them. A suspended
+	 * chip does not access memory, and may be put in D3hot, which keeps all
+	 * its state.
 	 */
 	QNPU_CMD_SUSPEND = 11,
 	QNPU_CMD_RESUME = 12,
 	/*
 	 * stream, number in the stream, the peer's chip-id, name, the peer's
 	 * name, timeout in milliseconds. The connection opens once the peer has
-	 * asked for its twin, and closes when either stream stops. No two of a
-	 * chip have one name, nor two of a stream one number.
+	 * created the other end, and closes when either stream stops. Names are
+	 * unique within a chip, and numbers within a stream.
 	 */
 	QNPU_CMD_CONNECT = 13,
 };
@@ -126,7 +129,7 @@ enum qnpu_status {
 #define QNPU_MAX_TIMEOUT_MS	0xffffffffULL
 
 /*
- * Events. A read of QNPU_REG_EVENT takes the oldest from the queue and puts its
+ * Events. A read of QNPU_REG_EVENT pops the oldest from the queue and puts its
  * value in QNPU_REG_EVENT_VALUE. The queue drops events when it is full.
  */
 #define QNPU_REG_EVENT		0x100

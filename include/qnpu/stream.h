@@ -49,7 +49,7 @@ struct qnpu_job {
 	X(ECC, 7, "uncorrectable HBM error") \
 	/* address: that of the index; detail: its value */ \
 	X(INDEX, 8, "index out of range") \
-	/* detail: the sync object */ \
+	/* detail: the semaphore */ \
 	X(DEADLOCK, 9, "wait that nothing can satisfy") \
 	/* pc; detail: the instruction */ \
 	X(TPC_INSTRUCTION, 10, "illegal TPC instruction") \
@@ -69,7 +69,7 @@ struct qnpu_job {
 	X(TPC_RACE, 18, "TPC race with its own MME operation") \
 	/* In these three, pc is the connection. detail: milliseconds waited */ \
 	X(LINK, 19, "no answer over a link") \
-	/* detail: the class of the error that began it */ \
+	/* detail: the class of the original error */ \
 	X(PEER, 20, "the peer has closed the connection") \
 	/* address, detail: the two tags, which may be those of other chips */ \
 	X(MISMATCH, 21, "the ends of a transfer disagree")
@@ -107,11 +107,11 @@ struct qnpu_error {
 };
 
 /*
- * X(NAME, value, name). Kept for each stream and for the whole chip. The busy times
- * are the host's, in the order of enum qnpu_engine. Traffic counts each operand
- * of a packet, or each tile, once. The modelled time and energy are those that
- * the jobs would take on silicon, each with the chip to itself. Frames that are
- * dropped count for the whole chip alone.
+ * X(NAME, value, name). Counters are kept for each stream and for the whole
+ * chip. The busy times are host time, in the order of enum qnpu_engine. Memory
+ * traffic counts each operand of a packet, or each tile, once. The modelled
+ * time and energy are what the jobs would take on silicon if each ran alone.
+ * Dropped frames are counted only for the whole chip.
  */
 #define QNPU_COUNTERS(X) \
 	X(MME_NS, 0, "mme_ns") \
@@ -156,26 +156,28 @@ enum qnpu_counter {
 
 enum qnpu_stream_state {
 	QNPU_STREAM_ACTIVE = 0,
-	QNPU_STREAM_STOPPED = 1,	/* for good; @error says why */
+	QNPU_STREAM_STOPPED = 1,	/* permanently; @error says why */
 };
 
 /**
  * struct qnpu_ring - the header of a ring
- * @irq_enable: the host's only field. While it is not zero, the chip interrupts
- *	when @completed or @state changes. The chip reads it after that write,
- *	with a full barrier between.
+ * @irq_enable: the only field that the host writes. If set, the chip interrupts
+ *         when @completed or @state changes. The chip reads it after that
+ * write,
+ *         with a full barrier between.
  * @reserved0: zero
- * @completed: how many jobs have ended without error. Written after their
- *	results and @counters.
+ * @completed: how many jobs have succeeded. Written after their
+ *         results and @counters.
  * @started: how many jobs have begun: @completed, or one more
  * @job_run_ns: how long the chip has worked on the job that has begun. Time
- *	given to other streams, spent paused, or in which the host did not run
- *	the chip's threads does not count.
+ *         given to other streams, spent paused, or in which the host did not
+ * run
+ *         the chip's threads does not count.
  * @state: an enum qnpu_stream_state. Written after @error, and once the stream
- *	makes no more accesses.
+ *         makes no more accesses.
  * @reserved1: zero
  * @error: the first error
- * @counters: by enum qnpu_counter, as of the end of the last slice
+ * @counters: by enum qnpu_counter, as of the end of the last time slice
  */
 struct qnpu_ring {
 	__le32 irq_enable;

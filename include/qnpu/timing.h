@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What work would cost on the silicon that a chip's figures describe. The chip
- * times its packets by these rules, and the compiler weighs its choices by them.
- * docs/timing.md explains them. Times are in nanoseconds.
+ * The cost of work on the silicon that a chip's hardware parameters describe.
+ * The chip times its packets with these formulas, and the compiler uses them as
+ * its cost model. docs/timing.md explains them. Times are in nanoseconds.
  */
 #ifndef QNPU_TIMING_H
 #define QNPU_TIMING_H
@@ -18,7 +18,7 @@ static inline double qnpu_round_up(double value, double unit)
 	return ceil(value / unit) * unit;
 }
 
-/* Multiplications a nanosecond, with operands of the types @a and @b. */
+/* Multiplications per nanosecond, with operands of the types @a and @b. */
 static inline double qnpu_mme_peak(const uint64_t *figures, unsigned int a, unsigned int b)
 {
 	double percent = 100;
@@ -36,8 +36,9 @@ static inline double qnpu_mme_peak(const uint64_t *figures, unsigned int a, unsi
 }
 
 /*
- * The arrays hold one matrix, in whole squares, while the third size streams
- * past. A short stream takes as long as it does to bring in the next square.
+ * The systolic arrays hold one matrix, rounded up to whole squares, while the
+ * remaining dimension streams through. Each square takes at least as long as
+ * loading the next one does.
  */
 static inline double qnpu_mme_ns(const uint64_t *figures, unsigned int a, unsigned int b,
 				 double m, double n, double k)
@@ -50,14 +51,14 @@ static inline double qnpu_mme_ns(const uint64_t *figures, unsigned int a, unsign
 	       figures[QNPU_FIGURE_MME_EFFICIENCY];
 }
 
-/* From the first operand's entry into an array to the first result's exit. */
+/* The pipeline latency, from the first operand in to the first result out. */
 static inline double qnpu_mme_fill_ns(const uint64_t *figures)
 {
 	return 1000.0 * (figures[QNPU_FIGURE_MME_ROWS] + figures[QNPU_FIGURE_MME_COLUMNS]) /
 	       figures[QNPU_FIGURE_MME_MHZ];
 }
 
-/* For @lanes of plain arithmetic, with every core at work. */
+/* The time for @lanes simple lane operations, spread over all the cores. */
 static inline double qnpu_tpc_ns(const uint64_t *figures, double lanes)
 {
 	return lanes * 1e6 / figures[QNPU_FIGURE_TPC_COUNT] / figures[QNPU_FIGURE_TPC_LANES] /

@@ -3,11 +3,12 @@
  * The TPC's instruction set: RV64IMF and the tile instructions.
  *
  * A launch runs one instance of a kernel for each point of its index space, in
- * no stated order. An instance starts at the entry point with its index in
+ * an unspecified order. An instance starts at the entry point with its index in
  * a0..a4, sp at the top of local memory and ra zero, and ends by jumping to
  * address zero. Its loads and stores reach only the three regions below;
- * tensors are reached by tile loads and stores alone. Local memory starts with
- * zeros or with what earlier instances of the same stream left there.
+ * tensors are accessible only through tile loads and stores. Local memory
+ * starts with zeros or with what earlier instances of the same stream left
+ * there.
  */
 #ifndef QNPU_TPC_H
 #define QNPU_TPC_H
@@ -56,8 +57,8 @@ enum qnpu_tile_class {
 	 * tensor load its pad value, and are not stored.
 	 *
 	 * A lane is f32 for a tensor of floats and i32 for one of integers.
-	 * Floats round to nearest even, and finite values saturate on their way
-	 * to FP8. Integers are extended or truncated.
+	 * Floats round to nearest even, and finite values saturate when
+	 * converted to FP8. Integers are extended or truncated.
 	 */
 	QNPU_TILE_LOAD = 1,
 	QNPU_TILE_STORE = 2,
@@ -72,8 +73,8 @@ enum qnpu_tile_class {
 };
 
 /*
- * Added to the funct7 of a load or store, this says that lanes outside the tensor
- * are meant. It changes nothing, but that check=on reports them only without it.
+ * Add this to the funct7 of a load or store to declare that it may have lanes
+ * outside the tensor. Its only effect is that check=on does not report them.
  */
 #define QNPU_TILE_CLIPPED	8
 
@@ -149,9 +150,9 @@ enum qnpu_tile_generate {
 };
 
 /*
- * The MME works beside the core. From GEMM until the next WAIT, the kernel must
- * not touch C nor write A or B. GEMMs run in the order of their issue, and the
- * end of an instance waits for them.
+ * The MME runs concurrently with the core. From GEMM until the next WAIT, the
+ * kernel must not touch C nor write A or B. GEMMs run in the order that they
+ * were issued, and the end of an instance waits for them.
  */
 enum qnpu_tile_mme {
 	QNPU_MME_GEMM = 0,	/* rs1: a struct qnpu_tile_gemm, read at once */
@@ -167,11 +168,11 @@ enum qnpu_tile_mme {
  * @tensor: the number of one of the launch's tensors, or QNPU_BLOCK_LOCAL
  * @local: the address of element (0, 0), an f32, in local memory
  * @row: in local memory, the bytes from row to row; in a tensor, the dimension
- *	along which the row number runs
- * @column: likewise; another dimension than @row
+ *         along which the row number runs
+ * @column: the same for columns; a different dimension from @row
  * @at: the coordinates of element (0, 0) in the tensor
  *
- * A block that does not lie wholly inside is a QNPU_ERROR_TPC_ACCESS.
+ * A block that is not entirely within bounds is a QNPU_ERROR_TPC_ACCESS.
  */
 struct qnpu_block {
 	__le32 tensor;

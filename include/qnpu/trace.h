@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* What the chip writes about each packet, once a TRACE packet has asked it to. */
+/* The records that the chip writes once a TRACE packet has enabled tracing. */
 #ifndef QNPU_TRACE_H
 #define QNPU_TRACE_H
 
 #include "types.h"
 
-/* What packets share. The memories are in the order of the traffic counters. */
+/*
+ * Resources that packets share. The memories are in the traffic counters'
+ * order.
+ */
 enum qnpu_resource {
 	QNPU_RESOURCE_MME = 0,
 	QNPU_RESOURCE_TPC = 1,
-	QNPU_RESOURCE_LINK = 2,	/* the busiest of them */
+	QNPU_RESOURCE_LINK = 2,	/* the busiest link */
 	QNPU_RESOURCE_HBM = 3,
 	QNPU_RESOURCE_SRAM = 4,
 	QNPU_RESOURCE_PCIE = 5,
@@ -23,21 +26,23 @@ enum qnpu_resource {
 
 /**
  * struct qnpu_trace_record - a packet that did work, or a whole job
- * @number: counts the stream's records from 1, so that a lost one shows
+ * @number: counts the stream's records from 1, so that a lost one can be
+ * detected
  * @job: the job's number
  * @label: the packet's
- * @engine: an enum qnpu_engine; QNPU_ENGINE_NONE for the job's own record, which
- *	follows those of its packets
+ * @engine: an enum qnpu_engine; QNPU_ENGINE_NONE for the job's own record,
+ * which
+ *         follows those of its packets
  * @opcode: the packet's
- * @bound: the enum qnpu_resource that it needs for longest
+ * @bound: the enum qnpu_resource that is its bottleneck
  * @reserved: zero
- * @start_ps: in the stream's modelled time, where its jobs follow each other
+ * @start_ps: in the stream's modelled time, in which jobs run back to back
  * @end_ps: likewise
  * @host_start_ns: by the host's clock
  * @host_end_ns: likewise
- * @busy_ps: how long it would keep each resource busy if it had all of it
+ * @busy_ps: how long it would keep each resource busy if it ran alone
  * @mme_ops: 2mnk
- * @tpc_lanes: those of its tile instructions
+ * @tpc_lanes: the lanes that its tile instructions processed
  * @bytes: moved in each memory, in whole granules
  */
 struct qnpu_trace_record {

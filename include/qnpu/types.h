@@ -22,7 +22,7 @@
 /* Tensors and index spaces have five dimensions. Dimension 0 is innermost. */
 #define QNPU_DIMS 5
 
-/* Zero is no type, so that a descriptor that was never filled in is caught. */
+/* Zero is invalid, so that a descriptor that was never filled in is caught. */
 enum qnpu_dtype {
 	QNPU_F32 = 1,
 	QNPU_BF16 = 2,
@@ -70,16 +70,18 @@ static inline int qnpu_dtype_is_float(unsigned int dtype)
 	return dtype >= QNPU_F32 && dtype <= QNPU_E5M2;
 }
 
-/* How a column of quantised weights is coded, as bytes in the order of K. */
+/* How a column of quantised weights is encoded, as bytes in the order of K. */
 enum qnpu_weight_format {
 	/* A signed byte each. */
 	QNPU_WEIGHTS_INT8 = 1,
-	/* Two to a byte, the low nibble first; each is its value minus 8. */
+	/*
+	 * Two to a byte, the low nibble first; a weight is its nibble minus 8.
+	 */
 	QNPU_WEIGHTS_INT4 = 2,
 	QNPU_WEIGHTS_END
 };
 
-/* The weights that share a scale are a multiple of this, or a whole column. */
+/* A scale covers a multiple of this many weights, or a whole column. */
 #define QNPU_WEIGHT_BLOCK_UNIT 16
 
 /* The bytes that hold the first @count weights of a column. */
@@ -89,7 +91,7 @@ static inline unsigned long long qnpu_weight_bytes(unsigned int format,
 	return format == QNPU_WEIGHTS_INT4 ? count / 2 + count % 2 : count;
 }
 
-/* A stream has one queue for each. */
+/* A stream has one engine queue for each of these. */
 enum qnpu_engine {
 	QNPU_ENGINE_MME = 0,
 	QNPU_ENGINE_TPC = 1,

@@ -19,10 +19,12 @@ extern "C" {
  *
  * Fields named pad must be zero, and unknown flags are refused with EINVAL.
  * Structs, ioctls and query types are only ever appended to. Once the device is
- * gone every ioctl gives ENODEV; while it is wedged, new work gives EIO.
+ * gone every ioctl fails with ENODEV. While it is wedged, new work fails with
+ * EIO.
  *
  * The layouts of packets and rings, and the numbers of engines, error classes,
- * figures and counters, are the hardware's: see the headers in qnpu/.
+ * hardware parameters ("figures") and counters, are defined by the hardware:
+ * see the headers in qnpu/.
  */
 
 enum drm_qnpu_ioctl_id {
@@ -43,9 +45,9 @@ enum drm_qnpu_ioctl_id {
 /**
  * struct drm_qnpu_array - An array in user memory.
  *
- * Elements shorter than the driver's are extended with zeros, down to the size
- * that the struct first had. Longer ones must be zero past what the driver
- * knows, or the ioctl gives E2BIG.
+ * Elements may be shorter than the driver's struct, but not shorter than its
+ * first version, and are extended with zeros. In longer elements the extra
+ * bytes must be zero, or the ioctl fails with E2BIG.
  */
 struct drm_qnpu_array {
 	/** @stride: Size of one element. */
@@ -62,7 +64,7 @@ struct drm_qnpu_array {
 enum drm_qnpu_query_type {
 	/** @DRM_QNPU_QUERY_DEVICE: A struct drm_qnpu_device_info. */
 	DRM_QNPU_QUERY_DEVICE = 0,
-	/** @DRM_QNPU_QUERY_FIGURES: A __u64 for each hardware figure. */
+	/** @DRM_QNPU_QUERY_FIGURES: A __u64 for each hardware parameter. */
 	DRM_QNPU_QUERY_FIGURES,
 	/** @DRM_QNPU_QUERY_COUNTERS: A __u64 for each counter of the chip. */
 	DRM_QNPU_QUERY_COUNTERS,
@@ -91,8 +93,8 @@ struct drm_qnpu_memory_info {
 	/** @hbm_used: Held by the buffers of all processes. */
 	__u64 hbm_used;
 	/**
-	 * @hbm_available: What could be allocated now. This also heeds retired
-	 * pages and the chip's limit on HBM and SRAM together.
+	 * @hbm_available: What could be allocated now. This accounts for
+	 * retired pages and for the chip's combined limit on HBM and SRAM.
 	 */
 	__u64 hbm_available;
 	/** @hbm_retired: Out of use after uncorrectable errors. */
@@ -104,28 +106,28 @@ struct drm_qnpu_query {
 	/** @type: An enum drm_qnpu_query_type. */
 	__u32 type;
 	/**
-	 * @size: In: room at @pointer. The answer is cut, or extended with
-	 * zeros, to fit. Out: the answer's own size.
+	 * @size: In: size of the buffer at @pointer. The result is truncated or
+	 * zero-padded to fit. Out: the result's full size.
 	 */
 	__u32 size;
-	/** @pointer: Where the answer goes, or 0 to learn its size. */
+	/** @pointer: Where the result goes, or 0 to query its size. */
 	__u64 pointer;
 };
 
 /* The buffer is in the host's memory, not in HBM. */
 #define DRM_QNPU_BO_HOST	(1 << 0)
 /*
- * The chip cannot write the buffer: a bind without DRM_QNPU_BIND_READ_ONLY gives
- * EACCES. For DRM_IOCTL_QNPU_BO_USERPTR. A buffer that is imported from a dma-buf
- * exported without DRM_RDWR is read-only too, for mmap() as well, and stays so
- * however often it is passed on.
+ * For DRM_IOCTL_QNPU_BO_USERPTR. The chip cannot write the buffer: a bind
+ * without DRM_QNPU_BIND_READ_ONLY fails with EACCES. A buffer imported from a
+ * dma-buf that was exported without DRM_RDWR is also read-only, for mmap() too,
+ * and stays so if it is exported again.
  */
 #define DRM_QNPU_BO_READ_ONLY	(1 << 1)
 
 /**
  * struct drm_qnpu_bo_create - Argument of DRM_IOCTL_QNPU_BO_CREATE.
  *
- * A new buffer holds zeros. ENOMEM says that there is no room for it.
+ * A new buffer holds zeros. Fails with ENOMEM if there is no room for it.
  */
 struct drm_qnpu_bo_create {
 	/** @size: In: bytes, not zero. Out: rounded up to whole pages. */
@@ -140,7 +142,8 @@ struct drm_qnpu_bo_create {
  * struct drm_qnpu_bo_userptr - Argument of DRM_IOCTL_QNPU_BO_USERPTR.
  *
  * Makes a buffer of the caller's own pages. They stay pinned for its life and
- * count against RLIMIT_MEMLOCK. It can be neither mapped nor exported.
+ * count against RLIMIT_MEMLOCK. The buffer cannot be mapped with mmap() or
+ * exported.
  */
 struct drm_qnpu_bo_userptr {
 	/** @pointer: Page-aligned address. */
@@ -156,9 +159,10 @@ struct drm_qnpu_bo_userptr {
 /**
  * struct drm_qnpu_bo_mmap_offset - Argument of DRM_IOCTL_QNPU_BO_MMAP_OFFSET.
  *
- * For a buffer in HBM, gives ESTALE if a reset has lost its contents, and ENODEV
- * if its chip is wedged or off the bus. A mapping cannot report either, so a
- * program may call this again after a copy, to learn that the copy was good.
+ * For a buffer in HBM, fails with ESTALE if a reset has lost its contents, and
+ * with ENODEV if its chip is wedged or off the bus. A mapping cannot report
+ * either, so a program may call this again after a copy, to check that the data
+ * was valid.
  */
 struct drm_qnpu_bo_mmap_offset {
 	/** @handle: The buffer. */
@@ -184,7 +188,8 @@ enum drm_qnpu_bind_type {
  * struct drm_qnpu_bind_op - One change to the address space.
  *
  * Addresses, offsets and sizes are whole pages. A mapping keeps its buffer
- * alive. Huge pages are used where the address and the memory are aligned alike.
+ * alive. Huge pages are used where the address and the memory have the same
+ * alignment.
  */
 struct drm_qnpu_bind_op {
 	/** @type: An enum drm_qnpu_bind_type. */
@@ -206,15 +211,15 @@ struct drm_qnpu_bind_op {
 /**
  * struct drm_qnpu_vm_bind - Argument of DRM_IOCTL_QNPU_VM_BIND.
  *
- * The changes are in force on return. The call never waits for jobs: one that
- * goes on to use an unmapped address faults.
+ * The changes take effect before the call returns. It never waits for jobs: a
+ * job that later uses an unmapped address faults.
  */
 struct drm_qnpu_vm_bind {
 	/** @ops: Array of struct drm_qnpu_bind_op, done in order. */
 	struct drm_qnpu_array ops;
 	/** @flags: Zero. */
 	__u32 flags;
-	/** @done: Out: how many were done. On failure, the rest were not. */
+	/** @done: Out: how many ops were applied. On failure, the rest were not. */
 	__u32 done;
 };
 
@@ -237,15 +242,15 @@ enum drm_qnpu_priority {
 /**
  * struct drm_qnpu_stream_create - Argument of DRM_IOCTL_QNPU_STREAM_CREATE.
  *
- * EBUSY says that the chip has no free stream or context, and ENOMEM that there
- * is no room for the SRAM.
+ * Fails with EBUSY if the chip has no free stream or context, and with ENOMEM
+ * if there is no room for the SRAM.
  */
 struct drm_qnpu_stream_create {
 	/** @flags: DRM_QNPU_STREAM_USER_MODE or zero. */
 	__u32 flags;
 	/** @priority: An enum drm_qnpu_priority. */
 	__u32 priority;
-	/** @sram_size: Whole pages, from none up to the chip's figure. */
+	/** @sram_size: Whole pages, from zero up to the chip's sram-size. */
 	__u64 sram_size;
 	/** @handle: Out: the stream, never zero. */
 	__u32 handle;
@@ -272,8 +277,8 @@ struct drm_qnpu_stream_destroy {
 /**
  * enum drm_qnpu_stream_status - Whether a stream has ended, and why.
  *
- * A stream that has ended stays so; create another. The fence of the job that
- * was running gets the error named here, and later ones get ECANCELED.
+ * A stream that has ended cannot be restarted; create another. The fence of the
+ * job that was running gets the error named here, and later ones get ECANCELED.
  */
 enum drm_qnpu_stream_status {
 	/** @DRM_QNPU_STREAM_ACTIVE: It takes jobs. */
@@ -315,8 +320,8 @@ struct drm_qnpu_stream_state {
 	/** @status: Out: an enum drm_qnpu_stream_status. */
 	__u32 status;
 	/**
-	 * @completed: Out: how many jobs ended without error. Once the fence of
-	 * a job has signalled, it succeeded if and only if it is among these.
+	 * @completed: Out: how many jobs have succeeded. Once the fence of a
+	 * job has signalled, it succeeded if and only if it is among these.
 	 */
 	__u64 completed;
 	/** @error: Out: set once the stream has ended. */
@@ -328,8 +333,8 @@ struct drm_qnpu_stream_state {
 /**
  * struct drm_qnpu_stream_wait - Argument of DRM_IOCTL_QNPU_STREAM_WAIT.
  *
- * Sleeps until a stream has completed a number of jobs. Gives ETIME at the
- * deadline, and ECANCELED if the stream ends first.
+ * Sleeps until a stream has completed a number of jobs. Fails with ETIME at the
+ * deadline, and with ECANCELED if the stream ends first.
  */
 struct drm_qnpu_stream_wait {
 	/** @handle: The stream, of either kind. */
@@ -370,9 +375,10 @@ struct drm_qnpu_sync {
 /**
  * struct drm_qnpu_submit - Argument of DRM_IOCTL_QNPU_SUBMIT.
  *
- * Queues one job, with one fence. Gives ECANCELED if the stream has ended, and
- * sleeps while DRM_QNPU_PENDING_MAX of its jobs are unfinished. The job runs
- * once the fences that it waits for have signalled, with an error or without.
+ * Queues one job, with one fence. Fails with ECANCELED if the stream has ended,
+ * and sleeps while DRM_QNPU_PENDING_MAX of its jobs are unfinished. The job
+ * runs once the fences that it waits for have signalled, even if they have
+ * errors.
  */
 struct drm_qnpu_submit {
 	/** @stream: The stream. */
@@ -395,28 +401,29 @@ struct drm_qnpu_submit {
  * struct drm_qnpu_stream_connect - Argument of DRM_IOCTL_QNPU_STREAM_CONNECT.
  *
  * Gives a stream its end of a connection, for EXCHANGE packets, and returns at
- * once. The connection opens when a stream of @chip has asked for the other end,
- * with the two names exchanged. It closes when either stream ends. Names are all
- * that keeps others from connecting, so choose them at random.
+ * once. The connection opens when a stream of @chip has asked for the other
+ * end, with the two names swapped. It closes when either stream ends. Only the
+ * names prevent others from connecting, so choose them at random.
  *
- * A peer can delay a job for any time, so the stream must be in user mode. EEXIST
- * says that the stream has @number, or that the chip has @name. EBUSY says that
- * the chip has no free connection, and ECANCELED that the stream has ended.
+ * A peer can delay a job indefinitely, so the stream must be in user mode.
+ * Fails with EEXIST if the stream already uses @number or the chip already uses
+ * @name, with EBUSY if the chip has no free connection, and with ECANCELED if
+ * the stream has ended.
  */
 struct drm_qnpu_stream_connect {
 	/** @handle: The stream. */
 	__u32 handle;
 	/** @flags: Zero. */
 	__u32 flags;
-	/** @number: What packets call it; below QNPU_MAX_CONNECTIONS. */
+	/** @number: The connection's number in packets; below QNPU_MAX_CONNECTIONS. */
 	__u32 number;
-	/** @chip: The peer's figure chip-id, which may be this chip's own. */
+	/** @chip: The peer's chip-id, which may be this chip's own. */
 	__u32 chip;
 	/** @name: Of this end. */
 	__u64 name;
 	/** @peer_name: Of the other end. */
 	__u64 peer_name;
-	/** @timeout_ms: A transfer that stands still this long fails. Not zero. */
+	/** @timeout_ms: A transfer that stalls for this long fails. Not zero. */
 	__u32 timeout_ms;
 	/** @pad: Zero. */
 	__u32 pad;
@@ -424,7 +431,7 @@ struct drm_qnpu_stream_connect {
 
 /** struct drm_qnpu_port_state - Argument of DRM_IOCTL_QNPU_PORT_STATE. */
 struct drm_qnpu_port_state {
-	/** @port: Below the figure link-count. */
+	/** @port: Below the chip's link-count. */
 	__u32 port;
 	/** @pad: Zero. */
 	__u32 pad;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The format of the driver's devcoredump: a header, then one record for each
- * stream. All is little-endian. It holds the state of the chip and of its rings,
- * and none of any buffer.
+ * stream. All fields are little-endian. It holds the state of the chip and of
+ * its rings, but no buffer contents.
  *
  * Both structs are only ever appended to, and the header gives their sizes. The
  * version changes only if an old reader would misread a new dump.
@@ -44,7 +44,7 @@ enum drm_qnpu_dump_reason {
  * @device: The PCI address, padded with NULs.
  * @profile: The chip's profile, padded with NULs.
  * @firmware_state: This and the next four are registers, or all-ones if the
- *	chip was out of reach.
+ *         chip was inaccessible.
  * @command_status: Of the last command.
  * @memory_used: In bytes.
  * @temperature: In millidegrees Celsius.
@@ -70,7 +70,7 @@ struct drm_qnpu_dump_header {
 
 /* The dump was taken because of this stream. */
 #define DRM_QNPU_DUMP_STREAM_GUILTY	(1 << 0)
-/* Its ring is its program's to write, and @submitted is not known. */
+/* The program writes the ring itself, so @submitted is not known. */
 #define DRM_QNPU_DUMP_STREAM_USER_MODE	(1 << 1)
 
 #define DRM_QNPU_DUMP_ENGINES 8
@@ -85,9 +85,9 @@ struct drm_qnpu_dump_header {
  * @pid: The process that created it, in the initial namespace.
  * @process: Its name, padded with NULs.
  * @submitted: Jobs that the driver put on the ring.
- * @completed: Jobs that the driver believes to be complete.
+ * @completed: Jobs that the driver has accepted as complete.
  * @ring_completed: This and the fields up to @error_detail are the ring's
- *	header as it stood, unchecked. See struct qnpu_ring.
+ *         header, copied without validation. See struct qnpu_ring.
  * @ring_started: Jobs begun.
  * @ring_run_ns: Run time of the job that has begun.
  * @ring_state: An enum qnpu_stream_state.

@@ -1,18 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The format of the file "telemetry" in a device's folder in sysfs: all that a
- * monitor needs, taken at one time and given by one read(), in the CPU's byte
- * order. The struct is only ever appended to.
+ * The format of a device's "telemetry" file in sysfs. One read() returns a
+ * sample of everything that a monitor needs, in the CPU's byte order. The
+ * struct is only ever appended to.
  *
- * A read asks the chip, and waits a second for it at most. If the chip is being
- * reset, is wedged or is late, what it last said is given instead.
+ * A read queries the chip, and waits at most one second. If the chip is being
+ * reset, is wedged or does not respond in time, the previous sample is
+ * returned.
  */
 #ifndef QNPU_TELEMETRY_FORMAT_H
 #define QNPU_TELEMETRY_FORMAT_H
 
 #include <linux/types.h>
 
-/* The files in the folder "errors". They start afresh when the driver is bound. */
+/* The counters in the "errors" directory. They start at zero when the driver binds. */
 enum drm_qnpu_incident {
 	DRM_QNPU_INCIDENT_FAULTS = 0,
 	DRM_QNPU_INCIDENT_TIMEOUTS = 1,
@@ -37,13 +38,13 @@ enum drm_qnpu_incident {
 #define DRM_QNPU_TELEMETRY_COUNTERS	64
 #define DRM_QNPU_TELEMETRY_PORTS	64
 
-/** enum drm_qnpu_health - Whether a device takes work. */
+/** enum drm_qnpu_health - Whether a device accepts work. */
 enum drm_qnpu_health {
-	/** @DRM_QNPU_HEALTH_RUNNING: It does, if need be after waking up. */
+	/** @DRM_QNPU_HEALTH_RUNNING: It accepts work, resuming first if necessary. */
 	DRM_QNPU_HEALTH_RUNNING = 1,
 	/** @DRM_QNPU_HEALTH_RESETTING: Work waits for the end of a PCI reset. */
 	DRM_QNPU_HEALTH_RESETTING = 2,
-	/** @DRM_QNPU_HEALTH_WEDGED: Not until it is rebound or reset by PCI. */
+	/** @DRM_QNPU_HEALTH_WEDGED: It accepts none until a rebind or a PCI reset. */
 	DRM_QNPU_HEALTH_WEDGED = 3,
 };
 
@@ -63,9 +64,9 @@ struct drm_qnpu_telemetry_port {
 	__u64 rx_frames;
 };
 
-/** struct drm_qnpu_telemetry_chip - What the chip said of itself. */
+/** struct drm_qnpu_telemetry_chip - One sample of the chip's registers. */
 struct drm_qnpu_telemetry_chip {
-	/** @time_ns: When, on CLOCK_MONOTONIC. */
+	/** @time_ns: When it was taken, on CLOCK_MONOTONIC. */
 	__u64 time_ns;
 	/** @temperature: In millidegrees Celsius. */
 	__u64 temperature;
@@ -79,7 +80,7 @@ struct drm_qnpu_telemetry_chip {
 	__u64 energy;
 	/** @counters: By enum qnpu_counter. */
 	__u64 counters[DRM_QNPU_TELEMETRY_COUNTERS];
-	/** @ports: As many as the figure link-count. */
+	/** @ports: The first link-count entries are valid. */
 	struct drm_qnpu_telemetry_port ports[DRM_QNPU_TELEMETRY_PORTS];
 };
 
