@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Finds the way of each frame: to a chip of this node, or out of its socket. */
+/* Routes each frame to a chip of this node, or to the node's socket. */
 #include "udp.h"
 
 #include <inttypes.h>
@@ -15,7 +15,7 @@ struct qnpu_plug {
     struct qnpu_plug *next;
     struct qnpu_chip *chip;
     unsigned id, node_chips;
-    /* A chip that is not is in no list, and has no socket. */
+    /* An unwired chip is in no list, and has no socket. */
     bool wired;
     struct qnpu_nodes nodes;
     /* NULL if there is only one node. */
@@ -44,7 +44,8 @@ static struct qnpu_plug *find(const struct qnpu_fabric *fabric, unsigned id)
 }
 
 /*
- * The socket's chip that the frame names, or else any, to count it as dropped.
+ * Finds the chip on this socket that the frame is addressed to. If there is
+ * none, returns any of the socket's chips, which counts the frame as dropped.
  */
 static struct qnpu_plug *find_receiver(const struct qnpu_fabric *fabric,
                                        const struct qnpu_udp *udp,
@@ -118,7 +119,7 @@ uint32_t qnpu_plug_mtu(const struct qnpu_plug *plug, unsigned peer)
     return plug->nodes.mtu ? qnpu_min(plug->nodes.mtu, fits) : fits;
 }
 
-/* Another node is behind a network, whose own port is always up. */
+/* A link to another node goes through a network, so it is always up. */
 bool qnpu_plug_carrier(struct qnpu_plug *plug, unsigned peer)
 {
     const struct qnpu_plug *far;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The wires between chips, for QEMU's glue and the sim backend. The chips of a
- * fabric are dealt evenly to its nodes. Within a node a frame is handed over in
- * memory, and between nodes it travels as RoCEv2 over UDP.
+ * The links between chips, for QEMU's glue and the sim backend. The chips of a
+ * fabric are divided evenly among its nodes. Within a node a frame is handed
+ * over in memory, and between nodes it travels as RoCEv2 over UDP.
  */
 #ifndef QNPU_WIRES_H
 #define QNPU_WIRES_H
@@ -20,13 +20,13 @@
 struct qnpu_nodes {
     unsigned count;
     struct sockaddr_in addresses[QNPU_MAX_NODES];
-    /* The most payload in a datagram; zero for whatever the route carries. */
+    /* The maximum payload of a datagram; zero to follow the route's MTU. */
     uint32_t mtu;
 };
 
 /*
- * @text is ADDRESS[-LAST][:PORT] for one node or a run of them, with "+"
- * between, such as "127.0.0.2-5". It may be empty.
+ * @text is ADDRESS[-LAST][:PORT] for one node or a range of them, such as
+ * "127.0.0.2-5". Several items are joined with "+". The text may be empty.
  */
 bool qnpu_nodes_parse(struct qnpu_nodes *nodes, const char *text,
                       struct qnpu_message *why);
@@ -38,9 +38,9 @@ struct qnpu_plug;
 
 /* The chips of one process. */
 struct qnpu_fabric {
-    /* Covers plugging and unplugging, and comes before @lock. */
+    /* Serializes plugging and unplugging. Taken before @lock. */
     pthread_mutex_t change_lock;
-    /* Covers @plugs, and the chip of each. */
+    /* Protects @plugs, and the chip of each. */
     pthread_rwlock_t lock;
     struct qnpu_plug *plugs;
 };
@@ -51,8 +51,9 @@ struct qnpu_fabric {
     }
 
 /*
- * A plug is made before its chip and freed after it, since a chip takes leave
- * of its peers as it goes. It has the chip, or NULL, for the time between.
+ * A plug is created before its chip and freed after it, because a chip notifies
+ * its peers while it is destroyed. qnpu_plug_set_chip() attaches the chip, or
+ * detaches it if given NULL.
  */
 struct qnpu_plug *qnpu_plug_new(struct qnpu_fabric *fabric,
                                 const struct qnpu_config *config,

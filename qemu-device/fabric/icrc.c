@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The invariant CRC: Ethernet's CRC-32 of the whole packet, with ones in the
- * fields that a router may change. A socket does not show the IP header, so
- * this takes the one that Linux gives an unconnected socket that does
- * not fragment.
+ * fields that a router may change. A UDP socket does not expose the IP header,
+ * so this assumes the header that Linux builds for an unconnected socket with
+ * fragmentation disabled.
  */
 #include "udp.h"
 
@@ -15,7 +15,7 @@
 #define SLICES 8
 #define BTH_VARIANT_BYTE 4
 
-/* Table N is for a byte that N more follow. */
+/* Table N is for a byte that is followed by N more bytes. */
 static uint32_t tables[SLICES][256];
 
 static void make_tables(void)

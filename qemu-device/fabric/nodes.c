@@ -15,7 +15,7 @@ static bool parse_decimal(const char *text, uint64_t most, uint64_t *number)
            qnpu_parse_number(text, number) && *number <= most;
 }
 
-/* Gives the first address of a run, and the last byte of its last. */
+/* Returns a range's first address, and the low byte of its last address. */
 static bool parse_item(char *item, struct sockaddr_in *first, uint64_t *last)
 {
     char *port_text = item, *last_text = strsep(&port_text, ":");

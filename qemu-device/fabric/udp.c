@@ -16,11 +16,13 @@
 #include "../chip/thread.h"
 
 #define MAX_DATAGRAM (QNPU_FRAME_HEADERS + QNPU_ROCE_MTU + QNPU_ICRC_SIZE)
-/* All that an IP packet holds beside a frame's payload. */
+/* The bytes of an IP packet other than the frame's payload. */
 #define OVERHEAD                                                         \
     (sizeof(struct iphdr) + sizeof(struct udphdr) + QNPU_FRAME_HEADERS + \
      QNPU_ICRC_SIZE)
-/* The kernel may grant less. What overflows is lost, and sent again. */
+/*
+ * The kernel may grant less. Frames that overflow are lost and retransmitted.
+ */
 #define RECEIVE_BUFFER (8 << 20)
 
 struct qnpu_udp {
@@ -139,7 +141,7 @@ struct qnpu_udp *qnpu_udp_open(const struct sockaddr_in *address,
 void qnpu_udp_close(struct qnpu_udp *udp)
 {
     udp->quit = true;
-    /* It fails, as the socket is not connected, yet it wakes the thread. */
+    /* This fails on an unconnected socket, but still wakes the thread. */
     shutdown(udp->fd, SHUT_RD);
     pthread_join(udp->thread, NULL);
     close(udp->fd);
@@ -147,7 +149,7 @@ void qnpu_udp_close(struct qnpu_udp *udp)
     free(udp);
 }
 
-/* Ethernet's if there is no route yet. Connecting sends nothing. */
+/* Assumes Ethernet's MTU if there is no route yet. Connecting sends nothing. */
 static unsigned path_mtu(const struct qnpu_udp *udp,
                          const struct sockaddr_in *to)
 {
@@ -193,7 +195,7 @@ void qnpu_udp_send(struct qnpu_udp *udp, const struct sockaddr_in *to,
 
     memcpy(frame->bytes + frame->size, &icrc, sizeof(icrc));
     /*
-     * A connection keeps its frame size, but its path may turn out narrower: a
+     * A connection keeps its frame size, but its path's MTU can shrink when a
      * router reports a smaller MTU, or a snapshot is restored on another host.
      */
     if (transmit(udp, to, frame) < 0 && errno == EMSGSIZE) {

@@ -11,8 +11,8 @@
 struct qnpu_udp;
 
 /*
- * Takes over a frame, on the socket's own thread. One with a wrong ICRC, or one
- * that is too long, has a size of zero.
+ * Called on the socket's thread, and takes ownership of the frame. A frame that
+ * has a wrong ICRC or is too long has a size of zero.
  */
 typedef void qnpu_arrival_fn(void *opaque, const struct qnpu_udp *udp,
                              const struct sockaddr_in *from,
@@ -22,9 +22,9 @@ struct qnpu_udp *qnpu_udp_open(const struct sockaddr_in *address,
                                qnpu_arrival_fn *arrive, void *opaque,
                                struct qnpu_message *why);
 void qnpu_udp_close(struct qnpu_udp *udp);
-/* The largest of RoCE's payload sizes that the route to @to carries whole. */
+/* The largest of RoCE's payload sizes that reaches @to unfragmented. */
 uint32_t qnpu_udp_mtu(const struct qnpu_udp *udp, const struct sockaddr_in *to);
-/* Never waits, and may lose the frame, which stays the caller's. */
+/* Never blocks, and may drop the frame. The caller still owns it. */
 void qnpu_udp_send(struct qnpu_udp *udp, const struct sockaddr_in *to,
                    struct qnpu_frame *frame);
 
@@ -41,7 +41,7 @@ static inline bool qnpu_address_is(const struct sockaddr_in *a,
            a->sin_port == b->sin_port;
 }
 
-/* nodes.c. The count of the nodes if none is at @address. */
+/* nodes.c. Returns the number of nodes if none is at @address. */
 unsigned qnpu_nodes_find(const struct qnpu_nodes *nodes,
                          const struct sockaddr_in *address);
 

@@ -13,7 +13,7 @@ static uint64_t regs_read(void *opaque, hwaddr offset, unsigned size)
     QnpuState *s = opaque;
     uint64_t value = qnpu_chip_read(s->chip, offset, size);
 
-    /* A guest that sees the end of a wipe must find no bit pending. */
+    /* A guest that sees the end of a wipe must find no MSI-X bit pending. */
     qnpu_follow_wipe(s);
     trace_qnpu_reg_read(s->id, offset, size, value);
     return value;
@@ -106,7 +106,7 @@ static void register_bar(QnpuState *s, QnpuBar *bar, int number, uint8_t type)
     g_autofree char *name = g_strdup_printf("qnpu-bar%d", number);
 
     memory_region_init(&bar->window, OBJECT(s), name, size);
-    /* Below the MSI-X table, which shares the registers' window. */
+    /* At a lower priority than the MSI-X table, which shares the BAR. */
     memory_region_add_subregion_overlap(&bar->window, 0, &bar->content, -1);
     memory_region_init_io(&bar->all_ones, OBJECT(s), &all_ones_ops, s,
                           "qnpu-all-ones", size);
@@ -140,7 +140,10 @@ bool qnpu_bars_init(QnpuState *s, Error **errp)
     return true;
 }
 
-/* A subregion holds its owner, so the device and HBM would never be freed. */
+/*
+ * Subregions hold a reference to the device, which would otherwise never be
+ * freed.
+ */
 void qnpu_bars_exit(QnpuState *s)
 {
     QnpuBar *bars[] = { &s->regs, &s->doorbells, &s->hbm };
@@ -170,7 +173,7 @@ static void add_hbm_ones(QnpuState *s)
     memory_region_add_subregion_overlap(&s->hbm.window, 0, &s->hbm_ones.mr, 2);
 }
 
-/* Unmapping the BARs would not do: unassigned memory reads as zero. */
+/* Unmapping the BARs would be wrong: unassigned memory reads as zero. */
 void qnpu_bars_update(QnpuState *s)
 {
     bool gone = s->parked & QNPU_PARK_GONE;

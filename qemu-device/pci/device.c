@@ -86,13 +86,16 @@ static void qnpu_bh(void *opaque)
     unsigned vectors;
 
     qnpu_faults_act(s);
-    /* A parked device keeps its interrupts until it goes on. */
+    /* A parked device defers its interrupts until it resumes. */
     vectors = s->parked ? 0 : qatomic_xchg(&s->pending_vectors, 0);
     if (vectors & QNPU_PENDING_WIPE) {
         clear_pending_bits(s);
     }
 
-    /* A message can be aimed anywhere, even at the slot's power switch. */
+    /*
+     * An MSI-X write can target any address, and so can even unplug this
+     * device.
+     */
     for (unsigned i = 0; i < QNPU_VECTOR_COUNT && s->chip; i++) {
         if ((vectors & BIT(i)) && msix_enabled(pdev)) {
             trace_qnpu_interrupt(s->id, i);
@@ -134,7 +137,10 @@ static void qnpu_config_write(PCIDevice *pdev, uint32_t addr, uint32_t value,
 
     qnpu_follow_power_state(s);
     if (was_bus_master && !is_bus_master(pdev)) {
-        /* The guest may now reuse memory that the running slice has mapped. */
+        /*
+         * The guest may now reuse memory that the running time slice has
+         * mapped.
+         */
         pause_chip(s);
         qnpu_dma_flush(s->dma);
         qnpu_chip_resume(s->chip);
@@ -238,7 +244,7 @@ undo_bars:
     qnpu_bars_exit(s);
 }
 
-/* HBM goes with the object, once no peer's slice can have it mapped. */
+/* HBM is freed with the object, when no peer can still have it mapped. */
 static void qnpu_exit(PCIDevice *pdev)
 {
     QnpuState *s = QNPU(pdev);

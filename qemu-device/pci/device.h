@@ -17,7 +17,7 @@
 #define TYPE_QNPU "qnpu"
 OBJECT_DECLARE_SIMPLE_TYPE(QnpuState, QNPU)
 
-/* The figures, then the settings that are not part of a profile. */
+/* The hardware parameters, then the settings that are not part of a profile. */
 enum {
     QNPU_SETTING_THREADS = QNPU_FIGURE_END,
     QNPU_SETTING_HOST_MEMORY,
@@ -36,7 +36,7 @@ typedef enum QnpuParkReason {
     QNPU_PARK_GONE = 1 << 2,
 } QnpuParkReason;
 
-/* Among the pending vectors: clear the MSI-X pending bits before the others. */
+/* A flag in pending_vectors: clear the MSI-X pending bits first. */
 #define QNPU_PENDING_WIPE BIT(31)
 
 typedef struct QnpuBar {
@@ -46,7 +46,7 @@ typedef struct QnpuBar {
     MemoryRegion all_ones;
 } QnpuBar;
 
-/* What is under way, kept apart so that @bh never sees half of a load. */
+/* Migrated copies of the pending state, so @bh never sees a partial load. */
 typedef struct QnpuSaved {
     uint32_t pending_vectors;
     uint32_t pending_errors;
@@ -54,7 +54,7 @@ typedef struct QnpuSaved {
     bool gone;
 } QnpuSaved;
 
-/* The BQL covers what changes, unless a field says otherwise. */
+/* The BQL protects all mutable fields, unless noted. */
 struct QnpuState {
     PCIDevice parent_obj;
 
@@ -69,8 +69,7 @@ struct QnpuState {
     QnpuBar regs;
     QnpuBar doorbells;
     QnpuBar hbm;
-    /* These three outlast unplug, until no other thread can have them mapped.
-     */
+    /* These three outlive unplug, until no other thread has them mapped. */
     struct qnpu_sparse hbm_memory;
     QnpuOnes hbm_ones;
     QnpuPeers peers;
@@ -82,7 +81,7 @@ struct QnpuState {
     /* A mask of QnpuParkReason. */
     unsigned parked;
 
-    /* Atomic: what chip threads leave for @bh. Masks of vectors and faults. */
+    /* Atomic: masks of vectors and faults that chip threads post for @bh. */
     unsigned pending_vectors;
     unsigned pending_errors;
     bool wants_gone;
@@ -91,7 +90,7 @@ struct QnpuState {
     VMChangeStateEntry *vm_state;
     Error *migration_blocker;
     QnpuSaved saved;
-    /* The lower half of that register, during a load. */
+    /* The low half of Link Capabilities, preserved across a load. */
     uint16_t link_capabilities;
 };
 
@@ -108,7 +107,7 @@ void qnpu_reset_chip(QnpuState *s);
 /* Clears the MSI-X pending bits if the chip has been wiped since last time. */
 void qnpu_follow_wipe(QnpuState *s);
 
-/* faults.c. Posting is for any thread; acting needs the BQL. */
+/* faults.c. Any thread may post a fault; applying it needs the BQL. */
 void qnpu_faults_add_properties(ObjectClass *klass);
 bool qnpu_faults_inject(QnpuState *s, const char *text, Error **errp);
 void qnpu_faults_post(QnpuState *s, enum qnpu_fault fault, bool active);

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The chip's way to the guest's memory, without the BQL.
+ * DMA to guest memory, without the BQL.
  *
- * address_space_map() will not do: it bounces MMIO, and it calls into the
+ * address_space_map() is unsuitable: it bounces MMIO, and it calls into the
  * IOMMU, both of which may take the BQL. So chip threads search the flat view
  * themselves, and hand whatever lies behind an IOMMU to a bottom half.
  *
- * Only the IOMMU's answer is cached, never a host pointer. The RAM behind it
- * may be a peer's HBM, which can be unplugged between two slices.
+ * Only the IOMMU's translation is cached, never a host pointer. The RAM behind
+ * it may be a peer's HBM, which can be unplugged between two time slices.
  */
 
 #include "qemu/osdep.h"
@@ -19,7 +19,7 @@
 #include "device.h"
 #include "trace.h"
 
-/* The cache is direct-mapped, and reaches 128 MiB in each direction. */
+/* The cache is direct-mapped, and covers 128 MiB each for reads and writes. */
 #define CACHE_PAGES 32768
 /* The most that one request translates, which bounds its hold on the BQL. */
 #define REQUEST_BYTES (512 * QNPU_PAGE_SIZE)
@@ -49,7 +49,7 @@ typedef struct Request {
     Span answer;
 } Request;
 
-/* RAM that the running slice may write. */
+/* RAM that the running time slice may write. */
 typedef struct Written {
     AddressSpace *as;
     MemoryRegion *mr;
@@ -63,17 +63,20 @@ struct QnpuDma {
     QEMUBH *bh;
     QLIST_ENTRY(QnpuDma) next;
 
-    /* Covers the fields below. Never held while calling into the IOMMU. */
+    /* Protects the fields below. Never held while calling into the IOMMU. */
     QemuMutex lock;
     QemuCond served;
     QSLIST_HEAD(, Request) requests;
-    /* Of Written. Once a slice's workers are done, it needs no lock. */
+    /* An array of Written. Needs no lock once the slice's workers are done. */
     GArray *written;
-    /* Likewise: a QnpuPeers for each mapping that the slice has of some HBM. */
+    /* A QnpuPeers for each HBM mapping of the slice. Locked like @written. */
     GPtrArray *peers;
     /* Pages of any other generation are invalid. Never zero. */
     uint64_t generation;
-    /* For reads and for writes: the IOMMU is asked about one at a time. */
+    /*
+     * One cache for reads and one for writes, as the IOMMU checks them
+     * separately.
+     */
     CachedPage cache[2][CACHE_PAGES];
 };
 
@@ -117,7 +120,7 @@ static Span cache_lookup(QnpuDma *dma, uint64_t addr, uint64_t size, bool write)
     return span;
 }
 
-/* Caches all the pages of a request, and answers with the first run of them. */
+/* Caches all the pages of a request, and returns the first contiguous run. */
 static void translate(QnpuDma *dma, Request *request)
 {
     AddressSpace *as = pci_get_address_space(dma->pdev);
@@ -221,7 +224,7 @@ static bool search_range(Int128 start, Int128 size, const MemoryRegion *mr,
     return true;
 }
 
-/* Finds the region in which @span starts, if any, and cuts @span to it. */
+/* Finds the region in which @span starts, if any, and clips @span to it. */
 static MemoryRegion *find_region(Span *span, hwaddr *offset)
 {
     Search search = { .span = span };
@@ -238,7 +241,7 @@ static void *refuse(QnpuDma *dma, uint64_t addr, bool write, const char *cause)
     return NULL;
 }
 
-/* This also drops the code that TCG has made from the pages. */
+/* This also invalidates the code that TCG has translated from the pages. */
 static void mark_dirty(const Written *written)
 {
     memory_region_ref(written->mr);
@@ -246,8 +249,7 @@ static void mark_dirty(const Written *written)
                         written->size);
 }
 
-/* Cuts @span to what may be reached of @mr, which is limited if a qnpu has it.
- */
+/* If @mr is a qnpu's HBM, clips @span to the allocated part. */
 static bool map_peer(QnpuDma *dma, MemoryRegion *mr, hwaddr offset, Span *span)
 {
     Object *owner = memory_region_owner(mr);
@@ -319,7 +321,7 @@ void qnpu_dma_end_slice(QnpuDma *dma)
     if (!dma->written->len) {
         return;
     }
-    /* If tracking is seen to be off, its first pass will see the writes. */
+    /* If dirty tracking is still off, its first pass will see the writes. */
     smp_mb();
     if (qatomic_read(&global_dirty_tracking)) {
         for (guint i = 0; i < dma->written->len; i++) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The chip's way to the guest's memory, without the BQL. */
+/* DMA to guest memory, without the BQL. */
 #ifndef HW_QNPU_DMA_H
 #define HW_QNPU_DMA_H
 
@@ -19,17 +19,17 @@ void qnpu_dma_free(QnpuDma *dma);
 void qnpu_dma_serve(void);
 
 /*
- * Returns where the RAM at bus address @addr lies and cuts *@size to what is
- * contiguous there, or returns NULL. The pointer holds for the RCU critical
+ * Returns a host pointer to the RAM at bus address @addr, or NULL, and clips
+ * *@size to the contiguous part. The pointer is valid during the RCU critical
  * section that surrounds the call, which may be another thread's. Must be
  * called without the BQL.
  */
 void *qnpu_dma_map(QnpuDma *dma, uint64_t addr, uint64_t *size, bool write);
 
-/* Call this within that critical section, when the pointers are done with. */
+/* Call this within that critical section, after the pointers' last use. */
 void qnpu_dma_end_slice(QnpuDma *dma);
 
-/* Forgets the IOMMU's translations. No qnpu_dma_map() may be under way. */
+/* Drops the cached translations. No qnpu_dma_map() may be under way. */
 void qnpu_dma_flush(QnpuDma *dma);
 
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Failure on request: the properties that arm the chip's faults, and the faults
- * that only the bus can act out.
+ * Fault injection: the properties that arm the chip's faults, and the faults
+ * that must be emulated at the PCI level.
  *
  *     qom-set PATH inject NAME[,job=N|,rate=P[,seed=S]][,value=V]
  *     qom-set PATH clear-fault NAME|all

@@ -39,7 +39,7 @@ static int put_chip(QEMUFile *f, void *opaque, size_t size,
     if (qnpu_chip_save(s->chip, write_stream, f, &why)) {
         return 0;
     }
-    /* The stream's own failure is QEMU's to report. */
+    /* QEMU reports errors of the migration stream itself. */
     if (!qemu_file_get_error(f)) {
         error_report("%s: %s", s->id, why.text);
     }
@@ -87,7 +87,7 @@ static unsigned link_capabilities_offset(QnpuState *s)
 
 /*
  * In a QEMU without aer-migration.patch, an uncorrectable error clears the
- * lower half of Link Capabilities. So ignore what a stream has there.
+ * lower half of Link Capabilities. So ignore the value in the migration stream.
  */
 static int qnpu_pre_load(void *opaque)
 {
@@ -99,7 +99,7 @@ static int qnpu_pre_load(void *opaque)
     return 0;
 }
 
-/* The bottom half acts on what is pending when the VM goes on. */
+/* The bottom half acts on what is pending when the VM resumes. */
 static int qnpu_post_load(void *opaque, int version_id)
 {
     QnpuState *s = opaque;
@@ -124,7 +124,10 @@ const VMStateDescription qnpu_vmstate = {
     .post_load = qnpu_post_load,
     .fields =
         (const VMStateField[]){
-            /* First, since config space could only say that a BAR differs. */
+            /*
+             * First, because it explains a mismatch better than config space
+             * can.
+             */
             { .name = "chip", .info = &chip_info, .flags = VMS_SINGLE },
             VMSTATE_PCI_DEVICE(parent_obj, QnpuState),
             VMSTATE_MSIX(parent_obj, QnpuState),

@@ -2,7 +2,7 @@
 /*
  * A large RAM region that reads as all-ones: one small file, mapped many times.
  *
- * MMIO will not do where a program uses vector instructions. KVM emulates each
+ * MMIO does not work when a program uses vector instructions. KVM emulates each
  * MMIO access, and gives the guest #UD for an instruction that it does not
  * know. The same goes for a write to ROM, so under KVM the region is writable
  * and a write reads back, as it would from the cache of a real CPU.

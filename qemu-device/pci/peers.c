@@ -2,9 +2,10 @@
 /*
  * Other qnpu devices' access to a device's HBM.
  *
- * A wipe must not show a peer's job zeros in place of its data. So peers reach
- * only allocated pages, as the chip's own engines do, and a wipe first frees
- * every page, then waits for the mappings that are left, and only then zeroes.
+ * A peer's job must never read zeros from a wipe as if they were data. So peers
+ * can access only allocated pages, as the chip's own engines do, and a wipe
+ * first frees every page, then waits for the remaining mappings to go, and only
+ * then zeroes the memory.
  */
 
 #include "qemu/osdep.h"

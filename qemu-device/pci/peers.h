@@ -8,7 +8,7 @@
 
 /* Lives as long as the HBM, which can be longer than the chip. */
 typedef struct QnpuPeers {
-    /* Covers the fields below. */
+    /* Protects the fields below. */
     QemuMutex lock;
     QemuCond idle;
     /* NULL unless the device is realized. */
@@ -22,7 +22,7 @@ void qnpu_peers_destroy(QnpuPeers *peers);
 void qnpu_peers_set_chip(QnpuPeers *peers, struct qnpu_chip *chip);
 
 /*
- * Cuts *@size to the allocated HBM at @offset. If there is any, returns true,
+ * Clips *@size to the allocated HBM at @offset. If there is any, returns true,
  * and a wipe leaves that memory alone until qnpu_peers_unmap().
  */
 bool qnpu_peers_map(QnpuPeers *peers, uint64_t offset, uint64_t *size);

@@ -2,9 +2,9 @@
 /*
  * The properties that choose the chip.
  *
- * They are kept as text until the device is realized, so that a figure
- * overrides the profile in whichever order the two are given, and so that the
- * chip's own parser reads them, as it does outside QEMU.
+ * They are kept as text until the device is realized, so that a hardware
+ * parameter overrides the profile in whichever order the two are given, and so
+ * that the chip's own parser reads them, as it does outside QEMU.
  */
 
 #include "qemu/osdep.h"
@@ -70,7 +70,7 @@ static char *format_setting(const struct qnpu_config *config, int index)
     }
 }
 
-/* Gives the value in force, whether it is the user's or a default. */
+/* Returns the effective value, whether it is the user's or a default. */
 static void get_setting(Object *obj, Visitor *v, const char *name, void *opaque,
                         Error **errp)
 {

@@ -70,7 +70,7 @@ void qnpu_simd_copy(const QnpuSimd *simd, const QnpuCopy *copy)
     if (!c.rows || !c.cols || !size) {
         return;
     }
-    /* Let rows be what is long, and contiguous at the destination. */
+    /* Swap the axes so that rows are long and contiguous in the destination. */
     if (c.cols == 1 ||
         (c.rows > 1 && c.dst_col_stride != size && c.dst_row_stride == size)) {
         c = turned(copy);

@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* Decides how a GEMM is run: by which kernels, which way round, in what cut. */
+/* Plans a GEMM: which kernels, whether to transpose, and the block sizes. */
 #include "gemm.h"
 
-/* Work is counted in multiply instructions, of which a core does 2 a cycle. */
+/*
+ * Work is counted in multiply instructions, of which a core does 2 per cycle.
+ */
 #define SLICE_STEPS ((size_t)32 << 20)
 #define HAND_OFF_STEPS ((size_t)1 << 19)
-/* Fetching a vector of B takes about as long as using it for so many rows. */
+/* Fetching a vector of B takes about as long as using it for this many rows. */
 #define FETCH_ROWS 16
 /*
- * A cut narrower than this would fetch A too often for the work that it does.
+ * A block narrower than this would fetch A too often for the work that it does.
  */
 #define CUT_COLS 128
 #define CUT_ROW_UNIT ((size_t)8 * STRIP_ROWS)
@@ -51,7 +53,7 @@ static const GemmKernels *choose_kernels(const QnpuSimdLevel *level,
                                                                 : level->f32;
 }
 
-/* Lanes run along C's rows, which had better be long and contiguous. */
+/* Lanes run along C's rows, so those should be long and contiguous. */
 static bool better_turned(const QnpuGemm *gemm)
 {
     ptrdiff_t size = qnpu_dtype_size(gemm->c.dtype);
@@ -116,7 +118,7 @@ void qnpu_simd_gemm_problem(const QnpuSimd *simd, const QnpuGemm *gemm,
     p->turned = turned;
 }
 
-/* Blocks of at most @limit, as many as a multiple of @shares if possible. */
+/* Blocks of at most @limit, ideally a multiple of @shares of them. */
 static size_t shared_block(size_t total, size_t limit, size_t unit,
                            size_t shares)
 {
@@ -149,7 +151,9 @@ QnpuGemmCut qnpu_simd_gemm_cut(const QnpuSimd *simd, const QnpuGemm *gemm,
     size_t shares = hand_offs < (double)workers ? (size_t)hand_offs : workers;
     size_t cols = MIN_OF(n, MAX_OF(MIN_OF(CUT_COLS, area / 256), unit));
     size_t tallest = area / ALIGN_UP(cols, unit);
-    /* Each cut of the rows packs B again, so it is the second choice. */
+    /*
+     * Splitting the rows repacks B for each part, so prefer to split columns.
+     */
     bool by_cols = m <= tallest && n / unit >= shares;
     size_t rows = m;
 

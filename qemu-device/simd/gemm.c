@@ -13,7 +13,7 @@
 #define KIB ((size_t)1024)
 /* A block of B takes half of L2, which is larger where vectors are wider. */
 #define BLOCK_BYTES_PER_LANE (32 * KIB)
-/* Its depth in words: what leaves it 128 columns wide. */
+/* Its depth in words, chosen so that it is 128 columns wide. */
 #define BLOCK_WORDS_PER_LANE 64
 #define BLOCK_COLS 1024
 /* A multiple of the strip's height and of every level's lanes. */
@@ -82,7 +82,7 @@ static void load_carry(const Problem *p, Sums sums, size_t row, size_t rows,
     p->tile->load(&part, sums);
 }
 
-/* @a where it lies if it is words already, or else packed. */
+/* Returns @a in place if it is already in word format, or else packs it. */
 static Words words_of(const Problem *p, const View *a, Scratch *scratch)
 {
     const GemmKernels *kernels = p->kernels;
@@ -168,13 +168,11 @@ typedef struct Block {
     size_t k, depth;
     size_t group_rows; /* how many rows of A are packed at once */
     ptrdiff_t pitch;   /* of the partial sums */
-    bool last;         /* it ends K */
+    bool last;         /* the last block along K */
     View next_b;       /* no rows if there is none */
 } Block;
 
-/*
- * Lists what the strip after the one at @row will wait for if it is not cached.
- */
+/* Lists the memory to prefetch for the strip after the one at @row. */
 static void plan_prefetch(const Problem *p, const Block *block, size_t row,
                           Strip *strip, Run *runs)
 {
@@ -293,7 +291,7 @@ static void multiply_blocked(const Problem *p, Scratch *scratch)
     const GemmKernels *kernels = p->kernels;
     size_t m = p->c.rows, n = p->c.cols, k = p->a.cols;
     size_t unit = kernels->panel_cols;
-    /* A is widened anew for each block, and FP8 is slow to widen. */
+    /* A is widened again for each block, and FP8 is slow to widen. */
     bool fp8 = format_size(p->a.format) == 1 && !has_int_sums(p);
     size_t deepest = BLOCK_WORDS_PER_LANE * kernels->lanes / (fp8 ? 2 : 1);
     size_t words = even_block(DIV_UP(k, kernels->group), deepest, MAX_LANES);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A GEMM in the form that its loops and its cutting both work on. */
+/* The internal form of a GEMM, shared by its loops and its planning. */
 #ifndef QNPU_SIMD_GEMM_H
 #define QNPU_SIMD_GEMM_H
 
@@ -20,7 +20,7 @@ typedef struct Problem {
 void qnpu_simd_gemm_problem(const QnpuSimd *simd, const QnpuGemm *gemm,
                             Problem *problem);
 
-/* The size of equal blocks of at most @limit, a multiple of @unit as it is. */
+/* The size of equal blocks of at most @limit. Both are multiples of @unit. */
 static inline size_t even_block(size_t total, size_t limit, size_t unit)
 {
     size_t size;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the kernels of each instruction set offer to the code that is common. */
+/* The interface between each instruction set's kernels and the common code. */
 #ifndef QNPU_SIMD_KERNELS_H
 #define QNPU_SIMD_KERNELS_H
 
@@ -12,7 +12,7 @@
 
 #define CACHE_LINE 64
 
-/* An element type, with the two readings of E4M3 told apart. */
+/* An element type, which distinguishes the two variants of E4M3. */
 typedef enum Format {
     FORMAT_NONE = 0,
     FORMAT_F32 = QNPU_F32,
@@ -57,7 +57,7 @@ static inline char *view_at(const View *view, size_t row, size_t col)
            (ptrdiff_t)col * view->col_stride;
 }
 
-/* At most @rows x @cols from [@row, @col], cut short at the view's edges. */
+/* At most @rows x @cols from [@row, @col], clipped to the view's edges. */
 static inline View view_part(const View *view, size_t row, size_t rows,
                              size_t col, size_t cols)
 {
@@ -84,7 +84,7 @@ typedef struct Weights {
 
 #define UNIT ((size_t)QNPU_WEIGHT_BLOCK_UNIT)
 
-/* Packed, each unit of weights has a word of scales before it. */
+/* When packed, each unit of weights has a word of scales before it. */
 static inline size_t packed_weight_words(size_t depth)
 {
     return depth + DIV_UP(depth, UNIT);
@@ -161,7 +161,7 @@ typedef struct TileKernels {
     void (*load)(const View *from, Sums to);
     void (*add)(const View *from, Sums to);
     void (*store)(const View *to, Sums from);
-    /* Gives floats, from integers if @integers. */
+    /* The results are floats. The inputs are integers if @integers. */
     void (*scale)(Sums sums, size_t rows, size_t cols, float alpha,
                   bool integers);
     void (*unary)(enum qnpu_tile_unary op, void *dst, const void *src,

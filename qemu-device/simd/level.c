@@ -30,7 +30,7 @@ static const QnpuSimdLevel levels[] = {
 #ifdef __x86_64__
 #include <cpuid.h>
 
-/* __builtin_cpu_supports() knows no F16C in clang 14. */
+/* __builtin_cpu_supports() does not support F16C in clang 14. */
 static bool has_f16c(void)
 {
     unsigned eax, ebx, ecx, edx;

@@ -4,7 +4,7 @@
  *
  * Everything works on plain host pointers of any alignment, allocates nothing
  * and keeps no state, so any number of threads may call it. The caller checks
- * types, operations and bounds; no bits in the data are invalid. An output
+ * types, operations and bounds; any bit pattern in the data is valid. An output
  * that overlaps an input, other than as allowed below, gets unspecified values.
  * The thread's floating-point environment must be the default one.
  */
@@ -26,7 +26,7 @@ const QnpuSimdLevel *qnpu_simd_level(size_t index);
 const QnpuSimdLevel *qnpu_simd_level_find(const char *name);
 const char *qnpu_simd_level_name(const QnpuSimdLevel *level);
 
-/* How one chip computes. */
+/* The settings that affect one chip's arithmetic. */
 typedef struct QnpuSimd {
     const QnpuSimdLevel *level;
     bool e4m3_240; /* QNPU_E4M3 ends at 240, not at 448 */
@@ -42,10 +42,10 @@ typedef struct QnpuMatrix {
 
 /*
  * Makes a GEMM's @b quantised: it is then QNPU_U8, with qnpu_weight_bytes()
- * rows. Row i has the scales in row (@phase + i) / @block. Both are multiples
- * of QNPU_WEIGHT_BLOCK_UNIT, as a cut of K must be, and @phase is below @block.
- * So many products with the bare weights are summed, and the sum times its
- * scale is added to the total.
+ * rows. Row i of the weights uses the scales in row (@phase + i) / @block. Both
+ * are multiples of QNPU_WEIGHT_BLOCK_UNIT, as is any point at which K is split,
+ * and @phase is below @block. The products for each unit of unscaled weights
+ * are summed, and the sum times its scale is added to the total.
  */
 typedef struct QnpuQuantization {
     enum qnpu_weight_format format; /* 0 for none */
@@ -61,10 +61,11 @@ typedef struct QnpuQuantization {
  * For int8 they may instead all be QNPU_I32, and then @alpha is ignored.
  *
  * Each sum runs through K in order, so its bits depend only on the values, the
- * types of @a and @b, and the level: not on m, n, a cut, strides or alignment.
- * At "avx512-bf16", with only bf16 and FP8 inputs, subnormals count as zero.
+ * types of @a and @b, and the level: not on m, n, blocking, strides or
+ * alignment. At "avx512-bf16", with only bf16 and FP8 inputs, subnormals count
+ * as zero.
  *
- * To cut K, give each part but the last a @c of the sums' own type, an @alpha
+ * To split K, give each part but the last a @c of the sums' own type, an @alpha
  * of 1 and no @bias or @addend, and pass that @c as the next part's @carry.
  */
 typedef struct QnpuGemm {
@@ -86,7 +87,7 @@ typedef struct QnpuGemm {
  */
 #define QNPU_GEMM_SCRATCH_SIZE ((size_t)4 << 20)
 #define QNPU_GEMM_SCRATCH_ALIGN 64
-/* A cut of K changes no bits if it is at a multiple of this. */
+/* Splitting K at a multiple of this does not change the result. */
 #define QNPU_GEMM_K_ALIGN 4
 
 /* Whether the types of the operands that are present go together. */
@@ -98,10 +99,10 @@ typedef struct QnpuGemmCut {
 } QnpuGemmCut;
 
 /*
- * The size of blocks that take a few milliseconds at most, lose little to
- * repacking, and keep @workers threads busy if the work is worth a hand-off.
- * K stays whole up to QNPU_GEMM_WHOLE_K. Where it is cut, m * n is at most
- * QNPU_GEMM_MAX_CARRY. No data pointer is looked at.
+ * Chooses a block size. Blocks should take a few milliseconds at most, lose
+ * little to repacking, and keep @workers threads busy if the work is worth a
+ * hand-off. K stays whole up to QNPU_GEMM_WHOLE_K. If it is split, m * n is at
+ * most QNPU_GEMM_MAX_CARRY. The data pointers are not used.
  */
 QnpuGemmCut qnpu_simd_gemm_cut(const QnpuSimd *simd, const QnpuGemm *gemm,
                                size_t workers);
@@ -118,7 +119,9 @@ typedef struct QnpuTileSource {
     uint32_t scalar;
 } QnpuTileSource;
 
-/* @stride is the distance between elements in bytes, and may be 0 or less. */
+/*
+ * @stride is the distance between elements in bytes, and may be 0 or negative.
+ */
 void qnpu_simd_load(const QnpuSimd *simd, void *dst, const void *elements,
                     enum qnpu_dtype dtype, ptrdiff_t stride, size_t count);
 void qnpu_simd_store(const QnpuSimd *simd, void *elements,
@@ -134,7 +137,7 @@ void qnpu_simd_ternary(const QnpuSimd *simd, enum qnpu_tile_ternary op,
 /* Returns the result's bits. @count is at most INT32_MAX. */
 uint32_t qnpu_simd_reduce(const QnpuSimd *simd, enum qnpu_tile_reduce op,
                           const void *src, size_t count);
-/* dst[i] = first + i * step. A @step of 0 fills a run with any bits. */
+/* dst[i] = first + i * step. A @step of 0 fills with any bit pattern. */
 void qnpu_simd_ramp(const QnpuSimd *simd, void *dst, uint32_t first,
                     uint32_t step, size_t count);
 

@@ -81,7 +81,7 @@
  * each address of an unrolled loop, far more than there are registers.
  */
 #define OPAQUE(address) __asm__("" : "+r"(address))
-/* The same, and what is read through it is not read any earlier. */
+/* The same, and loads through the address cannot be hoisted above it. */
 #define OPAQUE_ANEW(address) __asm__ volatile("" : "+r"(address))
 
 #define NOINLINE \

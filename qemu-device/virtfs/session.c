@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Lets a guest that has a 9p export mounted be saved:
+ * Allows saving a guest that has a 9p export mounted:
  *
  *     -device qnpu-9p-session,fsdev=ID
  *
@@ -24,7 +24,7 @@
 #define TYPE_QNPU_9P_SESSION "qnpu-9p-session"
 OBJECT_DECLARE_SIMPLE_TYPE(Qnpu9pSession, QNPU_9P_SESSION)
 
-/* A file is opened again without what would create it or empty it. */
+/* The flags that are kept on reopening: none that create or truncate. */
 #define LASTING_FLAGS \
     (O_ACCMODE | O_APPEND | O_NONBLOCK | O_DSYNC | O_SYNC | O_NOATIME)
 #define MAX_AFFIX_BITS 63
@@ -151,7 +151,7 @@ static bool damaged(Error **errp)
     return false;
 }
 
-/* The server's backend takes it on trust that a path stays in the export. */
+/* The server's backend does not check that a path stays in the export. */
 static bool is_confined(const char *path)
 {
     g_auto(GStrv) parts = g_strsplit(path, "/", -1);
@@ -253,8 +253,9 @@ static bool get_fid(QEMUFile *f, V9fsState *server, bool allow_changed,
 }
 
 /*
- * The tables of multidevs=remap. Each entry follows a byte that says which it
- * is in, and its hash, since the server keeps its hash functions to itself.
+ * The tables of multidevs=remap. Each entry follows a byte that says which
+ * table it is in, and its hash, because the server's hash functions are
+ * private.
  */
 enum {
     ENTRY_END,
@@ -410,7 +411,7 @@ static bool load(QEMUFile *f, V9fsState *server, bool allow_changed,
         !get_tables(f, server)) {
         return damaged(errp);
     }
-    /* This keeps ".." inside the export, so it is not taken on trust. */
+    /* This keeps ".." inside the export, so do not load it from the stream. */
     if (server->ops->lstat(&server->ctx, &root, &server->root_st) < 0) {
         error_setg_errno(errp, errno, "cannot find %s", server->ctx.fs_root);
         return false;
@@ -483,9 +484,9 @@ static void session_realize(DeviceState *dev, Error **errp)
         return;
     }
     /*
-     * At a mount the server adds its blocker unless it has one, and it drops
-     * the blocker along with the root's fid. This one is in no list and has no
-     * fid.
+     * At a mount, the server adds a migration blocker unless it already has
+     * one, and it drops the blocker together with the root's fid. So give it a
+     * dummy that is never registered and belongs to no fid.
      */
     error_setg(&server->migration_blocker, "not a blocker");
     server->root_fid = -1;
@@ -512,7 +513,7 @@ static void set_allow_changed(Object *obj, bool value, Error **errp)
     QNPU_9P_SESSION(obj)->allow_changed = value;
 }
 
-/* A migration that fails tells its reason only to QEMU's stderr. */
+/* A failed migration reports its reason only on QEMU's stderr. */
 static bool get_can_save(Object *obj, Error **errp)
 {
     V9fsState *server = find_server(QNPU_9P_SESSION(obj), errp);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The inner step for bf16 and FP8 with AVX-512 BF16: two products a lane.
+ * The inner step for bf16 and FP8 with AVX-512 BF16: two products per lane.
  *
  * Every FP8 value is a normal bf16 value. The instruction reads subnormal
  * inputs, and writes subnormal sums, as zero.

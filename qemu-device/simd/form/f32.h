@@ -12,10 +12,10 @@
 
 /* How many elements, consecutive in K, one word holds. */
 #define GROUP 1
-/* The format whose bytes are words as they stand, or FORMAT_NONE. */
+/* The format that needs no conversion to words, or FORMAT_NONE. */
 #define WORD_FORMAT FORMAT_F32
 #define FLOAT_SUMS 1
-/* Bits flipped in each word of B. The template takes their effect back out. */
+/* Bits flipped in each word of B. The template compensates for them. */
 #define B_FLIP 0u
 #define FOR_EACH_INPUT(X) FOR_EACH_FLOAT_FORMAT(X)
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The inner step for int8 with AVX-512 VNNI: four products a lane. */
+/* The inner step for int8 with AVX-512 VNNI: four products per lane. */
 #ifndef QNPU_SIMD_FORM_VNNI_H
 #define QNPU_SIMD_FORM_VNNI_H
 

@@ -129,7 +129,7 @@ INLINE Vec zip_bytes(Vec a, Vec b)
     return from_half(_mm_unpacklo_epi8(low_half(a), low_half(b)));
 }
 
-/* The outer two need no shuffle, and so leave its ports to the others. */
+/* Bytes 0 and 3 need no shuffle, which frees the shuffle ports for the rest. */
 INLINE Vec byte_to_top(Vec v, size_t index)
 {
     Vec order = ((Vec){ 0, 4, 8, 12, 0, 4, 8, 12 } + (uint32_t)index) << 24;

@@ -53,7 +53,7 @@ INLINE Vec extend(Vec raw, size_t size)
     return __builtin_convertvector(halves, Vec);
 }
 
-/* LANES bytes, each with its sign. */
+/* Loads LANES bytes, and sign-extends each to a lane. */
 INLINE VecI load_signed_bytes(const void *p)
 {
     return (VecI)(extend(load_bytes(p, LANES), 1) << 24) >> 24;
@@ -76,8 +76,9 @@ INLINE VecF mul_add(VecF a, VecF b, VecF c)
 }
 
 /*
- * mul_add() for the GEMM's tile. Where registers are counted it is assembly,
- * because GCC 12 reorders the intrinsics until the sums no longer fit.
+ * mul_add() for the GEMM's tile. Where registers are scarce it is written in
+ * assembly, because GCC 12 reorders the intrinsics until the sums no longer
+ * fit.
  */
 INLINE Vec add_product(Vec sum, Vec a, Vec b)
 {

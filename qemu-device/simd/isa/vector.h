@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Vectors of LANES 32-bit lanes, and what every instruction set does alike.
+ * Vectors of LANES 32-bit lanes, and the code common to all instruction sets.
  *
  * Each header beside this one defines LANES, includes it, and adds the same
  * set of primitives; portable.h documents them.

@@ -56,7 +56,7 @@ INLINE Vec narrow_small(Format format, Vec x)
 {
     SmallFloat f = small_float(format);
     Vec size = x & ~F32_SIGN;
-    /* Its last place is a subnormal's, so adding it does the rounding. */
+    /* Its ulp equals the smallest subnormal, so adding it does the rounding. */
     Vec magic = splat((151 - f.bias - f.mantissa_bits) << 23);
     Vec subnormal = (Vec)((VecF)size + (VecF)magic) - magic;
     Vec normal = round_off(size, 23 - f.mantissa_bits) -

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Brings B into the cache for a sweep, which reads a group of its lines (rows
- * or columns) side by side. The hardware follows so many streams badly.
+ * Prefetches B for a sweep: one pass over B, which reads a group of its lines
+ * (rows or columns) in parallel. The hardware prefetcher cannot follow that
+ * many streams well.
  */
 #ifndef QNPU_SIMD_TEMPLATE_FETCH_H
 #define QNPU_SIMD_TEMPLATE_FETCH_H
@@ -10,9 +11,12 @@
 #define FETCH_DISTANCE 8192
 /* Keeps what is fetched out of the cache set that is being read. */
 #define FETCH_SKEW ((size_t)2 * CACHE_LINE)
-/* Lines so short end before the skew pays, and a group of them is too near. */
+/*
+ * Lines this short are too short for the skew to help, and the next group of
+ * them is too close to hide the latency.
+ */
 #define SHORT_LINE 256
-/* A group of lines so long is too far, so each is fetched along itself. */
+/* With lines this long the next group is too far, so prefetch within each. */
 #define LONG_LINE 16384
 #define LONG_LINE_LEAD ((size_t)5 * CACHE_LINE)
 /* Addresses a multiple of this apart share a set of L1, which holds eight. */
@@ -33,7 +37,7 @@ INLINE Fetcher fetcher(const char *first, size_t lines, ptrdiff_t stride,
     if (length >= LONG_LINE) {
         lead = LONG_LINE_LEAD;
     } else if (stride == (ptrdiff_t)length) {
-        /* Lines that adjoin are fetched as a single stream. */
+        /* Adjacent lines are fetched as a single stream. */
         return (Fetcher){ (uintptr_t)first + MAX_OF(lead, FETCH_DISTANCE),
                           piece, lines * piece };
     } else if (length > SHORT_LINE) {

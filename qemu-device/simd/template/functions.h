@@ -26,7 +26,7 @@ INLINE VecF polynomial(VecF x, const float *coefficients, size_t count)
     return sum;
 }
 
-/* @size must have no sign of its own. */
+/* The sign bit of @size must be clear. */
 INLINE VecF with_sign_of(VecF size, VecF x)
 {
     return (VecF)((Vec)size | ((Vec)x & F32_SIGN));
@@ -99,7 +99,10 @@ INLINE VecF exp_parts(VecF x, Vec *n)
 
 INLINE VecF exp_f(VecF x)
 {
-    /* Masked scores are common, and underflow is slow on some processors. */
+    /*
+     * Masked attention scores are common, and underflow is slow on some
+     * processors.
+     */
     VecI vanishes = x < -104.0f;
     Vec n;
     VecF y = exp_parts(choose_f(vanishes, splat_f(0), at_most(x, 89.0f)), &n);

@@ -13,7 +13,7 @@ typedef struct Lookahead {
     const Run *last;
 } Lookahead;
 
-/* Two cache lines a call: spread out, they never fill the miss queues. */
+/* Only two cache lines per call, so that the miss queues never fill. */
 INLINE void look_ahead(Lookahead *ahead)
 {
     if (ahead->at < ahead->end) {
@@ -64,7 +64,9 @@ INLINE void tile_steps(size_t rows, size_t vecs,
     }
 }
 
-/* The same for quantised weights. @totals wait in memory for each unit's sums.
+/*
+ * The same for quantised weights. Each unit's sums are added to @totals, in
+ * memory.
  */
 INLINE void scaled_steps(size_t rows, size_t vecs,
                          Vec totals[STRIP_ROWS][PANEL_VECS], Words a,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Reads B, of any format and layout, as vectors of words, and packs them or
- * multiplies by them at once.
+ * multiplies by them directly.
  */
 #ifndef QNPU_SIMD_TEMPLATE_GEMM_SWEEP_H
 #define QNPU_SIMD_TEMPLATE_GEMM_SWEEP_H
@@ -17,7 +17,7 @@
  */
 #define BAND_WORDS ((size_t)MIN_OF(8 / GROUP, LANES))
 
-/* Where a sweep puts B: into @packed, or else times @a into @sums. */
+/* A sweep's output: B is packed into @packed, or @a x B is added to @sums. */
 typedef struct Sink {
     uint32_t *packed;
     size_t words;
@@ -158,9 +158,9 @@ INLINE Vec word_in_lanes(Format format, Vec lanes, size_t index)
 }
 
 /*
- * The vectors of columns that a sweep along K takes at once. A sum's steps wait
- * for each other, and for a narrow format that takes longer than memory does,
- * so two sums take turns.
+ * The vectors of columns that a sweep along K takes at once. Each step of a sum
+ * depends on the previous one. For a narrow format that latency is the
+ * bottleneck, so two sums are interleaved.
  */
 INLINE size_t sweep_width(Format format)
 {
@@ -186,7 +186,7 @@ INLINE void sweep_square(Format format, bool pack, const Sink *sink,
         p += i < LANES - 1 ? stride : 0;
     }
 #ifdef HAVE_TRANSPOSE_HALVES
-    /* It is widened from packed elements, which this leaves. */
+    /* f16 is widened from adjacent elements, which this transpose produces. */
     if (format == FORMAT_F16) {
         transpose_halves(raw);
         UNROLL
@@ -262,7 +262,7 @@ INLINE Swept sweep_along_k(Format format, bool pack, const View *b, Sink sink)
             continue;
         }
 
-        /* One row's sums stay in registers, which shortens their waits. */
+        /* One row's sums stay in registers, which cuts their latency. */
         Vec sums[2];
         Sink one = { .a = sink.a, .sums = { (char *)sums, 0 } };
 

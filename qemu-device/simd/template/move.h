@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Moves matrices: to and from lanes, converting, and across the diagonal. */
+/* Loads, stores and transposes matrices, with type conversion. */
 #ifndef QNPU_SIMD_TEMPLATE_MOVE_H
 #define QNPU_SIMD_TEMPLATE_MOVE_H
 
@@ -11,7 +11,7 @@ typedef enum Move {
     MOVE_STORE,
 } Move;
 
-/* As load_elements(), whose load of the whole waits for each of its stores. */
+/* Like load_elements(), but avoids its store-forwarding stall. */
 INLINE Vec gather(const char *p, ptrdiff_t stride, size_t size)
 {
     Vec lanes = { 0 };

@@ -170,8 +170,8 @@ static void ramp(void *dst, uint32_t first, uint32_t step, size_t count)
 }
 
 /*
- * An integer that orders as the float @x does. A NaN comes out on top: above
- * infinity here, and below -infinity if @least.
+ * An integer that sorts like the float @x. A NaN always wins: it sorts above
+ * infinity, or below -infinity if @least.
  */
 INLINE Vec order_key(Vec x, bool least)
 {

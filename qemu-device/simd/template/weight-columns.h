@@ -9,7 +9,7 @@
 
 #include "weight-unit.h"
 
-/* A sum's steps wait for each other, so even one row needs this many sums. */
+/* Even one row needs this many independent sums to hide the latency. */
 #define BAND_VECS 4
 #define BAND_COLS ((size_t)BAND_VECS * LANES)
 #define SCALE_SLOTS ((size_t)2 * LANES)
@@ -121,8 +121,9 @@ INLINE void read_lanes(unsigned bits, const View *codes, size_t byte,
 }
 
 /*
- * Reads the scales of LANES columns for LANES blocks that end by the last, so
- * that all the loads are whole, and keeps those from @block on.
+ * Reads the scales of LANES columns for LANES blocks, and keeps those from
+ * @block on. Near the end it starts earlier, so that every load is full and in
+ * bounds.
  */
 INLINE void read_adjoining_scales(Format format, const View *scales,
                                   size_t block, size_t col, Vec to[LANES])
@@ -144,9 +145,9 @@ INLINE void read_adjoining_scales(Format format, const View *scales,
 }
 
 /*
- * Reads the scales of LANES blocks from @block on. The halves of the square's
- * table take turns, since one square may need the end of one and the start of
- * the next.
+ * Reads the scales of LANES blocks from @block on. The two halves of the
+ * square's table are filled alternately, since one square may need the end of
+ * one and the start of the next.
  */
 NOINLINE void read_scales(const View *scales, size_t block, Square *square)
 {
@@ -170,7 +171,7 @@ NOINLINE void read_scales(const View *scales, size_t block, Square *square)
     }
 }
 
-/* Those of the next band, if they lie together. */
+/* Prefetches the next band's scales, if they are contiguous. */
 INLINE void fetch_scales(const View *scales, size_t col)
 {
     size_t length = scales->rows * format_size(scales->format);

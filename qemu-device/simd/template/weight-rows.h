@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Sweeps int8 weights and scales that are contiguous along N. They need no
- * transposing, so this is the layout to decode from. The edges, and other
- * layouts, go to weight-columns.h.
+ * transposing, so this is the best layout for token decoding. The edges, and
+ * other layouts, go to weight-columns.h.
  */
 #ifndef QNPU_SIMD_TEMPLATE_WEIGHT_ROWS_H
 #define QNPU_SIMD_TEMPLATE_WEIGHT_ROWS_H

@@ -1,25 +1,27 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Packs a unit of quantised weights, or multiplies by it at once. A unit is
- * UNIT rows that share a row of scales. Its products are summed as they are,
- * and scaled once. For the f32 form only.
+ * Packs a unit of quantised weights, or multiplies by it directly. A unit is
+ * UNIT rows that share a row of scales. Its products are summed unscaled, and
+ * the sum is scaled once. For the f32 form only.
  */
 #ifndef QNPU_SIMD_TEMPLATE_WEIGHT_UNIT_H
 #define QNPU_SIMD_TEMPLATE_WEIGHT_UNIT_H
 
 #include "gemm-sweep.h"
 
-/* The most rows of A, and of vectors for a single row, with sums in registers.
+/*
+ * The most rows of A, and the most vectors of a single row, whose sums fit in
+ * registers.
  */
 #define HELD_ROWS 4
 #define HELD_VECS 8
 
-/* How a unit's weights lie. Always a constant, which specialises the code. */
+/* A unit's layout. Always a compile-time constant, to specialise the code. */
 typedef struct Layout {
     /*
      * 0: rows of bytes, @stride apart. 8 or 4: each lane holds four bytes of
-     * its column, in vectors that follow each other along K. Nibbles are times
-     * 16, and the odd ones are in a second plane, @stride further on.
+     * its column, in vectors that follow each other along K. Nibbles are stored
+     * times 16, and the odd ones are in a second plane, @stride further on.
      */
     unsigned lane_bits;
     size_t vecs;
@@ -33,20 +35,27 @@ typedef struct Unit {
     const char *codes, *scales;
     ptrdiff_t stride;
     size_t k, col, vecs;
-    /* What to fetch meanwhile, as in a Fetcher. */
+    /* What to prefetch meanwhile, as in a Fetcher. */
     uintptr_t ahead, spacing;
 } Unit;
 
-/* A weight in a lane is read at the top of it, which gives it its sign. */
+/*
+ * A weight is read in the top bits of its lane, so that it keeps its sign. This
+ * factor scales it back down.
+ */
 INLINE VecF lowering(Layout layout)
 {
     return splat_f(1 / (layout.lane_bits == 8 ? 0x1p24f : 0x1p28f));
 }
 
-/* Past this, an element of A times such a weight might overflow. */
+/*
+ * An element of A above this might overflow when multiplied by such a weight.
+ */
 #define MOST_RAISED_INPUT 0x1p90f
 
-/* Row @k of the unit. @codes is where that row starts if the unit is in rows.
+/*
+ * Returns row @k of the unit. If the unit is laid out in rows, @codes is the
+ * start of that row.
  */
 INLINE VecF unit_weights(Layout layout, const char *codes, ptrdiff_t stride,
                          size_t k)
@@ -65,8 +74,7 @@ INLINE const char *next_row(Layout layout, const char *codes, ptrdiff_t stride,
                             size_t k)
 {
     codes += !layout.lane_bits && k < UNIT - 1 ? stride : 0;
-    /* Kept from one row to the next, addresses and lanes would push sums out.
-     */
+    /* If addresses and lanes stayed live across rows, the sums would spill. */
     OPAQUE_ANEW(codes);
     return codes;
 }
@@ -136,7 +144,7 @@ INLINE void multiply_patch(Layout layout, Patch patch, const Unit *unit,
     OPAQUE_ANEW(a);
     UNROLL
     for (size_t k = 0; k < UNIT; k++) {
-        /* Spread out, these wait for memory while the multiplier works. */
+        /* Spread the prefetches out, to overlap them with the multiplies. */
         if (patch.rows == 1 && k * layout.fetches % UNIT < layout.fetches) {
             OPAQUE_ANEW(ahead);
             prefetch_l2(ahead);
@@ -173,7 +181,7 @@ INLINE void take_unit(Layout layout, const Unit *unit, const Sink *sink)
 {
     size_t rows = sink->a.rows;
 
-    /* An odd row's patch fetches as it goes. */
+    /* With an odd number of rows, the single-row patch does the prefetching. */
     if (rows % 2 == 0) {
         UNROLL
         for (size_t i = 0; i < layout.fetches; i++) {
