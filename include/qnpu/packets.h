@@ -46,7 +46,7 @@ enum qnpu_opcode {
  * @opcode: an enum qnpu_opcode
  * @patch_count: how many struct qnpu_patch follow the body
  * @body_words: the body's size in 64-bit words, which must be that of the
- *         opcode's struct; a NOP's body has any size and is ignored
+ *	opcode's struct; a NOP's body has any size and is ignored
  * @label: a user-defined number for the packet, copied to error records
  */
 struct qnpu_packet {
@@ -56,10 +56,7 @@ struct qnpu_packet {
 	__le32 label;
 };
 
-/*
- * Each engine queue has these 64-bit registers. They are zero when a job
- * starts.
- */
+/* 64-bit registers per engine queue. They are zero when a job starts. */
 #define QNPU_QUEUE_REGISTERS 32
 
 enum qnpu_patch_source {
@@ -82,9 +79,7 @@ struct qnpu_patch {
 	__le64 scale;
 };
 
-/*
- * Each stream has this many 64-bit semaphores. They are zero when a job starts.
- */
+/* 64-bit semaphores per stream. They are zero when a job starts. */
 #define QNPU_SYNC_OBJECTS 256
 
 /* WAIT blocks until semaphore @object is at least @value. SIGNAL adds @value. */
@@ -100,7 +95,7 @@ struct qnpu_sync {
  * @count: may be zero
  * @reg: is set to 0, 1, ... at the start of each iteration
  * @length: bytes from the end of this packet to the end of its END_LOOP, which
- *         has no body
+ *	has no body
  */
 struct qnpu_loop {
 	__le64 count;
@@ -226,9 +221,9 @@ struct qnpu_matrix {
  * @a: any type of float, or QNPU_I8
  * @b: any type of float if @a is one, else QNPU_I8
  * @c: QNPU_F32, QNPU_BF16 or QNPU_F16 for floats, which are summed in f32;
- *         QNPU_I32 for integers, whose sums wrap
+ *	QNPU_I32 for integers, whose sums wrap
  * @bias: one row, added to every row, so its row stride must be zero; of a type
- *         that @c could have; absent if all its fields are zero
+ *	that @c could have; absent if all its fields are zero
  * @addend: shaped like @c, and may be @c itself; otherwise as @bias
  *
  * Where C overlaps itself or any other operand the result is unspecified.
@@ -253,9 +248,9 @@ struct qnpu_gemm {
  * @format: an enum qnpu_weight_format
  * @reserved: zero
  * @block: how many rows of B share a row of @scales: a multiple of
- *         QNPU_WEIGHT_BLOCK_UNIT below 2^48, or zero for all of them
+ *	QNPU_WEIGHT_BLOCK_UNIT below 2^48, or zero for all of them
  * @scales: any type of float; a column for each of B's, a row for each block,
- *         of which the last may be short
+ *	of which the last may be short
  *
  * Each element of B is a weight times its scale. The products for each group of
  * QNPU_WEIGHT_BLOCK_UNIT weights in a column are summed in f32, and the sum is

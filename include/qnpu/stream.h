@@ -162,19 +162,17 @@ enum qnpu_stream_state {
 /**
  * struct qnpu_ring - the header of a ring
  * @irq_enable: the only field that the host writes. If set, the chip interrupts
- *         when @completed or @state changes. The chip reads it after that
- * write,
- *         with a full barrier between.
+ *	when @completed or @state changes. The chip reads it after that write,
+ *	with a full barrier between.
  * @reserved0: zero
- * @completed: how many jobs have succeeded. Written after their
- *         results and @counters.
+ * @completed: how many jobs have succeeded. Written after their results and
+ *	@counters.
  * @started: how many jobs have begun: @completed, or one more
  * @job_run_ns: how long the chip has worked on the job that has begun. Time
- *         given to other streams, spent paused, or in which the host did not
- * run
- *         the chip's threads does not count.
+ *	given to other streams, spent paused, or in which the host did not run
+ *	the chip's threads does not count.
  * @state: an enum qnpu_stream_state. Written after @error, and once the stream
- *         makes no more accesses.
+ *	makes no more accesses.
  * @reserved1: zero
  * @error: the first error
  * @counters: by enum qnpu_counter, as of the end of the last time slice

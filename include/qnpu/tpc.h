@@ -168,7 +168,7 @@ enum qnpu_tile_mme {
  * @tensor: the number of one of the launch's tensors, or QNPU_BLOCK_LOCAL
  * @local: the address of element (0, 0), an f32, in local memory
  * @row: in local memory, the bytes from row to row; in a tensor, the dimension
- *         along which the row number runs
+ *	along which the row number runs
  * @column: the same for columns; a different dimension from @row
  * @at: the coordinates of element (0, 0) in the tensor
  *

@@ -5,10 +5,7 @@
 
 #include "types.h"
 
-/*
- * Resources that packets share. The memories are in the traffic counters'
- * order.
- */
+/* Shared resources. The memories are in the order of the traffic counters. */
 enum qnpu_resource {
 	QNPU_RESOURCE_MME = 0,
 	QNPU_RESOURCE_TPC = 1,
@@ -27,12 +24,11 @@ enum qnpu_resource {
 /**
  * struct qnpu_trace_record - a packet that did work, or a whole job
  * @number: counts the stream's records from 1, so that a lost one can be
- * detected
+ *	detected
  * @job: the job's number
  * @label: the packet's
- * @engine: an enum qnpu_engine; QNPU_ENGINE_NONE for the job's own record,
- * which
- *         follows those of its packets
+ * @engine: an enum qnpu_engine; QNPU_ENGINE_NONE for the job's own record, which
+ *	follows those of its packets
  * @opcode: the packet's
  * @bound: the enum qnpu_resource that is its bottleneck
  * @reserved: zero

@@ -74,9 +74,7 @@ static inline int qnpu_dtype_is_float(unsigned int dtype)
 enum qnpu_weight_format {
 	/* A signed byte each. */
 	QNPU_WEIGHTS_INT8 = 1,
-	/*
-	 * Two to a byte, the low nibble first; a weight is its nibble minus 8.
-	 */
+	/* Two per byte, low nibble first. A weight is its nibble minus 8. */
 	QNPU_WEIGHTS_INT4 = 2,
 	QNPU_WEIGHTS_END
 };

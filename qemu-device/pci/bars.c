@@ -140,10 +140,7 @@ bool qnpu_bars_init(QnpuState *s, Error **errp)
     return true;
 }
 
-/*
- * Subregions hold a reference to the device, which would otherwise never be
- * freed.
- */
+/* Subregions reference the device, which would otherwise never be freed. */
 void qnpu_bars_exit(QnpuState *s)
 {
     QnpuBar *bars[] = { &s->regs, &s->doorbells, &s->hbm };

@@ -92,10 +92,7 @@ static void qnpu_bh(void *opaque)
         clear_pending_bits(s);
     }
 
-    /*
-     * An MSI-X write can target any address, and so can even unplug this
-     * device.
-     */
+    /* An MSI-X write can target any address, even the slot's power control. */
     for (unsigned i = 0; i < QNPU_VECTOR_COUNT && s->chip; i++) {
         if ((vectors & BIT(i)) && msix_enabled(pdev)) {
             trace_qnpu_interrupt(s->id, i);
@@ -137,10 +134,7 @@ static void qnpu_config_write(PCIDevice *pdev, uint32_t addr, uint32_t value,
 
     qnpu_follow_power_state(s);
     if (was_bus_master && !is_bus_master(pdev)) {
-        /*
-         * The guest may now reuse memory that the running time slice has
-         * mapped.
-         */
+        /* The guest may now reuse memory that the chip has mapped. */
         pause_chip(s);
         qnpu_dma_flush(s->dma);
         qnpu_chip_resume(s->chip);

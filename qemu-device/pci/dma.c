@@ -73,10 +73,7 @@ struct QnpuDma {
     GPtrArray *peers;
     /* Pages of any other generation are invalid. Never zero. */
     uint64_t generation;
-    /*
-     * One cache for reads and one for writes, as the IOMMU checks them
-     * separately.
-     */
+    /* For reads and for writes, which the IOMMU checks separately. */
     CachedPage cache[2][CACHE_PAGES];
 };
 

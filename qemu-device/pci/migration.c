@@ -124,10 +124,7 @@ const VMStateDescription qnpu_vmstate = {
     .post_load = qnpu_post_load,
     .fields =
         (const VMStateField[]){
-            /*
-             * First, because it explains a mismatch better than config space
-             * can.
-             */
+            /* First, as it explains a mismatch better than config space. */
             { .name = "chip", .info = &chip_info, .flags = VMS_SINGLE },
             VMSTATE_PCI_DEVICE(parent_obj, QnpuState),
             VMSTATE_MSIX(parent_obj, QnpuState),

@@ -122,8 +122,7 @@ static inline __u32 qnpu_status_of_error(const struct drm_qnpu_error *error, __u
 }
 
 /**
- * qnpu_status_of_end() - Choose the status of a stream that ends with no
- * record.
+ * qnpu_status_of_end() - Choose the status of a stream that ends with no record.
  * @cause: The status for the event that ends the stream.
  * @verdict: The status for which the driver was stopping the stream, or zero.
  *
@@ -186,8 +185,7 @@ struct qnpu_tick {
  * @running: The ring's header says that the job has begun.
  * @run_ns: The run time in the ring's header.
  *
- * Return: True if the job has used its budget, or the chip has stopped running
- * it.
+ * Return: True if the job has used its budget, or the chip has stopped running it.
  */
 static inline bool qnpu_job_is_overdue(struct qnpu_watch *watch, const struct qnpu_tick *tick,
 				       const struct qnpu_ring_known *known, bool running,

@@ -44,7 +44,7 @@ enum drm_qnpu_dump_reason {
  * @device: The PCI address, padded with NULs.
  * @profile: The chip's profile, padded with NULs.
  * @firmware_state: This and the next four are registers, or all-ones if the
- *         chip was inaccessible.
+ *	chip was inaccessible.
  * @command_status: Of the last command.
  * @memory_used: In bytes.
  * @temperature: In millidegrees Celsius.
@@ -87,7 +87,7 @@ struct drm_qnpu_dump_header {
  * @submitted: Jobs that the driver put on the ring.
  * @completed: Jobs that the driver has accepted as complete.
  * @ring_completed: This and the fields up to @error_detail are the ring's
- *         header, copied without validation. See struct qnpu_ring.
+ *	header, copied without validation. See struct qnpu_ring.
  * @ring_started: Jobs begun.
  * @ring_run_ns: Run time of the job that has begun.
  * @ring_state: An enum qnpu_stream_state.
