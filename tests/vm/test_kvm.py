@@ -10,10 +10,12 @@ from vm_support import ACCEL_VM, BARE, Vm, output
 
 # Everything is emulated twice over.
 INNER = [ACCEL_VM, "--boot-timeout", "1500", "--mem", "512M"]
+# The outer TCG must see a write to each page that virtiofsd fills, as under TCG alone.
+INNER += ["--append", "init_on_alloc=1"]
 IS_KVM = "grep -q kvm-clock /sys/devices/system/clocksource/*/available_clocksource"
 READER = """
 import mmap, os, subprocess, sys
-path = "/sys/bus/pci/devices/0000:02:00.0/"
+path = "/sys/bus/pci/devices/0000:01:00.0/"
 open(path + "enable", "w").write("1")
 hbm = mmap.mmap(os.open(path + "resource4", os.O_RDWR), 1 << 16)
 hbm[:] = b"Z" * len(hbm)
@@ -51,6 +53,8 @@ def test_the_default_machine_gets_kvm_and_runs_a_checked_gemm(host):
 
 def test_the_quick_driver_tests_pass(host):
     options = ["--devices", "2", "--slots", "2", "--fail-on-report"]
+    # One test allocates, and hardly touches, more than the outer guest has.
+    options += ["--set", "host-memory=16G"]
     printed = under_kvm(host, options, BUILD / "tests/driver", "--tiers", "quick")
     planned = re.search(r"^1\.\.(\d+)$", printed, re.MULTILINE)
     assert len(re.findall(r"^ok \d", printed, re.MULTILINE)) == int(planned[1]) > 0
