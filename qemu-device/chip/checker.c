@@ -4,35 +4,35 @@
 
 #include <string.h>
 
-#include "state.h"
-
 /* Steps for one access, a few milliseconds' worth. Past them it is let pass. */
 #define MEET_BUDGET (1 << 19)
 #define STEP_NS 5
 
-static uint64_t bitmap_size(const struct qnpu_stream *stream)
+static uint64_t bitmap_size(const struct qnpu_checker *checker)
 {
-    return stream->sram_size / 8 + sizeof(uint64_t);
+    return checker->sram_size / 8 + sizeof(uint64_t);
 }
 
 void qnpu_checker_free(struct qnpu_checker *checker)
 {
     if (checker) {
         qnpu_order_reset(&checker->order);
-        qnpu_pages_free(checker->written, bitmap_size(checker->stream));
+        qnpu_pages_free(checker->written, bitmap_size(checker));
         qnpu_pages_free(checker, sizeof(*checker));
     }
 }
 
-static struct qnpu_checker *new_checker(struct qnpu_stream *stream)
+struct qnpu_checker *qnpu_checker_new(struct qnpu_job_state *job,
+                                      uint64_t sram_size)
 {
     struct qnpu_checker *checker = qnpu_pages_new(sizeof(*checker), false);
 
     if (!checker) {
         return NULL;
     }
-    checker->stream = stream;
-    checker->written = qnpu_pages_new(bitmap_size(stream), false);
+    checker->job = job;
+    checker->sram_size = sram_size;
+    checker->written = qnpu_pages_new(bitmap_size(checker), false);
     if (!checker->written) {
         qnpu_checker_free(checker);
         return NULL;
@@ -40,16 +40,8 @@ static struct qnpu_checker *new_checker(struct qnpu_stream *stream)
     return checker;
 }
 
-bool qnpu_checker_begin_job(struct qnpu_worker *worker,
-                            struct qnpu_stream *stream)
+void qnpu_checker_begin_job(struct qnpu_checker *checker)
 {
-    struct qnpu_checker *checker = stream->checker;
-
-    if (!checker) {
-        stream->checker = new_checker(stream);
-        return stream->checker ||
-               qnpu_mmu_trap(&worker->mmu, QNPU_ERROR_INTERNAL, 0, 0);
-    }
     qnpu_order_reset(&checker->order);
     for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {
         checker->history[engine].count = 0;
@@ -57,23 +49,21 @@ bool qnpu_checker_begin_job(struct qnpu_worker *worker,
     memset(checker->written, 0,
            qnpu_pieces(checker->written_end, 64) * sizeof(uint64_t));
     checker->written_end = 0;
-    return true;
 }
 
 bool qnpu_checker_end_job(struct qnpu_worker *worker,
                           struct qnpu_checker *checker)
 {
     const struct qnpu_packet_name *by = &checker->unwritten_by;
-    struct qnpu_stream *stream = checker->stream;
+    struct qnpu_job_state *job = checker->job;
 
     if (!checker->unwritten.error_class) {
         return true;
     }
     /* The record is made from the queue's current packet. */
-    stream->turn = by->engine;
-    stream->queues[by->engine].offset =
-        by->addr - stream->queues[by->engine].addr;
-    stream->queues[by->engine].work.header = by->header;
+    job->turn = by->engine;
+    job->queues[by->engine].offset = by->addr - job->queues[by->engine].addr;
+    job->queues[by->engine].work.header = by->header;
     worker->mmu.trap = checker->unwritten;
     return false;
 }
@@ -87,8 +77,8 @@ bool qnpu_checker_access(struct qnpu_worker *worker,
                          struct qnpu_checker *checker,
                          struct qnpu_access access)
 {
-    unsigned engine = checker->stream->turn;
-    const struct qnpu_queue *queue = &checker->stream->queues[engine];
+    unsigned engine = checker->job->turn;
+    const struct qnpu_queue *queue = &checker->job->queues[engine];
     const struct qnpu_clock *clock = &checker->order.clocks[engine];
     struct qnpu_history *own = &checker->history[engine];
     uint64_t budget = MEET_BUDGET, addr;
@@ -132,7 +122,7 @@ void qnpu_checker_declare(struct qnpu_checker *checker,
 
 static const struct qnpu_work *current_work(const struct qnpu_checker *checker)
 {
-    return &checker->stream->queues[checker->stream->turn].work;
+    return &checker->job->queues[checker->job->turn].work;
 }
 
 bool qnpu_checker_begin_packet(struct qnpu_worker *worker,
@@ -168,7 +158,7 @@ bool qnpu_checker_end_packet(struct qnpu_worker *worker,
 {
     const struct qnpu_work *work = current_work(checker);
     const void *body = work->body;
-    unsigned engine = checker->stream->turn;
+    unsigned engine = checker->job->turn;
 
     if (work->header.opcode == QNPU_OP_LAUNCH &&
         !qnpu_checker_end_launch(worker, checker, body)) {

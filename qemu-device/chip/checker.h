@@ -10,8 +10,8 @@
 #include "qnpu/tpc.h"
 
 #include "footprint.h"
+#include "job.h"
 #include "order.h"
-#include "stream.h"
 
 enum qnpu_use {
     QNPU_USE_WRITE = 1 << 0,
@@ -46,7 +46,10 @@ struct qnpu_box {
 };
 
 struct qnpu_checker {
-    struct qnpu_stream *stream;
+    /* Those of its stream. */
+    struct qnpu_job_state *job;
+    uint64_t sram_size;
+
     struct qnpu_order order;
     struct qnpu_history {
         struct qnpu_access accesses[QNPU_HISTORY];
@@ -74,9 +77,10 @@ struct qnpu_checker {
     unsigned in_flight_count;
 };
 
-/* checker.c. Each stream has its own, from its first job on. */
-bool qnpu_checker_begin_job(struct qnpu_worker *worker,
-                            struct qnpu_stream *stream);
+/* checker.c. Each stream has its own; NULL if there is no memory for it. */
+struct qnpu_checker *qnpu_checker_new(struct qnpu_job_state *job,
+                                      uint64_t sram_size);
+void qnpu_checker_begin_job(struct qnpu_checker *checker);
 bool qnpu_checker_end_job(struct qnpu_worker *worker,
                           struct qnpu_checker *checker);
 void qnpu_checker_free(struct qnpu_checker *checker);
@@ -104,18 +108,24 @@ void qnpu_checker_touch(struct qnpu_worker *worker,
                         uint64_t pc);
 
 /* checker_tpc.c. A kernel's accesses are known only as it makes them. */
-struct qnpu_tpc;
+struct qnpu_kernel_site {
+    struct qnpu_worker *worker;
+    struct qnpu_checker *checker;
+    const struct qnpu_launch *launch;
+    uint64_t pc; /* of the instruction that makes the access */
+};
 
 /* @size elements from @at, all inside the tensor. */
-void qnpu_checker_tensor(const struct qnpu_tpc *tpc,
+void qnpu_checker_tensor(const struct qnpu_kernel_site *site,
                          const struct qnpu_tensor *tensor,
                          const __le64 at[QNPU_DIMS],
                          const __le64 size[QNPU_DIMS], bool write);
-void qnpu_checker_issue(const struct qnpu_tpc *tpc,
+void qnpu_checker_issue(const struct qnpu_kernel_site *site,
                         const struct qnpu_tile_quantized_gemm *issued);
 /* Whether a tile in local memory keeps clear of the MME. */
-bool qnpu_checker_tile(const struct qnpu_tpc *tpc, uint64_t addr, uint64_t size,
-                       bool write);
+bool qnpu_checker_tile(struct qnpu_worker *worker,
+                       const struct qnpu_checker *checker, uint64_t addr,
+                       uint64_t size, bool write);
 bool qnpu_checker_end_launch(struct qnpu_worker *worker,
                              struct qnpu_checker *checker,
                              const struct qnpu_launch *launch);

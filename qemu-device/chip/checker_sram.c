@@ -19,8 +19,8 @@ static uint64_t mask_of(uint64_t word, uint64_t start, uint64_t end)
 static void note_unwritten(struct qnpu_checker *checker, uint64_t offset,
                            uint64_t pc)
 {
-    unsigned engine = checker->stream->turn;
-    const struct qnpu_queue *queue = &checker->stream->queues[engine];
+    unsigned engine = checker->job->turn;
+    const struct qnpu_queue *queue = &checker->job->queues[engine];
 
     checker->unwritten = (struct qnpu_trap){ QNPU_ERROR_UNWRITTEN,
                                              QNPU_SRAM_BASE + offset, pc, 0 };
@@ -55,8 +55,7 @@ void qnpu_checker_touch(struct qnpu_worker *worker,
     bool rough = runs > MAX_RUNS || qnpu_times(runs, bytes->run) > extent;
 
     /* What lies partly outside SRAM is going to fault. */
-    if (bytes->addr < QNPU_SRAM_BASE ||
-        start + extent > checker->stream->sram_size ||
+    if (bytes->addr < QNPU_SRAM_BASE || start + extent > checker->sram_size ||
         (!write && (rough || use & QNPU_USE_SPARSE))) {
         return;
     }

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#include "tpc.h"
-
 #define MEET_BUDGET 65536
 
 static struct qnpu_footprint part_of(const struct qnpu_tensor *tensor,
@@ -20,17 +18,17 @@ static struct qnpu_footprint part_of(const struct qnpu_tensor *tensor,
     return qnpu_footprint(&view, size, qnpu_dtype_size(tensor->dtype));
 }
 
-void qnpu_checker_tensor(const struct qnpu_tpc *tpc,
+void qnpu_checker_tensor(const struct qnpu_kernel_site *site,
                          const struct qnpu_tensor *tensor,
                          const __le64 at[QNPU_DIMS],
                          const __le64 size[QNPU_DIMS], bool write)
 {
     struct qnpu_box *box =
-        &tpc->checker->boxes[tensor - tpc->launch->tensors][write];
+        &site->checker->boxes[tensor - site->launch->tensors][write];
     struct qnpu_footprint bytes = part_of(tensor, at, size);
 
-    qnpu_checker_touch(tpc->worker, tpc->checker, &bytes,
-                       write ? QNPU_USE_WRITE : 0, tpc->core->pc);
+    qnpu_checker_touch(site->worker, site->checker, &bytes,
+                       write ? QNPU_USE_WRITE : 0, site->pc);
     for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
         box->first[dim] =
             box->end[dim] ? qnpu_min(box->first[dim], at[dim]) : at[dim];
@@ -63,11 +61,11 @@ bool qnpu_checker_end_launch(struct qnpu_worker *worker,
     return true;
 }
 
-static void note_block(const struct qnpu_tpc *tpc,
+static void note_block(const struct qnpu_kernel_site *site,
                        const struct qnpu_block *block, uint64_t rows,
                        uint64_t columns, unsigned use)
 {
-    struct qnpu_checker *checker = tpc->checker;
+    struct qnpu_checker *checker = site->checker;
     __le64 size[QNPU_DIMS] = { 1, 1, 1, 1, 1 };
 
     if (!rows || !columns) {
@@ -76,8 +74,8 @@ static void note_block(const struct qnpu_tpc *tpc,
     if (block->tensor != QNPU_BLOCK_LOCAL) {
         size[block->row] = rows;
         size[block->column] = columns;
-        qnpu_checker_tensor(tpc, qnpu_tpc_tensor(tpc, block->tensor), block->at,
-                            size, false);
+        qnpu_checker_tensor(site, &site->launch->tensors[block->tensor],
+                            block->at, size, false);
     } else if (checker->in_flight_count < QNPU_COUNT(checker->in_flight)) {
         const struct qnpu_view view = { block->local,
                                         { block->column, block->row } };
@@ -87,32 +85,32 @@ static void note_block(const struct qnpu_tpc *tpc,
         checker->in_flight[checker->in_flight_count++] = (struct qnpu_access){
             .bytes = qnpu_footprint(&view, size, QNPU_LANE),
             .use = use,
-            .packet = tpc->core->pc,
+            .packet = site->pc,
         };
     }
 }
 
 /* The engine has accepted its blocks. */
-void qnpu_checker_issue(const struct qnpu_tpc *tpc,
+void qnpu_checker_issue(const struct qnpu_kernel_site *site,
                         const struct qnpu_tile_quantized_gemm *issued)
 {
     const struct qnpu_tile_gemm *gemm = &issued->gemm;
 
     if (issued->format) {
-        note_block(tpc, &issued->scales, qnpu_pieces(gemm->k, issued->block),
+        note_block(site, &issued->scales, qnpu_pieces(gemm->k, issued->block),
                    gemm->n, 0);
     }
-    note_block(tpc, &gemm->a, gemm->m, gemm->k, 0);
-    note_block(tpc, &gemm->b, qnpu_weight_bytes(issued->format, gemm->k),
+    note_block(site, &gemm->a, gemm->m, gemm->k, 0);
+    note_block(site, &gemm->b, qnpu_weight_bytes(issued->format, gemm->k),
                gemm->n, 0);
-    note_block(tpc, &gemm->c, gemm->m, gemm->n, QNPU_USE_WRITE);
+    note_block(site, &gemm->c, gemm->m, gemm->n, QNPU_USE_WRITE);
 }
 
-bool qnpu_checker_tile(const struct qnpu_tpc *tpc, uint64_t addr, uint64_t size,
-                       bool write)
+bool qnpu_checker_tile(struct qnpu_worker *worker,
+                       const struct qnpu_checker *checker, uint64_t addr,
+                       uint64_t size, bool write)
 {
     const struct qnpu_footprint tile = qnpu_footprint_range(addr, size);
-    const struct qnpu_checker *checker = tpc->checker;
     uint64_t budget = MEET_BUDGET;
 
     for (unsigned i = 0; i < checker->in_flight_count; i++) {
@@ -120,10 +118,10 @@ bool qnpu_checker_tile(const struct qnpu_tpc *tpc, uint64_t addr, uint64_t size,
 
         if ((write || block->use & QNPU_USE_WRITE) &&
             qnpu_footprints_meet(&tile, &block->bytes, &budget, &addr)) {
-            return qnpu_mmu_trap(&tpc->worker->mmu, QNPU_ERROR_TPC_RACE, addr,
+            return qnpu_mmu_trap(&worker->mmu, QNPU_ERROR_TPC_RACE, addr,
                                  block->packet);
         }
     }
-    tpc->worker->work += MEET_BUDGET - budget;
+    worker->work += MEET_BUDGET - budget;
     return true;
 }

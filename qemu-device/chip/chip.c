@@ -3,6 +3,7 @@
 #include "state.h"
 
 #include <errno.h>
+#include <fenv.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,7 +32,7 @@ struct qnpu_chip *qnpu_chip_new(const struct qnpu_config *config, void *hbm,
     };
     chip->sensors.powered_on = chip->sensors.updated = qnpu_clock(chip);
     pthread_mutex_init(&chip->lock, NULL);
-    qnpu_nic_init(chip);
+    qnpu_nic_init(&chip->nic, chip, &chip->config, &chip->host, opaque);
 
     error = -qnpu_pool_init(&chip->pool, chip, config->threads);
     if (!error && !qnpu_hbm_init(&chip->hbm, hbm,
@@ -57,9 +58,26 @@ void qnpu_chip_free(struct qnpu_chip *chip)
     }
     qnpu_scheduler_stop(chip);
     qnpu_commands_undo(chip);
-    qnpu_nic_destroy(chip);
+    qnpu_nic_destroy(&chip->nic);
     qnpu_pool_destroy(&chip->pool);
     qnpu_hbm_destroy(&chip->hbm);
     pthread_mutex_destroy(&chip->lock);
     free(chip);
+}
+
+void qnpu_thread_enter(struct qnpu_chip *chip, const char *name)
+{
+    pthread_setname_np(pthread_self(), name);
+    /* The creator may round otherwise, or flush subnormals to zero. */
+    fesetenv(FE_DFL_ENV);
+    if (chip->host.thread_start) {
+        chip->host.thread_start(chip->opaque);
+    }
+}
+
+void qnpu_thread_leave(struct qnpu_chip *chip)
+{
+    if (chip->host.thread_end) {
+        chip->host.thread_end(chip->opaque);
+    }
 }

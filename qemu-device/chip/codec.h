@@ -166,7 +166,7 @@ void qnpu_transfers_describe(struct qnpu_codec *codec,
                              struct qnpu_stream *stream);
 /* Once the stream's job is known. */
 void qnpu_peers_describe(struct qnpu_codec *codec, struct qnpu_stream *stream);
-/* timeline.c, whose state is its own. */
+/* snapshot_timeline.c */
 void qnpu_timeline_describe(struct qnpu_codec *codec,
                             struct qnpu_stream *stream);
 

@@ -100,7 +100,7 @@ unsigned qnpu_command_run(struct qnpu_chip *chip, unsigned command,
         chip->scheduler.suspended = command == QNPU_CMD_SUSPEND;
         return QNPU_STATUS_OK;
     case QNPU_CMD_CONNECT:
-        return qnpu_connect(chip, args);
+        return qnpu_connect(&chip->nic, args);
     default:
         return QNPU_STATUS_INVALID;
     }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Opening and closing connections, by notices that nothing acknowledges. */
-#include "state.h"
+#include "connection.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,29 +11,34 @@
  */
 #define CLOSE_COPIES 6
 
-struct qnpu_connection *qnpu_connection_of(const struct qnpu_stream *stream,
-                                           uint64_t number)
+struct qnpu_peers *qnpu_peers_find(struct qnpu_nic *nic, unsigned stream_id)
 {
-    return number < stream->peers.room ? stream->peers.connections[number]
-                                       : NULL;
+    struct qnpu_stream *stream = qnpu_stream_find(nic->chip, stream_id);
+
+    return stream ? qnpu_stream_peers(stream) : NULL;
 }
 
-struct qnpu_connection *qnpu_connection_find(struct qnpu_chip *chip,
-                                             uint32_t qp)
+struct qnpu_connection *qnpu_connection_of(const struct qnpu_peers *peers,
+                                           uint64_t number)
+{
+    return number < peers->room ? peers->connections[number] : NULL;
+}
+
+struct qnpu_connection *qnpu_connection_find(struct qnpu_nic *nic, uint32_t qp)
 {
     struct qnpu_connection *connection =
-        chip->nic.connections ? chip->nic.connections[qp % QP_SLOTS] : NULL;
+        nic->connections ? nic->connections[qp % QP_SLOTS] : NULL;
 
     return connection && connection->qp == qp ? connection : NULL;
 }
 
-static struct qnpu_connection *find_name(struct qnpu_chip *chip, uint64_t name)
+static struct qnpu_connection *find_name(struct qnpu_nic *nic, uint64_t name)
 {
     for (unsigned id = 0; id < QNPU_MAX_STREAMS; id++) {
-        const struct qnpu_stream *stream = chip->streams[id];
+        const struct qnpu_peers *peers = qnpu_peers_find(nic, id);
 
-        for (unsigned i = 0; stream && i < stream->peers.room; i++) {
-            struct qnpu_connection *connection = stream->peers.connections[i];
+        for (unsigned i = 0; peers && i < peers->room; i++) {
+            struct qnpu_connection *connection = peers->connections[i];
 
             if (connection && connection->name == name) {
                 return connection;
@@ -43,29 +48,29 @@ static struct qnpu_connection *find_name(struct qnpu_chip *chip, uint64_t name)
     return NULL;
 }
 
-static void notify(struct qnpu_chip *chip,
+static void notify(struct qnpu_nic *nic,
                    const struct qnpu_connection *connection,
                    struct qnpu_notice notice)
 {
-    notice.from_chip = chip->nic.id;
+    notice.from_chip = nic->id;
     notice.from_qp = connection->qp;
     notice.to_qp = connection->peer_qp;
     notice.from_name = connection->name;
     notice.to_name = connection->peer_name;
-    qnpu_nic_post(chip, connection->chip,
+    qnpu_nic_post(nic, connection->chip,
                   &(struct qnpu_roce){
                       .opcode = QNPU_ROCE_DATAGRAM,
                       .qp = qnpu_qp(connection->chip, QNPU_QP_NOTICES),
-                      .source_qp = qnpu_qp(chip->nic.id, QNPU_QP_NOTICES),
+                      .source_qp = qnpu_qp(nic->id, QNPU_QP_NOTICES),
                       .size = sizeof(notice),
                       .payload = (const void *)&notice,
                   });
 }
 
-void qnpu_connection_greet(struct qnpu_chip *chip,
+void qnpu_connection_greet(struct qnpu_nic *nic,
                            const struct qnpu_connection *connection)
 {
-    notify(chip, connection,
+    notify(nic, connection,
            (struct qnpu_notice){ .kind = QNPU_NOTICE_CONNECT,
                                  .psn = connection->sender.psn });
 }
@@ -96,24 +101,25 @@ static bool make_room(struct qnpu_nic *nic, struct qnpu_peers *peers,
     return true;
 }
 
-struct qnpu_connection *qnpu_connection_new(struct qnpu_chip *chip,
+struct qnpu_connection *qnpu_connection_new(struct qnpu_nic *nic,
                                             struct qnpu_stream *stream,
                                             unsigned number, uint16_t qp)
 {
-    struct qnpu_nic *nic = &chip->nic;
+    struct qnpu_peers *peers = qnpu_stream_peers(stream);
     struct qnpu_connection *connection;
 
-    if (!make_room(nic, &stream->peers, number)) {
+    if (!make_room(nic, peers, number)) {
         return NULL;
     }
     connection = calloc(1, sizeof(*connection));
     if (!connection) {
         return NULL;
     }
+    connection->nic = nic;
     connection->stream = stream;
     connection->number = number;
     connection->qp = qnpu_qp(nic->id, qp);
-    stream->peers.connections[number] = connection;
+    peers->connections[number] = connection;
     nic->connections[qp] = connection;
     nic->connection_count++;
     return connection;
@@ -133,45 +139,44 @@ static uint16_t next_qp(struct qnpu_nic *nic)
     return nic->last_qp;
 }
 
-static uint32_t mtu_to(struct qnpu_chip *chip, unsigned peer)
+static uint32_t mtu_to(struct qnpu_nic *nic, unsigned peer)
 {
-    return chip->host.link_mtu && peer != chip->nic.id
-               ? chip->host.link_mtu(chip->opaque, peer)
+    return nic->host->link_mtu && peer != nic->id
+               ? nic->host->link_mtu(nic->opaque, peer)
                : QNPU_MAX_MTU;
 }
 
-unsigned qnpu_connect(struct qnpu_chip *chip, const uint64_t *args)
+unsigned qnpu_connect(struct qnpu_nic *nic, const uint64_t *args)
 {
     uint64_t id = args[0], number = args[1], peer = args[2], name = args[3];
     uint64_t peer_name = args[4], timeout_ms = args[5];
-    struct qnpu_stream *stream =
-        id < QNPU_MAX_STREAMS ? chip->streams[id] : NULL;
-    struct qnpu_nic *nic = &chip->nic;
+    struct qnpu_stream *stream = qnpu_stream_find(nic->chip, id);
     struct qnpu_connection *connection;
 
     if (!stream || number >= QNPU_MAX_CONNECTIONS || !timeout_ms ||
-        timeout_ms > QNPU_MAX_TIMEOUT_MS || !qnpu_nic_reaches(chip, peer)) {
+        timeout_ms > QNPU_MAX_TIMEOUT_MS || !qnpu_nic_reaches(nic, peer)) {
         return QNPU_STATUS_INVALID;
     }
     /* The driver may not know yet that it has stopped. */
-    if (stream->error.error_class) {
+    if (qnpu_stream_error(stream)->error_class) {
         return QNPU_STATUS_OK;
     }
-    if (qnpu_connection_of(stream, number) || find_name(chip, name)) {
+    if (qnpu_connection_of(qnpu_stream_peers(stream), number) ||
+        find_name(nic, name)) {
         return QNPU_STATUS_EXISTS;
     }
-    connection = qnpu_connection_new(chip, stream, number, next_qp(nic));
+    connection = qnpu_connection_new(nic, stream, number, next_qp(nic));
     if (!connection) {
         return QNPU_STATUS_NO_MEMORY;
     }
     connection->chip = peer;
     connection->name = name;
     connection->peer_name = peer_name;
-    connection->mtu = mtu_to(chip, peer);
+    connection->mtu = mtu_to(nic, peer);
     connection->timeout = timeout_ms * QNPU_MS;
-    connection->sender.psn = qnpu_nic_random(chip) & QNPU_PSN_MASK;
-    if (!qnpu_timing_only(chip)) {
-        qnpu_connection_greet(chip, connection);
+    connection->sender.psn = qnpu_nic_random(nic) & QNPU_PSN_MASK;
+    if (!qnpu_timing_only(nic->config)) {
+        qnpu_connection_greet(nic, connection);
     }
     return QNPU_STATUS_OK;
 }
@@ -187,12 +192,12 @@ static bool is_meant(const struct qnpu_connection *connection,
            (!connection->peer_qp || connection->peer_qp == notice->from_qp);
 }
 
-bool qnpu_connection_hear(struct qnpu_chip *chip,
+bool qnpu_connection_hear(struct qnpu_nic *nic,
                           const struct qnpu_notice *notice)
 {
     struct qnpu_connection *connection =
-        notice->to_qp ? qnpu_connection_find(chip, notice->to_qp)
-                      : find_name(chip, notice->to_name);
+        notice->to_qp ? qnpu_connection_find(nic, notice->to_qp)
+                      : find_name(nic, notice->to_name);
 
     if (!is_meant(connection, notice)) {
         return false;
@@ -205,13 +210,13 @@ bool qnpu_connection_hear(struct qnpu_chip *chip,
         connection->peer_qp = notice->from_qp;
         connection->receiver.psn = notice->psn;
         connection->sender.timeouts = 0;
-        connection->heard_at = chip->nic.now;
+        connection->heard_at = nic->now;
     }
     if (!notice->to_qp) {
-        qnpu_connection_greet(chip, connection);
+        qnpu_connection_greet(nic, connection);
     }
     if (connection->busy) {
-        qnpu_scheduler_admit(chip, connection->stream);
+        qnpu_scheduler_admit(nic->chip, connection->stream);
     }
     return true;
 }
@@ -233,10 +238,10 @@ static struct qnpu_notice farewell(const struct qnpu_error *error)
     return notice;
 }
 
-void qnpu_peers_close(struct qnpu_chip *chip, struct qnpu_stream *stream)
+void qnpu_peers_close(struct qnpu_nic *nic, struct qnpu_stream *stream)
 {
-    struct qnpu_notice notice = farewell(&stream->error);
-    struct qnpu_peers *peers = &stream->peers;
+    struct qnpu_notice notice = farewell(qnpu_stream_error(stream));
+    struct qnpu_peers *peers = qnpu_stream_peers(stream);
 
     for (unsigned i = 0; i < peers->room; i++) {
         struct qnpu_connection *connection = peers->connections[i];
@@ -248,14 +253,14 @@ void qnpu_peers_close(struct qnpu_chip *chip, struct qnpu_stream *stream)
         for (unsigned copy = 0; copy < CLOSE_COPIES && connection->peer_qp &&
                                 !connection->closed.kind;
              copy++) {
-            notify(chip, connection, notice);
+            notify(nic, connection, notice);
         }
-        chip->nic.connections[connection->qp % QP_SLOTS] = NULL;
-        chip->nic.connection_count--;
+        nic->connections[connection->qp % QP_SLOTS] = NULL;
+        nic->connection_count--;
         free(connection);
     }
     while (peers->frames.first) {
-        qnpu_nic_release(chip, qnpu_frames_take(&peers->frames));
+        qnpu_nic_release(nic, qnpu_frames_take(&peers->frames));
     }
     free(peers->connections);
     *peers = (struct qnpu_peers){ 0 };

@@ -6,8 +6,8 @@
 #ifndef QNPU_CONNECTION_H
 #define QNPU_CONNECTION_H
 
-#include "frame.h"
-#include "work.h"
+#include "engine.h"
+#include "nic.h"
 
 /* From the oldest frame that is not acknowledged to the newest that is sent. */
 #define QNPU_WINDOW 64
@@ -51,6 +51,7 @@ struct qnpu_receiver {
 };
 
 struct qnpu_connection {
+    struct qnpu_nic *nic;
     struct qnpu_stream *stream;
     unsigned number;
     unsigned chip; /* the peer's */
@@ -83,29 +84,32 @@ struct qnpu_peers {
 };
 
 /* connection.c. The first is the command, and returns an enum qnpu_status. */
-unsigned qnpu_connect(struct qnpu_chip *chip, const uint64_t *args);
-struct qnpu_nic;
+unsigned qnpu_connect(struct qnpu_nic *nic, const uint64_t *args);
 bool qnpu_qp_is_free(const struct qnpu_nic *nic, uint16_t qp);
 /* @number and @qp must be free. NULL if there is no room. */
-struct qnpu_connection *qnpu_connection_new(struct qnpu_chip *chip,
+struct qnpu_connection *qnpu_connection_new(struct qnpu_nic *nic,
                                             struct qnpu_stream *stream,
                                             unsigned number, uint16_t qp);
-/* These two give NULL if there is none. */
-struct qnpu_connection *qnpu_connection_of(const struct qnpu_stream *stream,
+/* These three give NULL if there is none. */
+struct qnpu_peers *qnpu_peers_find(struct qnpu_nic *nic, unsigned stream_id);
+struct qnpu_connection *qnpu_connection_of(const struct qnpu_peers *peers,
                                            uint64_t number);
-struct qnpu_connection *qnpu_connection_find(struct qnpu_chip *chip,
-                                             uint32_t qp);
+struct qnpu_connection *qnpu_connection_find(struct qnpu_nic *nic, uint32_t qp);
 /* Asks the peer to connect, or answers its request. */
-void qnpu_connection_greet(struct qnpu_chip *chip,
+void qnpu_connection_greet(struct qnpu_nic *nic,
                            const struct qnpu_connection *connection);
 /* False if no connection is meant. */
-bool qnpu_connection_hear(struct qnpu_chip *chip,
+bool qnpu_connection_hear(struct qnpu_nic *nic,
                           const struct qnpu_notice *notice);
 /* Tells every peer why the stream has stopped, and forgets them. */
-void qnpu_peers_close(struct qnpu_chip *chip, struct qnpu_stream *stream);
+void qnpu_peers_close(struct qnpu_nic *nic, struct qnpu_stream *stream);
+
+/* exchange.c */
+qnpu_check_fn qnpu_exchange_check;
+qnpu_resume_fn qnpu_exchange_resume;
 
 /* receiver.c. Takes in the stream's frames. False leaves a trap. */
-bool qnpu_peers_poll(struct qnpu_worker *worker, struct qnpu_stream *stream);
+bool qnpu_peers_poll(struct qnpu_worker *worker, struct qnpu_peers *peers);
 
 /* sender.c. Those that give false leave a trap. */
 bool qnpu_sender_send(struct qnpu_worker *worker,

@@ -19,7 +19,7 @@ static bool begin_sync(struct qnpu_worker *worker, struct qnpu_stream *stream,
     if (sync->object >= QNPU_SYNC_OBJECTS) {
         return qnpu_work_refuse(worker, &queue->work, &sync->object);
     }
-    qnpu_timeline_add_sync(stream, stream->turn);
+    qnpu_timeline_add_sync(&stream->timing, stream->job.turn);
     return true;
 }
 
@@ -35,7 +35,8 @@ enum qnpu_progress qnpu_wait_resume(struct qnpu_worker *worker,
 {
     const struct qnpu_sync *sync = (const void *)work->body;
 
-    return stream->sync[sync->object] >= sync->value ? QNPU_DONE : QNPU_BLOCKED;
+    return stream->job.sync[sync->object] >= sync->value ? QNPU_DONE
+                                                         : QNPU_BLOCKED;
 }
 
 bool qnpu_signal_run(struct qnpu_worker *worker, struct qnpu_stream *stream,
@@ -46,7 +47,7 @@ bool qnpu_signal_run(struct qnpu_worker *worker, struct qnpu_stream *stream,
     if (!begin_sync(worker, stream, queue)) {
         return false;
     }
-    stream->sync[sync->object] += sync->value;
+    stream->job.sync[sync->object] += sync->value;
     return true;
 }
 

@@ -267,7 +267,7 @@ bool qnpu_conv_check(struct qnpu_worker *worker, struct qnpu_work *work)
     work->result_size = qnpu_dtype_size(conv->output.dtype);
     plan_matrices(conv, plan);
     plan->columns = count_columns(conv, plan);
-    plan_block(conv, plan, worker->chip->pool.count);
+    plan_block(conv, plan, worker->pool->count);
     count_units(work);
     return true;
 }
@@ -296,6 +296,6 @@ enum qnpu_progress qnpu_conv_resume(struct qnpu_worker *worker,
                               run.plan->extent[role], role == QNPU_ROLE_C);
         }
     }
-    return qnpu_pool_split(&worker->chip->pool, work->share, &work->next,
-                           work->units, qnpu_conv_block, &run);
+    return qnpu_pool_split(worker->pool, work->share, &work->next, work->units,
+                           qnpu_conv_block, &run);
 }

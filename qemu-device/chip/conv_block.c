@@ -54,7 +54,7 @@ static bool read_run(const struct block *block, unsigned role, uint64_t offset,
         memcpy(to, window.data, count * size);
         return true;
     }
-    qnpu_simd_copy(&worker->chip->simd,
+    qnpu_simd_copy(worker->simd,
                    &(QnpuCopy){ .rows = 1,
                                 .cols = count,
                                 .element_size = size,
@@ -245,7 +245,7 @@ static bool multiply(const struct block *block)
 static bool multiply_depthwise(struct block *block)
 {
     const struct qnpu_conv *conv = block->run->conv;
-    const QnpuSimd *simd = &block->worker->chip->simd;
+    const QnpuSimd *simd = block->worker->simd;
     struct qnpu_product *product = &block->product;
     uint64_t n = product->n, lanes = product->m * n;
     uint64_t size = qnpu_dtype_size(conv->input.dtype);

@@ -2,24 +2,19 @@
 /* What each kind of packet would ask of real silicon. */
 #include "cost.h"
 
-#include "tpc.h"
+#include "connection.h"
+#include "launch.h"
 
 static const uint64_t *figures_of(const struct qnpu_worker *worker)
 {
-    return worker->chip->config.figures;
-}
-
-enum qnpu_memory qnpu_memory_at(struct qnpu_worker *worker, uint64_t addr)
-{
-    return qnpu_mmu_span(&worker->mmu, addr, 1, false) ? worker->mmu.memory
-                                                       : QNPU_MEMORY_HBM;
+    return worker->config->figures;
 }
 
 /* Outside the chip, a run of adjacent bytes is moved in whole granules. */
 static void add_runs(struct qnpu_worker *worker, struct qnpu_cost *cost,
                      uint64_t addr, double runs, double run, double span)
 {
-    enum qnpu_memory memory = qnpu_memory_at(worker, addr);
+    enum qnpu_memory memory = qnpu_memory_at(&worker->mmu, addr);
     double granule = figures_of(worker)[QNPU_FIGURE_ACCESS_GRANULE];
     double whole = fmin(runs * qnpu_round_up(run, granule), span);
 
@@ -58,8 +53,7 @@ static void finish(const struct qnpu_worker *worker, struct qnpu_cost *cost)
     }
 }
 
-void qnpu_copy_cost(struct qnpu_worker *worker,
-                    const struct qnpu_stream *stream,
+void qnpu_copy_cost(struct qnpu_worker *worker, struct qnpu_stream *stream,
                     const struct qnpu_work *work, struct qnpu_cost *cost)
 {
     const struct qnpu_copy *copy = (const void *)work->body;
@@ -71,8 +65,7 @@ void qnpu_copy_cost(struct qnpu_worker *worker,
     finish(worker, cost);
 }
 
-void qnpu_indexed_cost(struct qnpu_worker *worker,
-                       const struct qnpu_stream *stream,
+void qnpu_indexed_cost(struct qnpu_worker *worker, struct qnpu_stream *stream,
                        const struct qnpu_work *work, struct qnpu_cost *cost)
 {
     const struct qnpu_indexed *packet = (const void *)work->body;
@@ -91,12 +84,12 @@ void qnpu_indexed_cost(struct qnpu_worker *worker,
  * All chips are taken to do alike, and at the same time. So a link carries a
  * transfer once for each link of its way that the transfer crosses.
  */
-void qnpu_exchange_cost(struct qnpu_worker *worker,
-                        const struct qnpu_stream *stream,
+void qnpu_exchange_cost(struct qnpu_worker *worker, struct qnpu_stream *stream,
                         const struct qnpu_work *work, struct qnpu_cost *cost)
 {
     const struct qnpu_transfer *transfers = (const void *)work->body;
-    const struct qnpu_nic *nic = &worker->chip->nic;
+    const struct qnpu_nic *nic = qnpu_chip_nic(worker->chip);
+    const struct qnpu_peers *peers = qnpu_stream_peers(stream);
     const uint64_t *figures = figures_of(worker);
     double out[QNPU_MAX_PORTS] = { 0 }, in[QNPU_MAX_PORTS] = { 0 }, most = 0;
     unsigned hops = 0;
@@ -105,7 +98,7 @@ void qnpu_exchange_cost(struct qnpu_worker *worker,
         const struct qnpu_transfer *transfer = &transfers[i];
         struct qnpu_route route =
             qnpu_route(&nic->shape, nic->id,
-                       qnpu_connection_of(stream, transfer->connection)->chip);
+                       qnpu_connection_of(peers, transfer->connection)->chip);
 
         for (unsigned leg = 0; leg < route.legs; leg++) {
             unsigned way = route.way[leg];
@@ -119,7 +112,8 @@ void qnpu_exchange_cost(struct qnpu_worker *worker,
     for (unsigned i = 0; i < work->operand_count; i++) {
         const struct qnpu_operand *operand = &work->operands[i];
 
-        cost->bytes[qnpu_memory_at(worker, operand->addr)] += operand->bytes;
+        cost->bytes[qnpu_memory_at(&worker->mmu, operand->addr)] +=
+            operand->bytes;
     }
     cost->ns[QNPU_RESOURCE_LINK] = qnpu_way_ns(figures, &nic->shape, most);
     cost->latency_ns = (double)hops * figures[QNPU_FIGURE_LINK_NS];
@@ -149,7 +143,7 @@ static void multiply(struct qnpu_worker *worker, const struct qnpu_work *work,
         passes = ceil(2 * smaller / p.count / figures[QNPU_FIGURE_SRAM_SIZE]);
     }
     for (unsigned i = 0; i < work->operand_count; i++) {
-        cost->bytes[qnpu_memory_at(worker, operands[i].addr)] +=
+        cost->bytes[qnpu_memory_at(&worker->mmu, operands[i].addr)] +=
             (double)operands[i].bytes * (&operands[i] == larger ? passes : 1);
     }
     cost->mme_ops = 2 * p.count * p.m * p.n * p.k;
@@ -159,8 +153,7 @@ static void multiply(struct qnpu_worker *worker, const struct qnpu_work *work,
     finish(worker, cost);
 }
 
-void qnpu_gemm_cost(struct qnpu_worker *worker,
-                    const struct qnpu_stream *stream,
+void qnpu_gemm_cost(struct qnpu_worker *worker, struct qnpu_stream *stream,
                     const struct qnpu_work *work, struct qnpu_cost *cost)
 {
     const struct qnpu_gemm *gemm = (const void *)work->body;
@@ -177,8 +170,7 @@ void qnpu_gemm_cost(struct qnpu_worker *worker,
     multiply(worker, work, products, cost);
 }
 
-void qnpu_conv_cost(struct qnpu_worker *worker,
-                    const struct qnpu_stream *stream,
+void qnpu_conv_cost(struct qnpu_worker *worker, struct qnpu_stream *stream,
                     const struct qnpu_work *work, struct qnpu_cost *cost)
 {
     const struct qnpu_conv *conv = (const void *)work->body;
@@ -199,7 +191,7 @@ void qnpu_conv_cost(struct qnpu_worker *worker,
 static void add_tensor(struct qnpu_worker *worker, struct qnpu_cost *cost,
                        const struct qnpu_tensor *tensor, const uint64_t *tally)
 {
-    enum qnpu_memory memory = qnpu_memory_at(worker, tensor->view.addr);
+    enum qnpu_memory memory = qnpu_memory_at(&worker->mmu, tensor->view.addr);
     double moved = (double)tally[QNPU_TALLY_READ] + tally[QNPU_TALLY_WRITTEN];
     struct qnpu_cost once = { 0 };
 
@@ -217,12 +209,11 @@ static void add_tensor(struct qnpu_worker *worker, struct qnpu_cost *cost,
     cost->bytes[QNPU_MEMORY_SRAM] += moved;
 }
 
-void qnpu_launch_cost(struct qnpu_worker *worker,
-                      const struct qnpu_stream *stream,
+void qnpu_launch_cost(struct qnpu_worker *worker, struct qnpu_stream *stream,
                       const struct qnpu_work *work, struct qnpu_cost *cost)
 {
     const struct qnpu_launch *launch = (const void *)work->body;
-    const struct qnpu_tally *tally = &stream->tally;
+    const struct qnpu_tally *tally = &qnpu_stream_tpc(stream)->tally;
     const uint64_t *figures = figures_of(worker), *sums = tally->sums;
     double instances = work->units, cores = figures[QNPU_FIGURE_TPC_COUNT];
     double tpc = qnpu_tpc_ns(figures, (double)sums[QNPU_TALLY_ISSUED] +

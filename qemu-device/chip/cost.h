@@ -5,7 +5,7 @@
 
 #include "qnpu/timing.h"
 
-#include "work.h"
+#include "engine.h"
 
 struct qnpu_cost {
     /* It first waits for this long, and uses nothing meanwhile. */
@@ -19,21 +19,9 @@ struct qnpu_cost {
 
 /* For a packet that has ended, and had work to do. */
 typedef void qnpu_cost_fn(struct qnpu_worker *worker,
-                          const struct qnpu_stream *stream,
+                          struct qnpu_stream *stream,
                           const struct qnpu_work *work, struct qnpu_cost *cost);
 qnpu_cost_fn qnpu_copy_cost, qnpu_indexed_cost, qnpu_gemm_cost, qnpu_conv_cost,
     qnpu_launch_cost, qnpu_exchange_cost;
-
-/* Which memory a range starts in; HBM if it is in none. */
-enum qnpu_memory qnpu_memory_at(struct qnpu_worker *worker, uint64_t addr);
-
-/* Rounds, and saturates. */
-static inline uint64_t qnpu_whole(double value)
-{
-    if (value < 0) {
-        return 0;
-    }
-    return value < 0x1p63 ? (uint64_t)(value + 0.5) : UINT64_C(1) << 63;
-}
 
 #endif

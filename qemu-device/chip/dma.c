@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The DMA engines' COPY and FILL. */
+#include "dma.h"
+
 #include "plane.h"
-#include "state.h"
 
 #include <string.h>
 
@@ -264,17 +265,17 @@ static bool copy_tile(struct qnpu_worker *worker, const void *arg,
         return false;
     }
     qnpu_plane_open(mmu, &dst, true, worker->bounce + TILE_ROOM, &to);
-    qnpu_simd_copy(&worker->chip->simd, &(QnpuCopy){
-                                            .rows = dst.size[1],
-                                            .cols = dst.size[0],
-                                            .element_size = size,
-                                            .dst = to.data,
-                                            .dst_row_stride = to.stride[1],
-                                            .dst_col_stride = to.stride[0],
-                                            .src = from.data,
-                                            .src_row_stride = from.stride[1],
-                                            .src_col_stride = from.stride[0],
-                                        });
+    qnpu_simd_copy(worker->simd, &(QnpuCopy){
+                                     .rows = dst.size[1],
+                                     .cols = dst.size[0],
+                                     .element_size = size,
+                                     .dst = to.data,
+                                     .dst_row_stride = to.stride[1],
+                                     .dst_col_stride = to.stride[0],
+                                     .src = from.data,
+                                     .src_row_stride = from.stride[1],
+                                     .src_col_stride = from.stride[0],
+                                 });
     return qnpu_plane_close(mmu, &dst, &to);
 }
 
@@ -282,6 +283,6 @@ enum qnpu_progress qnpu_copy_resume(struct qnpu_worker *worker,
                                     struct qnpu_stream *stream,
                                     struct qnpu_work *work)
 {
-    return qnpu_pool_split(&worker->chip->pool, work->share, &work->next,
-                           work->units, copy_tile, work);
+    return qnpu_pool_split(worker->pool, work->share, &work->next, work->units,
+                           copy_tile, work);
 }

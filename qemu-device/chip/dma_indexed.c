@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The DMA engines' GATHER and SCATTER, which take their indices in order. */
-#include "state.h"
+#include "dma.h"
 
 #define PIECE_BYTES (256 * QNPU_KIB)
 

@@ -3,7 +3,7 @@
  * The NIC's EXCHANGE. Each end of a transfer offers its sizes and a key to its
  * buffer. Once an end has the other's offer, and agrees with it, it writes.
  */
-#include "state.h"
+#include "connection.h"
 
 /* What a packet keeps in flight: little enough to stay in the host's cache. */
 #define FLIGHT_BYTES (2 * QNPU_MIB)
@@ -16,6 +16,8 @@
 bool qnpu_exchange_check(struct qnpu_worker *worker, struct qnpu_work *work)
 {
     const struct qnpu_transfer *transfers = (const void *)work->body;
+    const struct qnpu_peers *peers =
+        qnpu_stream_peers(qnpu_running_stream(worker));
     size_t size = 8 * work->header.body_words;
 
     if (size % sizeof(*transfers)) {
@@ -24,8 +26,7 @@ bool qnpu_exchange_check(struct qnpu_worker *worker, struct qnpu_work *work)
     for (unsigned i = 0; i < size / sizeof(*transfers); i++) {
         const struct qnpu_transfer *transfer = &transfers[i];
 
-        if (!qnpu_connection_of(worker->chip->slice.stream,
-                                transfer->connection)) {
+        if (!qnpu_connection_of(peers, transfer->connection)) {
             return qnpu_work_refuse(worker, work, &transfer->connection);
         }
         if (!qnpu_work_check_span(worker, work, &transfer->send, false) ||
@@ -64,25 +65,25 @@ static enum qnpu_progress fail_as_peer(struct qnpu_worker *worker,
     return fail(worker, connection, QNPU_ERROR_PEER, 0, closed->cause);
 }
 
-static void begin(struct qnpu_chip *chip, struct qnpu_connection *connection,
+static void begin(struct qnpu_nic *nic, struct qnpu_connection *connection,
                   const struct qnpu_transfer *transfer)
 {
     connection->busy = true;
     connection->transfer = *transfer;
-    connection->offer.key = qnpu_nic_random(chip);
+    connection->offer.key = qnpu_nic_random(nic);
     connection->offer.tag = transfer->tag;
     connection->offer.send_size = transfer->send.size;
     connection->offer.receive_size = transfer->receive.size;
     connection->sent_bytes = connection->received_bytes = 0;
-    connection->heard_at = connection->progress_at = chip->nic.now;
-    connection->stream->peers.transfers++;
+    connection->heard_at = connection->progress_at = nic->now;
+    qnpu_stream_peers(connection->stream)->transfers++;
 }
 
 static void end(struct qnpu_connection *connection)
 {
     connection->busy = connection->has_offered = false;
     connection->receiver.offered[connection->offer.sequence++ % 2] = false;
-    connection->stream->peers.transfers--;
+    qnpu_stream_peers(connection->stream)->transfers--;
 }
 
 static bool write_data(struct qnpu_worker *worker,
@@ -113,8 +114,8 @@ static bool write_data(struct qnpu_worker *worker,
 static enum qnpu_progress watch(struct qnpu_worker *worker,
                                 struct qnpu_connection *connection)
 {
-    struct qnpu_chip *chip = worker->chip;
-    uint64_t now = chip->nic.now, quiet_at = connection->heard_at + QUIET_NS;
+    struct qnpu_nic *nic = connection->nic;
+    uint64_t now = nic->now, quiet_at = connection->heard_at + QUIET_NS;
     uint64_t deadline = connection->progress_at + connection->timeout;
 
     if (connection->peer_qp) {
@@ -124,10 +125,10 @@ static enum qnpu_progress watch(struct qnpu_worker *worker,
         return fail(worker, connection, QNPU_ERROR_LINK, 0,
                     (now - connection->progress_at) / QNPU_MS);
     }
-    qnpu_nic_set_alarm(chip, deadline);
+    qnpu_nic_set_alarm(nic, deadline);
     if (connection->peer_qp && !qnpu_in_flight(connection)) {
         if (now < quiet_at) {
-            qnpu_nic_set_alarm(chip, quiet_at);
+            qnpu_nic_set_alarm(nic, quiet_at);
         } else if (!qnpu_sender_send(worker, connection, QNPU_ROCE_WRITE, 0,
                                      0)) {
             return QNPU_FAILED;
@@ -192,7 +193,7 @@ static enum qnpu_progress advance(struct qnpu_worker *worker,
 }
 
 static enum qnpu_progress advance_all(struct qnpu_worker *worker,
-                                      struct qnpu_stream *stream,
+                                      const struct qnpu_peers *peers,
                                       struct qnpu_work *work)
 {
     const struct qnpu_transfer *transfers = (const void *)work->body;
@@ -200,13 +201,13 @@ static enum qnpu_progress advance_all(struct qnpu_worker *worker,
 
     for (unsigned i = 0; i < work->units; i++) {
         struct qnpu_connection *connection =
-            qnpu_connection_of(stream, transfers[i].connection);
+            qnpu_connection_of(peers, transfers[i].connection);
         enum qnpu_progress progress;
         uint32_t bit = UINT32_C(1) << i;
 
         if (!(plan->begun & bit) && !connection->busy) {
             plan->begun |= bit;
-            begin(worker->chip, connection, &transfers[i]);
+            begin(connection->nic, connection, &transfers[i]);
         }
         if (!(plan->begun & ~plan->ended & bit)) {
             continue;
@@ -217,21 +218,24 @@ static enum qnpu_progress advance_all(struct qnpu_worker *worker,
         }
         plan->ended |= progress == QNPU_DONE ? bit : 0;
     }
-    return stream->peers.transfers ? QNPU_WAITING : QNPU_DONE;
+    return peers->transfers ? QNPU_WAITING : QNPU_DONE;
 }
 
 enum qnpu_progress qnpu_exchange_resume(struct qnpu_worker *worker,
                                         struct qnpu_stream *stream,
                                         struct qnpu_work *work)
 {
+    struct qnpu_nic *nic = qnpu_chip_nic(worker->chip);
+    struct qnpu_peers *peers = qnpu_stream_peers(stream);
+
     for (;;) {
         enum qnpu_progress progress;
 
-        qnpu_nic_serve(worker->chip);
-        progress = qnpu_peers_poll(worker, stream)
-                       ? advance_all(worker, stream, work)
+        qnpu_nic_serve(nic);
+        progress = qnpu_peers_poll(worker, peers)
+                       ? advance_all(worker, peers, work)
                        : QNPU_FAILED;
-        if (progress != QNPU_WAITING || !worker->chip->nic.has_mail) {
+        if (progress != QNPU_WAITING || !nic->has_mail) {
             return progress;
         }
         if (qnpu_slice_over(worker)) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Where the chip's blocks meet injected faults. */
+/* The hooks that the core calls for injected faults. faults/ defines them. */
 #ifndef QNPU_FAULTS_H
 #define QNPU_FAULTS_H
 
@@ -22,24 +22,8 @@ static inline bool qnpu_fault_pending(struct qnpu_chip *chip,
     return chip->faults.pending >> fault & 1;
 }
 
-/* inject_text.c */
-bool qnpu_injection_parse(struct qnpu_injection *injection, const char *text,
-                          const uint64_t *figures, struct qnpu_message *why);
-bool qnpu_fault_find(const char *name, enum qnpu_fault *fault,
-                     struct qnpu_message *why);
-/* False if the fault takes no value. */
-bool qnpu_fault_range(enum qnpu_fault fault, const uint64_t *figures,
-                      uint64_t *least, uint64_t *most);
-/* Fills in the name and the description. */
-struct qnpu_fault_status qnpu_fault_describe(enum qnpu_fault fault);
-
 /* inject.c: when faults fire. */
-uint64_t qnpu_fault_random(uint64_t seed, uint64_t index);
 void qnpu_faults_count_job(struct qnpu_chip *chip);
-void qnpu_faults_count_frame(struct qnpu_chip *chip);
-/* If @fault is pending, counts it as fired and copies its slot. */
-bool qnpu_fault_take(struct qnpu_chip *chip, enum qnpu_fault fault,
-                     struct qnpu_fault_slot *slot);
 bool qnpu_fault_take_locked(struct qnpu_chip *chip, enum qnpu_fault fault);
 /* How many times longer than usual work takes. */
 uint64_t qnpu_faults_slowdown(struct qnpu_chip *chip);

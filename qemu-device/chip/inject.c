@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* When injected faults fire, and what they do to the chip as a whole. */
 #include "faults.h"
+#include "inject_text.h"
 
 #include <string.h>
 
@@ -102,8 +103,9 @@ static bool act_locked(struct qnpu_chip *chip, enum qnpu_fault fault,
     case QNPU_FAULT_LINK_DOWN:
         post(chip, QNPU_EVENT_LINK_DOWN, 1, effects);
         chip->nic.ways_down |=
-            slot->has_value ? UINT64_C(1) << qnpu_port_way(chip, slot->value)
-                            : UINT64_MAX;
+            slot->has_value
+                ? UINT64_C(1) << qnpu_port_way(&chip->nic, slot->value)
+                : UINT64_MAX;
         break;
     case QNPU_FAULT_SLOW:
     case QNPU_FAULT_DEAD_FIRMWARE:

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* The names of the faults, and the text that arms one. */
-#include "faults.h"
+#include "inject_text.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "faults.h"
 
 #define MAX_TEXT 256
 #define MAX_DELAY_US 10000000

@@ -217,10 +217,9 @@ bool qnpu_gemm_check(struct qnpu_worker *worker, struct qnpu_work *work)
     if (work->gemm.extent[QNPU_ROLE_C]) {
         work->result = gemm->c.view.addr;
         work->result_size = qnpu_dtype_size(gemm->c.dtype);
-        qnpu_product_cut(
-            &worker->chip->simd, &product,
-            qnpu_pieces(worker->chip->pool.count, count_batches(gemm)),
-            work->gemm.block);
+        qnpu_product_cut(worker->simd, &product,
+                         qnpu_pieces(worker->pool->count, count_batches(gemm)),
+                         work->gemm.block);
         count_units(work);
     }
     return true;
@@ -273,19 +272,20 @@ enum qnpu_progress qnpu_gemm_resume(struct qnpu_worker *worker,
                                     struct qnpu_stream *stream,
                                     struct qnpu_work *work)
 {
+    struct qnpu_mme_state *mme = qnpu_stream_mme(stream);
     struct run run;
 
     run.work = work;
     describe(work, &run.whole);
     count_blocks(work, run.blocks);
-    if (run.blocks[2] > 1 && !stream->carry) {
-        stream->carry = calloc(QNPU_GEMM_MAX_CARRY, sizeof(float));
-        if (!stream->carry) {
+    if (run.blocks[2] > 1 && !mme->carry) {
+        mme->carry = calloc(QNPU_GEMM_MAX_CARRY, sizeof(float));
+        if (!mme->carry) {
             qnpu_mmu_trap(&worker->mmu, QNPU_ERROR_INTERNAL, 0, 0);
             return QNPU_FAILED;
         }
     }
-    run.carry = stream->carry;
+    run.carry = mme->carry;
 
     /* An operand that is not contiguous as a whole is left to each block. */
     for (unsigned role = 0; role < QNPU_GEMM_OPERANDS; role++) {
@@ -297,6 +297,6 @@ enum qnpu_progress qnpu_gemm_resume(struct qnpu_worker *worker,
                               work->gemm.extent[role], role == QNPU_ROLE_C);
         }
     }
-    return qnpu_pool_split(&worker->chip->pool, work->share, &work->next,
-                           work->units, run_block, &run);
+    return qnpu_pool_split(worker->pool, work->share, &work->next, work->units,
+                           run_block, &run);
 }

@@ -298,3 +298,8 @@ bool qnpu_mmu_copy(struct qnpu_mmu *mmu, uint64_t dst, uint64_t src,
     }
     return true;
 }
+
+enum qnpu_memory qnpu_memory_at(struct qnpu_mmu *mmu, uint64_t addr)
+{
+    return qnpu_mmu_span(mmu, addr, 1, false) ? mmu->memory : QNPU_MEMORY_HBM;
+}

@@ -6,6 +6,7 @@
 #include "qnpu/mmu.h"
 #include "qnpu/stream.h"
 
+#include "../simd/simd.h"
 #include "util.h"
 
 #define QNPU_VA_END (UINT64_C(1) << QNPU_VA_BITS)
@@ -57,6 +58,7 @@ struct qnpu_bus_entry {
 
 struct qnpu_mmu {
     struct qnpu_chip *chip;
+    const QnpuSimd *simd;
     /* Estimated nanoseconds that translation has cost. */
     uint64_t work;
     /* Where the last translation led. */
@@ -89,6 +91,9 @@ bool qnpu_mmu_write(struct qnpu_mmu *mmu, uint64_t va, const void *data,
                     uint64_t size);
 bool qnpu_mmu_copy(struct qnpu_mmu *mmu, uint64_t dst, uint64_t src,
                    uint64_t size);
+
+/* Which memory a range starts in; HBM if it is in none. */
+enum qnpu_memory qnpu_memory_at(struct qnpu_mmu *mmu, uint64_t addr);
 
 /* Whether @physical is the address of a page, in HBM or on the host. */
 static inline bool qnpu_is_page(uint64_t physical)

@@ -16,6 +16,10 @@
 
 struct qnpu_nic {
     /* Constant. */
+    struct qnpu_chip *chip;
+    const struct qnpu_config *config;
+    const struct qnpu_host *host;
+    void *opaque; /* for @host's callbacks */
     unsigned id;
     struct qnpu_fabric_shape shape;
     bool may_spin;
@@ -49,38 +53,44 @@ struct qnpu_nic {
     uint16_t last_qp;
 };
 
-/* nic.c */
-void qnpu_nic_init(struct qnpu_chip *chip);
-void qnpu_nic_destroy(struct qnpu_chip *chip);
+/* nic.c. The NIC keeps the pointers that it is initialised with. */
+void qnpu_nic_init(struct qnpu_nic *nic, struct qnpu_chip *chip,
+                   const struct qnpu_config *config,
+                   const struct qnpu_host *host, void *opaque);
+void qnpu_nic_destroy(struct qnpu_nic *nic);
 /* Drops its frames and its counts. Connections will close without a word. */
-void qnpu_nic_forget(struct qnpu_chip *chip);
+void qnpu_nic_forget(struct qnpu_nic *nic);
 /* Whether a connection can lead to the chip @peer. */
-bool qnpu_nic_reaches(const struct qnpu_chip *chip, uint64_t peer);
+bool qnpu_nic_reaches(const struct qnpu_nic *nic, uint64_t peer);
 /* Moves the clock, hands frames to their streams, and wakes those. */
-void qnpu_nic_serve(struct qnpu_chip *chip);
-void qnpu_nic_set_alarm(struct qnpu_chip *chip, uint64_t time);
+void qnpu_nic_serve(struct qnpu_nic *nic);
+void qnpu_nic_set_alarm(struct qnpu_nic *nic, uint64_t time);
 /* By the real clock, or zero. */
-uint64_t qnpu_nic_real_alarm(struct qnpu_chip *chip);
+uint64_t qnpu_nic_real_alarm(struct qnpu_nic *nic);
 /* A number that no peer can foresee. */
-uint32_t qnpu_nic_random(struct qnpu_chip *chip);
-void qnpu_nic_count_drop(struct qnpu_chip *chip, enum qnpu_counter reason);
+uint32_t qnpu_nic_random(struct qnpu_nic *nic);
+void qnpu_nic_count_drop(struct qnpu_nic *nic, enum qnpu_counter reason);
+/* Takes over a frame that has arrived; from any thread. */
+void qnpu_nic_receive(struct qnpu_nic *nic, struct qnpu_frame *frame);
 /* Counts a frame that has arrived, or frees it if there are too many. */
-bool qnpu_nic_hold(struct qnpu_chip *chip, struct qnpu_frame *frame);
-void qnpu_nic_release(struct qnpu_chip *chip, struct qnpu_frame *frame);
+bool qnpu_nic_hold(struct qnpu_nic *nic, struct qnpu_frame *frame);
+void qnpu_nic_release(struct qnpu_nic *nic, struct qnpu_frame *frame);
 
 /* NULL if there is no memory, which is as good as a frame that is lost. */
-struct qnpu_frame *qnpu_nic_frame(struct qnpu_chip *chip, uint32_t payload);
-void qnpu_nic_send(struct qnpu_chip *chip, unsigned peer,
+struct qnpu_frame *qnpu_nic_frame(struct qnpu_nic *nic, uint32_t payload);
+void qnpu_nic_send(struct qnpu_nic *nic, unsigned peer,
                    struct qnpu_frame *frame);
 /* The two in one, with the payload that @roce points to. */
-void qnpu_nic_post(struct qnpu_chip *chip, unsigned peer,
+void qnpu_nic_post(struct qnpu_nic *nic, unsigned peer,
                    const struct qnpu_roce *roce);
 
 /* ports.c */
-unsigned qnpu_port_way(const struct qnpu_chip *chip, unsigned port);
-uint64_t qnpu_port_read(struct qnpu_chip *chip, unsigned port, unsigned field);
+unsigned qnpu_port_way(const struct qnpu_nic *nic, unsigned port);
+uint64_t qnpu_port_read(struct qnpu_nic *nic, unsigned port, unsigned field);
+/* Whether this chip's end of the route to @peer works. */
+bool qnpu_nic_carrier(struct qnpu_nic *nic, unsigned peer);
 /* Counts a frame to or from @peer, unless its link is down. */
-bool qnpu_port_pass(struct qnpu_chip *chip, unsigned peer, uint32_t size,
+bool qnpu_port_pass(struct qnpu_nic *nic, unsigned peer, uint32_t size,
                     bool received);
 
 #endif

@@ -2,8 +2,6 @@
 /* Operands in place, or through a dense copy where memory is in pieces. */
 #include "plane.h"
 
-#include "state.h"
-
 /* Elements further apart than this are translated one by one. */
 #define SPARSE_STRIDE (16 * QNPU_PAGE_SIZE)
 
@@ -32,7 +30,7 @@ static bool move_line(struct qnpu_mmu *mmu, uint64_t va, uint64_t stride,
         }
         if (run >= size) {
             whole = (run - size) / stride + 1;
-            qnpu_simd_copy(&mmu->chip->simd,
+            qnpu_simd_copy(mmu->simd,
                            &(QnpuCopy){
                                .rows = 1,
                                .cols = whole,

@@ -51,7 +51,7 @@ static void signal_all(struct qnpu_pool *pool, pthread_cond_t *cond)
 static void *help(void *arg)
 {
     struct qnpu_worker *worker = arg;
-    struct qnpu_pool *pool = &worker->chip->pool;
+    struct qnpu_pool *pool = worker->pool;
     uint64_t last_task = 0;
 
     qnpu_thread_enter(worker->chip, "qnpu-worker");
@@ -94,7 +94,12 @@ int qnpu_pool_init(struct qnpu_pool *pool, struct qnpu_chip *chip,
             return -ENOMEM;
         }
         worker->chip = chip;
+        worker->config = &chip->config;
+        worker->simd = &chip->simd;
+        worker->pool = pool;
+        worker->slice_over = &chip->slice.over;
         worker->mmu.chip = chip;
+        worker->mmu.simd = &chip->simd;
         worker->gemm_scratch = scratch;
         worker->bounce = scratch + QNPU_GEMM_SCRATCH_SIZE;
         if (i > 0) {

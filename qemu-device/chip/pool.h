@@ -31,6 +31,12 @@ enum qnpu_progress {
 
 struct qnpu_worker {
     struct qnpu_chip *chip;
+    /* The parts of the chip that an engine may use. */
+    const struct qnpu_config *config;
+    const QnpuSimd *simd;
+    struct qnpu_pool *pool;
+    const _Atomic bool *slice_over;
+
     pthread_t thread;
     /* Neither holds anything from one unit of work to the next. */
     void *gemm_scratch;

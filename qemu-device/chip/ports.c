@@ -1,37 +1,37 @@
 /* SPDX-License-Identifier: MIT */
 /* The ports: where each leads, whether it is up, and what it has carried. */
-#include "faults.h"
+#include "nic.h"
 
-static unsigned port_count(const struct qnpu_chip *chip)
+static unsigned port_count(const struct qnpu_nic *nic)
 {
-    return chip->config.figures[QNPU_FIGURE_LINK_COUNT];
+    return nic->config->figures[QNPU_FIGURE_LINK_COUNT];
 }
 
-static unsigned chip_count(const struct qnpu_chip *chip)
+static unsigned chip_count(const struct qnpu_nic *nic)
 {
-    return chip->config.figures[QNPU_FIGURE_CHIPS];
+    return nic->config->figures[QNPU_FIGURE_CHIPS];
 }
 
-unsigned qnpu_port_way(const struct qnpu_chip *chip, unsigned port)
+unsigned qnpu_port_way(const struct qnpu_nic *nic, unsigned port)
 {
-    return port * chip->nic.shape.ways / port_count(chip);
+    return port * nic->shape.ways / port_count(nic);
 }
 
-static unsigned first_port(const struct qnpu_chip *chip, unsigned way)
+static unsigned first_port(const struct qnpu_nic *nic, unsigned way)
 {
-    return qnpu_pieces(way * port_count(chip), chip->nic.shape.ways);
+    return qnpu_pieces(way * port_count(nic), nic->shape.ways);
 }
 
-static bool is_down(struct qnpu_chip *chip, unsigned way)
+static bool is_down(struct qnpu_nic *nic, unsigned way)
 {
-    return chip->nic.ways_down >> way & 1;
+    return nic->ways_down >> way & 1;
 }
 
 /* The chip at the far end of a way, or QNPU_PEER_NONE. */
-static unsigned neighbour(const struct qnpu_chip *chip, unsigned way)
+static unsigned neighbour(const struct qnpu_nic *nic, unsigned way)
 {
-    const struct qnpu_fabric_shape *shape = &chip->nic.shape;
-    unsigned id = chip->nic.id, axis = shape->dims ? way / 2 : 0;
+    const struct qnpu_fabric_shape *shape = &nic->shape;
+    unsigned id = nic->id, axis = shape->dims ? way / 2 : 0;
     unsigned here = qnpu_fabric_place(shape, id, axis), there;
     unsigned size = shape->size[axis], stride = qnpu_fabric_stride(shape, axis);
 
@@ -43,67 +43,66 @@ static unsigned neighbour(const struct qnpu_chip *chip, unsigned way)
         there = way % 2 ? here - 1 : here + 1;
     }
     id += (there - here) * stride;
-    return there < size && id < chip_count(chip) ? id : QNPU_PEER_NONE;
+    return there < size && id < chip_count(nic) ? id : QNPU_PEER_NONE;
 }
 
-static enum qnpu_port_state state_of(struct qnpu_chip *chip, unsigned way)
+static enum qnpu_port_state state_of(struct qnpu_nic *nic, unsigned way)
 {
-    const struct qnpu_fabric_shape *shape = &chip->nic.shape;
+    const struct qnpu_fabric_shape *shape = &nic->shape;
     bool to_switch =
         !shape->dims && way == shape->ways - 1 && shape->size[1] > 1;
-    unsigned peer = neighbour(chip, way);
+    unsigned peer = neighbour(nic, way);
 
     if (!to_switch && peer == QNPU_PEER_NONE) {
         return QNPU_PORT_UNWIRED;
     }
-    return is_down(chip, way) || !chip->host.link_carrier ||
-                   (!to_switch && !chip->host.link_carrier(chip->opaque, peer))
+    return is_down(nic, way) || !nic->host->link_carrier ||
+                   (!to_switch && !nic->host->link_carrier(nic->opaque, peer))
                ? QNPU_PORT_DOWN
                : QNPU_PORT_UP;
 }
 
-uint64_t qnpu_port_read(struct qnpu_chip *chip, unsigned port, unsigned field)
+uint64_t qnpu_port_read(struct qnpu_nic *nic, unsigned port, unsigned field)
 {
-    bool wired = port < port_count(chip) && chip->nic.id < chip_count(chip);
+    bool wired = port < port_count(nic) && nic->id < chip_count(nic);
 
     switch (field) {
     case QNPU_PORT_STATE:
-        return wired ? state_of(chip, qnpu_port_way(chip, port))
+        return wired ? state_of(nic, qnpu_port_way(nic, port))
                      : QNPU_PORT_UNWIRED;
     case QNPU_PORT_PEER:
-        return wired ? neighbour(chip, qnpu_port_way(chip, port))
+        return wired ? neighbour(nic, qnpu_port_way(nic, port))
                      : QNPU_PEER_NONE;
     default:
-        return field < QNPU_PORT_FIELDS ? chip->nic.ports[port][field] : 0;
+        return field < QNPU_PORT_FIELDS ? nic->ports[port][field] : 0;
     }
 }
 
-static unsigned way_to(const struct qnpu_chip *chip, unsigned peer)
+static unsigned way_to(const struct qnpu_nic *nic, unsigned peer)
 {
-    return qnpu_route(&chip->nic.shape, chip->nic.id, peer).way[0];
+    return qnpu_route(&nic->shape, nic->id, peer).way[0];
 }
 
-bool qnpu_chip_carrier(struct qnpu_chip *chip, unsigned peer)
+bool qnpu_nic_carrier(struct qnpu_nic *nic, unsigned peer)
 {
-    return peer < chip_count(chip) && chip->nic.id < chip_count(chip) &&
-           !is_down(chip, way_to(chip, peer));
+    return peer < chip_count(nic) && nic->id < chip_count(nic) &&
+           !is_down(nic, way_to(nic, peer));
 }
 
-bool qnpu_port_pass(struct qnpu_chip *chip, unsigned peer, uint32_t size,
+bool qnpu_port_pass(struct qnpu_nic *nic, unsigned peer, uint32_t size,
                     bool received)
 {
-    struct qnpu_nic *nic = &chip->nic;
     unsigned way, port;
 
     if (peer == nic->id) {
         return true;
     }
-    if (!qnpu_chip_carrier(chip, peer)) {
+    if (!qnpu_nic_carrier(nic, peer)) {
         return false;
     }
-    way = way_to(chip, peer);
-    port = first_port(chip, way);
-    port += nic->turns[way][received]++ % (first_port(chip, way + 1) - port);
+    way = way_to(nic, peer);
+    port = first_port(nic, way);
+    port += nic->turns[way][received]++ % (first_port(nic, way + 1) - port);
     nic->ports[port][QNPU_PORT_TX_BYTES + received] += size;
     nic->ports[port][QNPU_PORT_TX_FRAMES + received]++;
     return true;

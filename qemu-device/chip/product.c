@@ -176,7 +176,7 @@ static void multiply(struct qnpu_worker *worker,
 {
     QnpuGemm gemm = describe(product);
 
-    qnpu_simd_gemm(&worker->chip->simd, &gemm, worker->gemm_scratch);
+    qnpu_simd_gemm(worker->simd, &gemm, worker->gemm_scratch);
 }
 
 static bool needs_finding(const struct qnpu_product *product, unsigned role)

@@ -3,7 +3,7 @@
 #ifndef QNPU_PRODUCT_H
 #define QNPU_PRODUCT_H
 
-#include "state.h"
+#include "mme.h"
 
 #define QNPU_ONE_AS_F32 0x3f800000
 #define QNPU_CACHE_LINE 64

@@ -6,6 +6,7 @@
 
 #include "checker.h"
 #include "control.h"
+#include "dma.h"
 
 #define PACKET_NS 50
 /* How much of a command buffer is translated at once. */
@@ -100,7 +101,7 @@ static const struct operation *find_operation(unsigned opcode, unsigned engine)
 bool qnpu_queue_reload(struct qnpu_chip *chip, struct qnpu_stream *stream,
                        unsigned engine)
 {
-    struct qnpu_work *work = &stream->queues[engine].work;
+    struct qnpu_work *work = &stream->job.queues[engine].work;
     const struct qnpu_sync *sync = (const void *)work->body;
     const struct operation *operation =
         find_operation(work->header.opcode, engine);
@@ -277,7 +278,7 @@ static enum qnpu_progress resume_packet(struct turn *turn)
     struct qnpu_work *work = turn->work;
     const struct operation *operation = &operations[work->header.opcode];
     /* Only running a kernel tells what it costs. */
-    bool skip = operation->cost && qnpu_timing_only(worker->chip) &&
+    bool skip = operation->cost && qnpu_timing_only(worker->config) &&
                 work->header.opcode != QNPU_OP_LAUNCH;
     enum qnpu_progress progress =
         skip ? QNPU_DONE : operation->resume(worker, turn->stream, work);
@@ -288,7 +289,8 @@ static enum qnpu_progress resume_packet(struct turn *turn)
     }
     cost = (struct qnpu_cost){ 0 };
     operation->cost(worker, turn->stream, work, &cost);
-    qnpu_timeline_add_work(worker->chip, turn->stream, turn->engine, &cost);
+    qnpu_timeline_add_work(worker->chip, &turn->stream->timing, turn->engine,
+                           &cost);
     if (skip) {
         worker->counters[QNPU_COUNTER_MME_OPS] += qnpu_whole(cost.mme_ops);
     }
@@ -303,8 +305,8 @@ static enum qnpu_progress run_packet(struct turn *turn)
     enum qnpu_progress progress;
 
     if (!queue->loaded) {
-        progress =
-            qnpu_timeline_make_room(turn->worker, turn->stream, turn->engine);
+        progress = qnpu_timeline_make_room(turn->worker, &turn->stream->timing,
+                                           turn->engine);
         if (progress != QNPU_DONE) {
             return progress;
         }
@@ -355,11 +357,11 @@ static enum qnpu_progress deadlock(struct qnpu_worker *worker,
 {
     const struct qnpu_sync *sync;
 
-    stream->turn = 0;
-    while (!stream->queues[stream->turn].loaded) {
-        stream->turn++;
+    stream->job.turn = 0;
+    while (!stream->job.queues[stream->job.turn].loaded) {
+        stream->job.turn++;
     }
-    sync = (const void *)stream->queues[stream->turn].work.body;
+    sync = (const void *)stream->job.queues[stream->job.turn].work.body;
     qnpu_mmu_trap(&worker->mmu, QNPU_ERROR_DEADLOCK, 0, sync->object);
     return QNPU_FAILED;
 }
@@ -377,16 +379,16 @@ enum qnpu_progress qnpu_queues_run(struct qnpu_chip *chip,
     bool blocked = false, waiting = false;
 
     while (still < QNPU_ENGINE_COUNT) {
-        struct qnpu_queue *queue = &stream->queues[stream->turn];
+        struct qnpu_queue *queue = &stream->job.queues[stream->job.turn];
         struct turn turn = { worker, stream, queue, &queue->work,
-                             .engine = stream->turn };
+                             .engine = stream->job.turn };
         enum qnpu_progress progress =
             queue->offset < queue->size ? run_queue(&turn) : QNPU_DONE;
 
         if (progress == QNPU_FAILED) {
             return progress;
         }
-        stream->turn = (stream->turn + 1) % QNPU_ENGINE_COUNT;
+        stream->job.turn = (stream->job.turn + 1) % QNPU_ENGINE_COUNT;
         if (progress == QNPU_PREEMPTED) {
             return progress;
         }

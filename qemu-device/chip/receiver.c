@@ -3,7 +3,7 @@
  * The receiving half of a connection. Each write says where it belongs, so
  * frames are taken in any order.
  */
-#include "state.h"
+#include "connection.h"
 
 #include <string.h>
 
@@ -11,15 +11,14 @@
 /* Acknowledging in the midst of a long run of frames keeps the sender busy. */
 #define FRAMES_PER_ACK 16
 
-static bool drop(struct qnpu_chip *chip, enum qnpu_counter reason)
+static bool drop(struct qnpu_nic *nic, enum qnpu_counter reason)
 {
-    qnpu_nic_count_drop(chip, reason);
+    qnpu_nic_count_drop(nic, reason);
     return false;
 }
 
 /* A frame that does not fit counts as never sent. */
-static bool fits(struct qnpu_chip *chip,
-                 const struct qnpu_connection *connection,
+static bool fits(struct qnpu_nic *nic, const struct qnpu_connection *connection,
                  const struct qnpu_roce *roce)
 {
     uint64_t room = connection->transfer.receive.size;
@@ -29,17 +28,17 @@ static bool fits(struct qnpu_chip *chip,
         memcpy(&offer, roce->payload, sizeof(offer));
         return (offer.sequence - connection->offer.sequence < 2 &&
                 !connection->receiver.offered[offer.sequence % 2]) ||
-               drop(chip, QNPU_COUNTER_NIC_DROPPED_RANGE);
+               drop(nic, QNPU_COUNTER_NIC_DROPPED_RANGE);
     }
     if (!roce->size) {
         return true;
     }
     if (!connection->has_offered || roce->key != connection->offer.key) {
-        return drop(chip, QNPU_COUNTER_NIC_DROPPED_KEY);
+        return drop(nic, QNPU_COUNTER_NIC_DROPPED_KEY);
     }
     return (roce->offset <= room && roce->size <= room - roce->offset &&
             roce->size <= room - connection->received_bytes) ||
-           drop(chip, QNPU_COUNTER_NIC_DROPPED_RANGE);
+           drop(nic, QNPU_COUNTER_NIC_DROPPED_RANGE);
 }
 
 static bool place(struct qnpu_worker *worker,
@@ -49,7 +48,7 @@ static bool place(struct qnpu_worker *worker,
     struct qnpu_offer offer;
 
     if (roce->size) {
-        connection->progress_at = worker->chip->nic.now;
+        connection->progress_at = connection->nic->now;
     }
     if (roce->opcode == QNPU_ROCE_SEND) {
         memcpy(&offer, roce->payload, sizeof(offer));
@@ -78,9 +77,9 @@ static bool take_request(struct qnpu_worker *worker,
         (ahead < QNPU_WINDOW && receiver->arrived >> ahead & 1)) {
         worker->counters[QNPU_COUNTER_NIC_DUPLICATES]++;
     } else if (ahead >= QNPU_WINDOW) {
-        qnpu_nic_count_drop(worker->chip, QNPU_COUNTER_NIC_DROPPED_RANGE);
+        qnpu_nic_count_drop(connection->nic, QNPU_COUNTER_NIC_DROPPED_RANGE);
         return true;
-    } else if (!fits(worker->chip, connection, roce)) {
+    } else if (!fits(connection->nic, connection, roce)) {
         return true;
     } else if (!place(worker, connection, roce)) {
         return false;
@@ -90,7 +89,7 @@ static bool take_request(struct qnpu_worker *worker,
             receiver->psn++;
         }
     }
-    connection->heard_at = worker->chip->nic.now;
+    connection->heard_at = connection->nic->now;
     receiver->probed |= roce->probe;
     if (!receiver->owes_ack) {
         receiver->owes_ack = true;
@@ -100,8 +99,8 @@ static bool take_request(struct qnpu_worker *worker,
     return true;
 }
 
-static bool take(struct qnpu_worker *worker, const struct qnpu_frame *frame,
-                 struct qnpu_connection **owing)
+static bool take(struct qnpu_worker *worker, struct qnpu_nic *nic,
+                 const struct qnpu_frame *frame, struct qnpu_connection **owing)
 {
     struct qnpu_connection *connection;
     struct qnpu_roce roce;
@@ -109,23 +108,23 @@ static bool take(struct qnpu_worker *worker, const struct qnpu_frame *frame,
 
     /* The NIC has checked both, in order to find the stream. */
     qnpu_frame_read(frame, &roce);
-    connection = qnpu_connection_find(worker->chip, roce.qp);
+    connection = qnpu_connection_find(nic, roce.qp);
     worker->work += FRAME_NS;
     if (roce.opcode != QNPU_ROCE_ACK) {
         return take_request(worker, connection, &roce, owing);
     }
     memcpy(&arrived, roce.payload, sizeof(arrived));
-    connection->heard_at = worker->chip->nic.now;
+    connection->heard_at = connection->nic->now;
     return qnpu_sender_acknowledge(worker, connection, roce.psn, arrived,
                                    roce.probe);
 }
 
-static void acknowledge(struct qnpu_chip *chip,
+static void acknowledge(struct qnpu_nic *nic,
                         struct qnpu_connection *connection)
 {
     struct qnpu_receiver *receiver = &connection->receiver;
 
-    qnpu_nic_post(chip, connection->chip,
+    qnpu_nic_post(nic, connection->chip,
                   &(struct qnpu_roce){
                       .opcode = QNPU_ROCE_ACK,
                       .probe = receiver->probed,
@@ -137,9 +136,10 @@ static void acknowledge(struct qnpu_chip *chip,
     receiver->owes_ack = receiver->probed = false;
 }
 
-bool qnpu_peers_poll(struct qnpu_worker *worker, struct qnpu_stream *stream)
+bool qnpu_peers_poll(struct qnpu_worker *worker, struct qnpu_peers *peers)
 {
-    struct qnpu_frames *frames = &stream->peers.frames;
+    struct qnpu_nic *nic = qnpu_chip_nic(worker->chip);
+    struct qnpu_frames *frames = &peers->frames;
     bool ok = true;
 
     while (ok && frames->first) {
@@ -148,11 +148,11 @@ bool qnpu_peers_poll(struct qnpu_worker *worker, struct qnpu_stream *stream)
         for (unsigned i = 0; ok && frames->first && i < FRAMES_PER_ACK; i++) {
             struct qnpu_frame *frame = qnpu_frames_take(frames);
 
-            ok = take(worker, frame, &owing);
-            qnpu_nic_release(worker->chip, frame);
+            ok = take(worker, nic, frame, &owing);
+            qnpu_nic_release(nic, frame);
         }
         for (; owing; owing = owing->receiver.next_owing) {
-            acknowledge(worker->chip, owing);
+            acknowledge(nic, owing);
         }
     }
     return ok;

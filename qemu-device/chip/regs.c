@@ -111,7 +111,7 @@ uint64_t qnpu_chip_read(struct qnpu_chip *chip, uint64_t offset, unsigned size)
     is_port = in_array(reg, QNPU_REG_PORT(0, 0),
                        QNPU_MAX_PORTS * QNPU_PORT_SLOTS, &slot);
     if (is_port) {
-        value = qnpu_port_read(chip, slot / QNPU_PORT_SLOTS,
+        value = qnpu_port_read(&chip->nic, slot / QNPU_PORT_SLOTS,
                                slot % QNPU_PORT_SLOTS);
     }
 

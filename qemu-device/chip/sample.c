@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 
-#include "cost.h"
 #include "tpc.h"
 
 #define LEAST_SAMPLES 256
@@ -104,7 +103,7 @@ static void count(struct qnpu_worker *worker, const struct qnpu_work *work,
     for (unsigned i = 0; i < launch->tensor_count; i++) {
         unsigned read =
             QNPU_COUNTER_HBM_READ_BYTES +
-            2 * qnpu_memory_at(worker, launch->tensors[i].view.addr);
+            2 * qnpu_memory_at(&worker->mmu, launch->tensors[i].view.addr);
 
         counters[read] += tally->tensors[i][QNPU_TALLY_READ];
         counters[read + 1] += tally->tensors[i][QNPU_TALLY_WRITTEN];
@@ -114,18 +113,19 @@ static void count(struct qnpu_worker *worker, const struct qnpu_work *work,
 bool qnpu_sample_recall(struct qnpu_worker *worker, struct qnpu_stream *stream,
                         const struct qnpu_work *work)
 {
-    const struct qnpu_launch_memory *memory = stream->launches;
+    struct qnpu_tpc_state *state = qnpu_stream_tpc(stream);
+    const struct qnpu_launch_memory *memory = state->launches;
     uint64_t key = key_of(work);
 
-    if (!memory || memory->job != stream->started) {
+    if (!memory || memory->job != qnpu_job_number(stream)) {
         return false;
     }
     for (unsigned i = 0; i < qnpu_min(memory->count, REMEMBERED); i++) {
         if (memory->launches[i].key == key) {
             const uint64_t none[QNPU_TALLY_SUMS] = { 0 };
 
-            stream->tally = memory->launches[i].tally;
-            count(worker, work, &stream->tally, none);
+            state->tally = memory->launches[i].tally;
+            count(worker, work, &state->tally, none);
             return true;
         }
     }
@@ -142,10 +142,11 @@ static void scale(uint64_t *values, unsigned count, double factor)
 void qnpu_sample_finish(struct qnpu_worker *worker, struct qnpu_stream *stream,
                         const struct qnpu_work *work)
 {
+    struct qnpu_tpc_state *state = qnpu_stream_tpc(stream);
     double factor = (double)work->units / (double)work->launch.samples;
-    struct qnpu_tally *tally = &stream->tally;
+    struct qnpu_tally *tally = &state->tally;
     const struct qnpu_tally ran = *tally;
-    struct qnpu_launch_memory *memory = stream->launches;
+    struct qnpu_launch_memory *memory = state->launches;
 
     scale(tally->sums, QNPU_TALLY_SUMS, factor);
     for (unsigned i = 0; i < QNPU_LAUNCH_MAX_TENSORS; i++) {
@@ -154,13 +155,13 @@ void qnpu_sample_finish(struct qnpu_worker *worker, struct qnpu_stream *stream,
     count(worker, work, tally, ran.sums);
 
     if (!memory) {
-        memory = stream->launches = calloc(1, sizeof(*memory));
+        memory = state->launches = calloc(1, sizeof(*memory));
     }
     if (!memory) {
         return;
     }
-    if (memory->job != stream->started) {
-        memory->job = stream->started;
+    if (memory->job != qnpu_job_number(stream)) {
+        memory->job = qnpu_job_number(stream);
         memory->count = 0;
     }
     memory->launches[memory->count % REMEMBERED].key = key_of(work);

@@ -160,7 +160,7 @@ static void charge(struct qnpu_scheduler *scheduler, struct qnpu_stream *stream,
     stream->virtual_ns += ns;
 }
 
-void qnpu_slice_begin(struct qnpu_chip *chip, const struct qnpu_stream *stream)
+void qnpu_slice_begin(struct qnpu_chip *chip, struct qnpu_stream *stream)
 {
     struct qnpu_slice *slice = &chip->slice;
     struct qnpu_worker *worker = chip->pool.workers;
@@ -367,10 +367,10 @@ static void *schedule(void *arg)
             continue;
         }
         if (chip->nic.has_mail || chip->nic.alarm) {
-            qnpu_nic_serve(chip);
+            qnpu_nic_serve(&chip->nic);
         }
         if (!scheduler->runnable_count) {
-            sleep_until_called(chip, qnpu_nic_real_alarm(chip));
+            sleep_until_called(chip, qnpu_nic_real_alarm(&chip->nic));
         } else if (is_resting(chip)) {
             nap(chip, scheduler->rest_until);
         } else {

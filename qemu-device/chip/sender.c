@@ -3,7 +3,7 @@
  * The sending half of a connection. It repeats only the frames that are lost:
  * those that later ones have overtaken by far, and those that a probe finds.
  */
-#include "state.h"
+#include "connection.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +15,7 @@
 #define MAX_DOUBLINGS 8
 #define FRAME_NS 300
 
-static void restart_timer(struct qnpu_chip *chip,
+static void restart_timer(struct qnpu_nic *nic,
                           struct qnpu_connection *connection)
 {
     struct qnpu_sender *sender = &connection->sender;
@@ -25,7 +25,7 @@ static void restart_timer(struct qnpu_chip *chip,
         wait = qnpu_min(wait, LOSSY_TIMEOUT
                                   << qnpu_min(sender->timeouts, MAX_DOUBLINGS));
     }
-    sender->resend_at = chip->nic.now + wait;
+    sender->resend_at = nic->now + wait;
 }
 
 static bool transmit(struct qnpu_worker *worker,
@@ -45,7 +45,7 @@ static bool transmit(struct qnpu_worker *worker,
         .offset = sent->offset,
         .size = sent->size,
     };
-    struct qnpu_frame *frame = qnpu_nic_frame(worker->chip, sent->size);
+    struct qnpu_frame *frame = qnpu_nic_frame(connection->nic, sent->size);
     uint8_t *payload;
     bool read = true;
 
@@ -63,7 +63,7 @@ static bool transmit(struct qnpu_worker *worker,
                              payload, sent->size);
     }
     if (read) {
-        qnpu_nic_send(worker->chip, connection->chip, frame);
+        qnpu_nic_send(connection->nic, connection->chip, frame);
     } else {
         free(frame);
     }
@@ -77,7 +77,7 @@ bool qnpu_sender_send(struct qnpu_worker *worker,
     struct qnpu_sender *sender = &connection->sender;
 
     if (!qnpu_in_flight(connection)) {
-        restart_timer(worker->chip, connection);
+        restart_timer(connection->nic, connection);
     }
     sender->frames[sender->next % QNPU_WINDOW] =
         (struct qnpu_sent){ .offset = offset, .size = size, .opcode = opcode };
@@ -94,7 +94,7 @@ static bool repeat(struct qnpu_worker *worker,
     return transmit(worker, connection, number, probe);
 }
 
-static void note_arrival(struct qnpu_chip *chip,
+static void note_arrival(struct qnpu_nic *nic,
                          struct qnpu_connection *connection, unsigned index)
 {
     struct qnpu_sender *sender = &connection->sender;
@@ -103,13 +103,13 @@ static void note_arrival(struct qnpu_chip *chip,
 
     sender->arrived |= UINT64_C(1) << index;
     sender->timeouts = 0;
-    restart_timer(chip, connection);
+    restart_timer(nic, connection);
     /* Of a repeated frame, nobody knows which copy it was. */
     if (!sent->repeated) {
         sender->arrived_stamp = qnpu_max(sender->arrived_stamp, sent->stamp);
     }
     if (sent->size) {
-        connection->progress_at = chip->nic.now;
+        connection->progress_at = nic->now;
     }
 }
 
@@ -128,7 +128,7 @@ bool qnpu_sender_acknowledge(struct qnpu_worker *worker,
     for (unsigned i = 0; i < qnpu_in_flight(connection); i++) {
         if ((i < count || arrived >> (i - count) & 1) &&
             !(sender->arrived >> i & 1)) {
-            note_arrival(worker->chip, connection, i);
+            note_arrival(connection->nic, connection, i);
         }
     }
     sender->acknowledged += count;
@@ -152,21 +152,21 @@ bool qnpu_sender_tick(struct qnpu_worker *worker,
                       struct qnpu_connection *connection)
 {
     struct qnpu_sender *sender = &connection->sender;
-    struct qnpu_chip *chip = worker->chip;
+    struct qnpu_nic *nic = connection->nic;
 
     if (connection->peer_qp && !qnpu_in_flight(connection)) {
         return true;
     }
-    if (chip->nic.now >= sender->resend_at) {
+    if (nic->now >= sender->resend_at) {
         if (!connection->peer_qp) {
-            qnpu_connection_greet(chip, connection);
+            qnpu_connection_greet(nic, connection);
         } else if (!repeat(worker, connection, sender->acknowledged, true)) {
             return false;
         }
         sender->probe_stamp = sender->stamp;
         sender->timeouts++;
-        restart_timer(chip, connection);
+        restart_timer(nic, connection);
     }
-    qnpu_nic_set_alarm(chip, sender->resend_at);
+    qnpu_nic_set_alarm(nic, sender->resend_at);
     return true;
 }

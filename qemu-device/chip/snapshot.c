@@ -11,6 +11,7 @@
 
 #include "codec.h"
 #include "faults.h"
+#include "inject_text.h"
 
 /* Changes only if a state can no longer be read as codec.h says. */
 #define FORMAT_VERSION 1
@@ -290,7 +291,7 @@ static void power_cycle(struct qnpu_chip *chip)
     struct qnpu_scheduler *scheduler = &chip->scheduler;
     uint64_t now = qnpu_clock(chip);
 
-    qnpu_nic_forget(chip);
+    qnpu_nic_forget(&chip->nic);
     qnpu_chip_reset(chip);
     memset((void *)chip->counters, 0, sizeof(chip->counters));
     memset(chip->pool.workers->counters, 0,

@@ -27,7 +27,7 @@ static struct qnpu_frame *describe_frame(struct qnpu_codec *codec,
     QNPU_FIELD(codec, frame->first_sender);
     QNPU_FIELD(codec, frame->senders);
     qnpu_codec_bytes(codec, frame->bytes, size);
-    if (codec->loading && !qnpu_nic_hold(codec->chip, frame)) {
+    if (codec->loading && !qnpu_nic_hold(&codec->chip->nic, frame)) {
         qnpu_codec_refuse(codec, "there are more frames than a NIC holds");
         return NULL;
     }
@@ -143,7 +143,8 @@ static void describe_connection(struct qnpu_codec *codec,
                                 struct qnpu_connection *connection)
 {
     QNPU_FIELD(codec, connection->chip);
-    qnpu_codec_check(codec, qnpu_nic_reaches(codec->chip, connection->chip),
+    qnpu_codec_check(codec,
+                     qnpu_nic_reaches(&codec->chip->nic, connection->chip),
                      "the peer is not in the fabric");
     QNPU_FIELD(codec, connection->name);
     QNPU_FIELD(codec, connection->peer_name);
@@ -175,7 +176,8 @@ void qnpu_connections_describe(struct qnpu_codec *codec,
                               qnpu_codec_more(codec, QNPU_RECORD_CONNECTION,
                                               number < stream->peers.room);
          number++) {
-        struct qnpu_connection *connection = qnpu_connection_of(stream, number);
+        struct qnpu_connection *connection =
+            qnpu_connection_of(&stream->peers, number);
         uint16_t qp = connection ? connection->qp : 0;
 
         if (!qnpu_codec_record(codec, QNPU_RECORD_CONNECTION, number,
@@ -187,7 +189,7 @@ void qnpu_connections_describe(struct qnpu_codec *codec,
             qnpu_codec_check(codec, qnpu_qp_is_free(&chip->nic, qp),
                              "the queue pair is taken")) {
             connection = qnpu_codec_allocated(
-                codec, qnpu_connection_new(chip, stream, number, qp));
+                codec, qnpu_connection_new(&chip->nic, stream, number, qp));
         }
         if (connection) {
             describe_connection(codec, connection);
@@ -198,7 +200,7 @@ void qnpu_connections_describe(struct qnpu_codec *codec,
 void qnpu_transfers_describe(struct qnpu_codec *codec,
                              struct qnpu_stream *stream)
 {
-    struct qnpu_work *work = &stream->queues[QNPU_ENGINE_NIC].work;
+    struct qnpu_work *work = &stream->job.queues[QNPU_ENGINE_NIC].work;
     const struct qnpu_transfer *transfers = (const void *)work->body;
     struct qnpu_exchange_plan *plan = &work->exchange;
 
@@ -208,7 +210,7 @@ void qnpu_transfers_describe(struct qnpu_codec *codec,
                      "a transfer has ended that has not begun");
     for (unsigned i = 0; codec->loading && i < work->units; i++) {
         struct qnpu_connection *connection =
-            qnpu_connection_of(stream, transfers[i].connection);
+            qnpu_connection_of(&stream->peers, transfers[i].connection);
 
         if ((plan->begun & ~plan->ended) >> i & 1 &&
             qnpu_codec_check(codec, !connection->busy,
@@ -230,7 +232,7 @@ static bool is_for(struct qnpu_chip *chip, const struct qnpu_frame *frame,
     if (!qnpu_frame_read(frame, &roce) || roce.opcode == QNPU_ROCE_DATAGRAM) {
         return false;
     }
-    connection = qnpu_connection_find(chip, roce.qp);
+    connection = qnpu_connection_find(&chip->nic, roce.qp);
     return connection && connection->peer_qp && connection->stream == stream;
 }
 

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "codec.h"
+#include "dma.h"
 #include "faults.h"
 #include "tpc.h"
 
@@ -31,7 +32,7 @@ static void describe_samples(struct qnpu_codec *codec, struct qnpu_work *work)
 {
     struct qnpu_launch_plan *plan = &work->launch;
 
-    if (qnpu_timing_only(codec->chip)) {
+    if (qnpu_timing_only(&codec->chip->config)) {
         QNPU_FIELD_UP_TO(codec, plan->samples, work->units);
         QNPU_FIELD(codec, plan->stride);
         qnpu_codec_check(codec, plan->samples, "no instance is sampled");
@@ -111,7 +112,7 @@ static void describe_progress(struct qnpu_codec *codec,
     case QNPU_OP_LAUNCH:
         QNPU_FLAG(codec, work->launch.begun);
         QNPU_FLAG(codec, work->share);
-        describe_tally(codec, &stream->tally);
+        describe_tally(codec, &stream->tpc.tally);
         break;
     case QNPU_OP_EXCHANGE:
         qnpu_transfers_describe(codec, stream);
@@ -124,7 +125,7 @@ static void describe_progress(struct qnpu_codec *codec,
 static void describe_packet(struct qnpu_codec *codec,
                             struct qnpu_stream *stream, unsigned engine)
 {
-    struct qnpu_queue *queue = &stream->queues[engine];
+    struct qnpu_queue *queue = &stream->job.queues[engine];
     struct qnpu_work *work = &queue->work;
 
     QNPU_FIELD_UP_TO(codec, queue->next_offset, qnpu_queue_limit(queue));
@@ -173,7 +174,7 @@ static void describe_loops(struct qnpu_codec *codec, struct qnpu_queue *queue)
 static void describe_queue(struct qnpu_codec *codec, struct qnpu_stream *stream,
                            unsigned engine)
 {
-    struct qnpu_queue *queue = &stream->queues[engine];
+    struct qnpu_queue *queue = &stream->job.queues[engine];
 
     if (!qnpu_codec_record(codec, QNPU_RECORD_QUEUE, engine, queue->size)) {
         return;
@@ -217,20 +218,22 @@ static void describe_instance(struct qnpu_codec *codec, struct qnpu_core *core)
 static struct qnpu_core *find_core(struct qnpu_codec *codec,
                                    struct qnpu_stream *stream, unsigned index)
 {
-    if (!stream->cores) {
-        stream->cores = calloc(codec->chip->pool.count, sizeof(*stream->cores));
+    if (!stream->tpc.cores) {
+        stream->tpc.cores =
+            calloc(codec->chip->pool.count, sizeof(*stream->tpc.cores));
     }
-    if (stream->cores && !stream->cores[index]) {
-        stream->cores[index] = qnpu_pages_new(sizeof(struct qnpu_core), false);
+    if (stream->tpc.cores && !stream->tpc.cores[index]) {
+        stream->tpc.cores[index] =
+            qnpu_pages_new(sizeof(struct qnpu_core), false);
     }
-    return qnpu_codec_allocated(codec,
-                                stream->cores ? stream->cores[index] : NULL);
+    return qnpu_codec_allocated(
+        codec, stream->tpc.cores ? stream->tpc.cores[index] : NULL);
 }
 
 static void describe_cores(struct qnpu_codec *codec, struct qnpu_stream *stream,
                            bool in_job)
 {
-    const struct qnpu_queue *queue = &stream->queues[QNPU_ENGINE_TPC];
+    const struct qnpu_queue *queue = &stream->job.queues[QNPU_ENGINE_TPC];
     bool launching = in_job && queue->loaded &&
                      queue->work.header.opcode == QNPU_OP_LAUNCH &&
                      queue->work.launch.begun;
@@ -239,7 +242,7 @@ static void describe_cores(struct qnpu_codec *codec, struct qnpu_stream *stream,
         struct qnpu_core *core = NULL;
 
         if (qnpu_codec_record(codec, QNPU_RECORD_CORE, i,
-                              stream->cores && stream->cores[i])) {
+                              stream->tpc.cores && stream->tpc.cores[i])) {
             core = find_core(codec, stream, i);
         }
         if (!core) {
@@ -259,13 +262,13 @@ static void describe_cores(struct qnpu_codec *codec, struct qnpu_stream *stream,
 
 static void describe_carry(struct qnpu_codec *codec, struct qnpu_stream *stream)
 {
-    if (!qnpu_codec_record(codec, QNPU_RECORD_CARRY, 0, stream->carry)) {
+    if (!qnpu_codec_record(codec, QNPU_RECORD_CARRY, 0, stream->mme.carry)) {
         return;
     }
     if (codec->loading) {
-        stream->carry = qnpu_codec_allocated(codec, calloc(1, CARRY_SIZE));
+        stream->mme.carry = qnpu_codec_allocated(codec, calloc(1, CARRY_SIZE));
     }
-    qnpu_codec_chunk(codec, stream->carry, qnpu_chunk_pages(CARRY_SIZE, 0));
+    qnpu_codec_chunk(codec, stream->mme.carry, qnpu_chunk_pages(CARRY_SIZE, 0));
 }
 
 static void describe_job(struct qnpu_codec *codec, struct qnpu_stream *stream)
@@ -275,8 +278,8 @@ static void describe_job(struct qnpu_codec *codec, struct qnpu_stream *stream)
     if (!qnpu_codec_require(codec, QNPU_RECORD_JOB)) {
         return;
     }
-    QNPU_FIELD_UP_TO(codec, stream->turn, QNPU_ENGINE_COUNT - 1);
-    QNPU_ARRAY(codec, stream->sync);
+    QNPU_FIELD_UP_TO(codec, stream->job.turn, QNPU_ENGINE_COUNT - 1);
+    QNPU_ARRAY(codec, stream->job.sync);
     QNPU_FIELD_UP_TO(codec, stream->param_count, QNPU_JOB_MAX_PARAMS);
     size = stream->param_count * sizeof(*stream->params);
     if (codec->loading && size) {

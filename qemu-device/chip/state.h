@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* The chip's state, and what its blocks call in each other. */
-#ifndef QNPU_STATE_H
-#define QNPU_STATE_H
+/*
+ * The whole chip's state, and the calls between the parts of the core.
+ * Engines must not include this; they use engine/engine.h.
+ */
+#ifndef QNPU_CHIP_INTERNAL_H
+#define QNPU_CHIP_INTERNAL_H
 
 #include "qnpu/regs.h"
 
-#include "../simd/simd.h"
+#include "engine.h"
+#include "fault_slot.h"
 #include "hbm.h"
 #include "nic.h"
 #include "stream.h"
@@ -20,7 +24,7 @@ struct qnpu_context {
 /* Written by the scheduler's thread, and read by the workers it calls in. */
 struct qnpu_slice {
     uint64_t number;
-    const struct qnpu_stream *stream;
+    struct qnpu_stream *stream;
     struct qnpu_space space;
     /* That of the stream whose queues are running, if it has one. */
     struct qnpu_checker *checker;
@@ -101,16 +105,6 @@ struct qnpu_sensors {
     double power_load, heat_load;
 };
 
-struct qnpu_injection {
-    enum qnpu_fault fault;
-    /* Jobs to go, or zero. */
-    uint64_t job;
-    double rate;
-    uint64_t seed;
-    bool has_value;
-    uint64_t value;
-};
-
 /* Written under the chip's lock. The masks, by fault, are read without it. */
 struct qnpu_faults {
     /* Counting jobs or frames. */
@@ -119,17 +113,7 @@ struct qnpu_faults {
     _Atomic uint32_t pending;
     /* In a lasting state, such as overheating. */
     _Atomic uint32_t active;
-    struct qnpu_fault_slot {
-        struct qnpu_injection trigger;
-        uint64_t seen; /* jobs or frames */
-        /* Of the last firing. */
-        bool has_value;
-        uint64_t value;
-        uint64_t random;
-        uint64_t fired;
-        uint64_t clears;
-        unsigned hung_streams;
-    } slots[QNPU_FAULT_END];
+    struct qnpu_fault_slot slots[QNPU_FAULT_END];
 };
 
 _Static_assert(QNPU_FAULT_END <= 32, "each fault has a bit of the masks");
@@ -165,16 +149,6 @@ struct qnpu_chip {
     struct qnpu_pool pool;
 };
 
-static inline bool qnpu_timing_only(const struct qnpu_chip *chip)
-{
-    return chip->config.figures[QNPU_FIGURE_TIMING_ONLY];
-}
-
-static inline uint64_t qnpu_clock(struct qnpu_chip *chip)
-{
-    return chip->host.clock_ns(chip->opaque);
-}
-
 static inline void qnpu_trace(struct qnpu_chip *chip, enum qnpu_trace event,
                               uint64_t a, uint64_t b, uint64_t c, uint64_t d)
 {
@@ -187,6 +161,10 @@ static inline void qnpu_trace(struct qnpu_chip *chip, enum qnpu_trace event,
  * A function whose name ends in _locked needs the chip's lock; others take it.
  */
 
+/* chip.c. Bracket a thread's body. */
+void qnpu_thread_enter(struct qnpu_chip *chip, const char *name);
+void qnpu_thread_leave(struct qnpu_chip *chip);
+
 /* config.c */
 bool qnpu_config_check(const struct qnpu_config *config,
                        struct qnpu_message *why);
@@ -197,26 +175,13 @@ int qnpu_scheduler_start(struct qnpu_chip *chip);
 void qnpu_scheduler_stop(struct qnpu_chip *chip);
 /* Ends the slice soon, and has the scheduler look at what has changed. */
 void qnpu_scheduler_alert_locked(struct qnpu_chip *chip);
-/* Has it look at its doorbells and frames; from any thread. */
-void qnpu_scheduler_ring(struct qnpu_chip *chip);
-void qnpu_scheduler_admit(struct qnpu_chip *chip, struct qnpu_stream *stream);
 void qnpu_scheduler_remove(struct qnpu_chip *chip, struct qnpu_stream *stream);
 /* Memory may be touched only between these. A command has no @stream. */
-void qnpu_slice_begin(struct qnpu_chip *chip, const struct qnpu_stream *stream);
+void qnpu_slice_begin(struct qnpu_chip *chip, struct qnpu_stream *stream);
 void qnpu_slice_finish(struct qnpu_chip *chip);
 /* Moves the slice's @settled to now. Returns how long the chip ran meanwhile.
  */
 uint64_t qnpu_slice_settle(struct qnpu_chip *chip);
-bool qnpu_slice_check(struct qnpu_worker *worker);
-
-/* Cheap enough for every packet. Work must be added between calls. */
-static inline bool qnpu_slice_over(struct qnpu_worker *worker)
-{
-    return qnpu_worker_work(worker) - worker->checked >= QNPU_CHECK_NS
-               ? qnpu_slice_check(worker)
-               : atomic_load_explicit(&worker->chip->slice.over,
-                                      memory_order_relaxed);
-}
 
 /* firmware.c. A write that the firmware refuses returns false. */
 bool qnpu_firmware_control_locked(struct qnpu_chip *chip, uint64_t value);

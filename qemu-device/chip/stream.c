@@ -122,6 +122,7 @@ struct qnpu_stream *qnpu_stream_new(struct qnpu_chip *chip, unsigned id,
         return NULL;
     }
     stream->id = id;
+    stream->timing.job = &stream->job;
     stream->context = context;
     stream->sram_size = sram_size;
     chip->streams[id] = stream;
@@ -177,17 +178,17 @@ unsigned qnpu_stream_create(struct qnpu_chip *chip, const uint64_t *args)
 void qnpu_stream_free(struct qnpu_chip *chip, struct qnpu_stream *stream)
 {
     qnpu_hang_end(chip, stream);
-    qnpu_peers_close(chip, stream);
+    qnpu_peers_close(&chip->nic, stream);
     qnpu_scheduler_remove(chip, stream);
     chip->streams[stream->id] = NULL;
     chip->contexts[stream->context].streams--;
     qnpu_memory_refund(chip, stream->sram_size);
     qnpu_pages_free(stream->sram, stream->sram_size);
-    qnpu_cores_free(stream->cores, chip->config.threads);
+    qnpu_cores_free(stream->tpc.cores, chip->config.threads);
     qnpu_checker_free(stream->checker);
-    free(stream->launches);
+    free(stream->tpc.launches);
     free(stream->timing.timeline);
-    free(stream->carry);
+    free(stream->mme.carry);
     free(stream->params);
     free(stream);
 }
@@ -206,8 +207,8 @@ static void fail(struct qnpu_chip *chip, struct qnpu_stream *stream,
         .pc = trap.pc,
         .detail = trap.detail,
     };
-    if (engine != QNPU_ENGINE_NONE && stream->queues[engine].size) {
-        const struct qnpu_queue *queue = &stream->queues[engine];
+    if (engine != QNPU_ENGINE_NONE && stream->job.queues[engine].size) {
+        const struct qnpu_queue *queue = &stream->job.queues[engine];
 
         error->opcode = queue->work.header.opcode;
         error->label = queue->work.header.label;
@@ -224,7 +225,7 @@ static void fail(struct qnpu_chip *chip, struct qnpu_stream *stream,
         stream->started != stream->completed;
     qnpu_trace(chip, QNPU_TRACE_STREAM_ERROR, stream->id, error->error_class,
                error->packet, error->address);
-    qnpu_peers_close(chip, stream);
+    qnpu_peers_close(&chip->nic, stream);
     qnpu_stream_publish(chip, stream, true);
 }
 
@@ -239,9 +240,10 @@ static unsigned busy_engine(const struct qnpu_stream *stream)
     }
     /* The one that ran last, or else any that has not ended. */
     for (unsigned i = QNPU_ENGINE_COUNT; i-- > 0;) {
-        unsigned engine = (stream->turn + i) % QNPU_ENGINE_COUNT;
+        unsigned engine = (stream->job.turn + i) % QNPU_ENGINE_COUNT;
 
-        if (stream->queues[engine].offset < stream->queues[engine].size) {
+        if (stream->job.queues[engine].offset <
+            stream->job.queues[engine].size) {
             return engine;
         }
     }
@@ -312,10 +314,10 @@ static bool load_job(struct qnpu_mmu *mmu, struct qnpu_stream *stream)
         return qnpu_mmu_trap(mmu, QNPU_ERROR_JOB, 0, 0);
     }
 
-    stream->turn = 0;
-    memset(stream->sync, 0, sizeof(stream->sync));
+    stream->job.turn = 0;
+    memset(stream->job.sync, 0, sizeof(stream->job.sync));
     for (unsigned i = 0; i < QNPU_ENGINE_COUNT; i++) {
-        struct qnpu_queue *queue = &stream->queues[i];
+        struct qnpu_queue *queue = &stream->job.queues[i];
 
         queue->addr = job.commands[i];
         queue->size = job.command_size[i];
@@ -326,6 +328,18 @@ static bool load_job(struct qnpu_mmu *mmu, struct qnpu_stream *stream)
         }
     }
     return read_params(mmu, stream, &job);
+}
+
+static bool start_checker(struct qnpu_worker *worker,
+                          struct qnpu_stream *stream)
+{
+    if (stream->checker) {
+        qnpu_checker_begin_job(stream->checker);
+        return true;
+    }
+    stream->checker = qnpu_checker_new(&stream->job, stream->sram_size);
+    return stream->checker ||
+           qnpu_mmu_trap(&worker->mmu, QNPU_ERROR_INTERNAL, 0, 0);
 }
 
 static bool start_job(struct qnpu_chip *chip, struct qnpu_stream *stream,
@@ -343,9 +357,9 @@ static bool start_job(struct qnpu_chip *chip, struct qnpu_stream *stream,
     put(&ring->job_run_ns, 0);
     put(&ring->started, stream->started);
     worker->work += JOB_NS;
-    qnpu_timeline_begin_job(chip, stream);
+    qnpu_timeline_begin_job(chip, &stream->timing);
     if (!load_job(&worker->mmu, stream) ||
-        (chip->config.check && !qnpu_checker_begin_job(worker, stream))) {
+        (chip->config.check && !start_checker(worker, stream))) {
         return false;
     }
     qnpu_faults_count_job(chip);
@@ -387,9 +401,9 @@ static enum qnpu_progress run_job(struct qnpu_chip *chip,
         !qnpu_checker_end_job(chip->pool.workers, stream->checker)) {
         progress = QNPU_FAILED;
     }
-    *engine = stream->turn;
+    *engine = stream->job.turn;
     if (progress == QNPU_DONE &&
-        !qnpu_timeline_end_job(chip->pool.workers, stream)) {
+        !qnpu_timeline_end_job(chip->pool.workers, &stream->timing)) {
         *engine = QNPU_ENGINE_NONE;
         progress = QNPU_FAILED;
     }
@@ -408,7 +422,7 @@ bool qnpu_stream_run(struct qnpu_chip *chip, struct qnpu_stream *stream)
     }
     if (stream->peers.frames.first && !stream->peers.transfers) {
         /* With no transfer under way, these touch no memory. */
-        qnpu_peers_poll(worker, stream);
+        qnpu_peers_poll(worker, &stream->peers);
         collect_counters(chip, stream);
     }
     for (;;) {

@@ -5,28 +5,10 @@
 
 #include "connection.h"
 #include "inject.h"
-#include "tally.h"
+#include "job.h"
+#include "launch.h"
+#include "mme.h"
 #include "timeline.h"
-
-struct qnpu_loop_state {
-    /* Offsets in the command buffer: of the body, and past its END_LOOP. */
-    uint64_t start, end;
-    uint64_t round, count;
-    unsigned reg;
-};
-
-struct qnpu_queue {
-    uint64_t addr, size;
-    /* Of the current packet, and of the one after it. */
-    uint64_t offset, next_offset;
-    /* @work holds the current packet, checked and not yet ended. */
-    bool loaded;
-    uint64_t host_start_ns; /* of that packet, while records are written */
-    unsigned depth;
-    struct qnpu_loop_state loops[QNPU_LOOP_DEPTH];
-    uint64_t registers[QNPU_QUEUE_REGISTERS];
-    struct qnpu_work work;
-};
 
 /* An injected hang. */
 struct qnpu_hang {
@@ -61,21 +43,19 @@ struct qnpu_stream {
     uint64_t virtual_ns;
 
     /* Allocated at first use, and never shared with another stream. */
-    struct qnpu_core **cores; /* one for each worker */
-    void *carry;              /* the sums of a GEMM whose K is cut */
     uint64_t *params;
     uint32_t param_room;
-    struct qnpu_checker *checker;        /* NULL without check=on */
-    struct qnpu_launch_memory *launches; /* NULL without timing-only */
+    struct qnpu_checker *checker; /* NULL without check=on */
     struct qnpu_timing timing;
+
+    /* What each engine keeps for this stream. */
+    struct qnpu_mme_state mme;
+    struct qnpu_tpc_state tpc;
     struct qnpu_peers peers;
 
     /* The job. */
     uint32_t param_count;
-    unsigned turn; /* the engine that runs next */
-    uint64_t sync[QNPU_SYNC_OBJECTS];
-    struct qnpu_tally tally; /* of the TPC's current launch */
-    struct qnpu_queue queues[QNPU_ENGINE_COUNT];
+    struct qnpu_job_state job;
 };
 
 /* stream.c */
@@ -99,7 +79,7 @@ void qnpu_stream_publish(struct qnpu_chip *chip, struct qnpu_stream *stream,
 /* Books the time since the last call to the job and its engines. */
 void qnpu_stream_settle(struct qnpu_chip *chip, struct qnpu_stream *stream);
 
-/* queue.c. On failure, the stream's @turn is the engine at fault. */
+/* queue.c. On failure, the job's @turn is the engine at fault. */
 enum qnpu_progress qnpu_queues_run(struct qnpu_chip *chip,
                                    struct qnpu_stream *stream);
 /* Where the packets must end that are not the current loop's END_LOOP. */
@@ -110,8 +90,5 @@ uint64_t qnpu_queue_limit(const struct qnpu_queue *queue);
  */
 bool qnpu_queue_reload(struct qnpu_chip *chip, struct qnpu_stream *stream,
                        unsigned engine);
-
-/* tpc.c */
-void qnpu_cores_free(struct qnpu_core **cores, unsigned count);
 
 #endif

@@ -6,7 +6,8 @@
 static unsigned first_busy_engine(const struct qnpu_stream *stream)
 {
     for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {
-        if (stream->queues[engine].offset < stream->queues[engine].size) {
+        if (stream->job.queues[engine].offset <
+            stream->job.queues[engine].size) {
             return engine;
         }
     }
@@ -70,7 +71,7 @@ bool qnpu_strike_job(struct qnpu_chip *chip, struct qnpu_stream *stream)
         strike_hang(chip, stream, QNPU_FAULT_CHIP_HANG)) {
         return true;
     }
-    queue = &stream->queues[first_busy_engine(stream)];
+    queue = &stream->job.queues[first_busy_engine(stream)];
     if (qnpu_fault_take(chip, QNPU_FAULT_MMU_FAULT, &slot)) {
         return qnpu_mmu_trap(mmu, QNPU_ERROR_UNMAPPED,
                              queue->addr + queue->offset, 0);

@@ -2,14 +2,15 @@
 /* Counts what a kernel's instructions would cost on silicon. */
 #include "tally.h"
 
-#include "cost.h"
+#include "qnpu/timing.h"
+
 #include "plane.h"
 #include "product.h"
 #include "tpc.h"
 
 static const uint64_t *figures_of(const struct qnpu_tpc *tpc)
 {
-    return tpc->worker->chip->config.figures;
+    return tpc->worker->config->figures;
 }
 
 /* The granule is a power of two. */

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Starting threads, and waiting. */
-#include "state.h"
+#include "thread.h"
 
-#include <fenv.h>
 #include <sched.h>
 #include <signal.h>
 #include <time.h>
@@ -24,23 +23,6 @@ int qnpu_thread_create(pthread_t *thread, void *(*body)(void *), void *arg)
     error = pthread_create(thread, NULL, body, arg);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error;
-}
-
-void qnpu_thread_enter(struct qnpu_chip *chip, const char *name)
-{
-    pthread_setname_np(pthread_self(), name);
-    /* The creator may round otherwise, or flush subnormals to zero. */
-    fesetenv(FE_DFL_ENV);
-    if (chip->host.thread_start) {
-        chip->host.thread_start(chip->opaque);
-    }
-}
-
-void qnpu_thread_leave(struct qnpu_chip *chip)
-{
-    if (chip->host.thread_end) {
-        chip->host.thread_end(chip->opaque);
-    }
 }
 
 static uint64_t read_clock(clockid_t clock)

@@ -9,9 +9,6 @@
 
 /* The thread takes no signals. Returns an errno value. */
 int qnpu_thread_create(pthread_t *thread, void *(*body)(void *), void *arg);
-/* Bracket a thread's body. */
-void qnpu_thread_enter(struct qnpu_chip *chip, const char *name);
-void qnpu_thread_leave(struct qnpu_chip *chip);
 
 /* For waits. The host's own clock may stand still, as it does under qtest. */
 uint64_t qnpu_real_ns(void);

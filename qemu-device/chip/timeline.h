@@ -11,6 +11,7 @@
 #define QNPU_TIMELINE_H
 
 #include "cost.h"
+#include "job.h"
 
 struct qnpu_timeline;
 
@@ -21,8 +22,9 @@ struct qnpu_trace_ring {
 
 /* What a stream keeps from job to job. */
 struct qnpu_timing {
-    struct qnpu_timeline *timeline; /* allocated at first use */
-    uint64_t clock_ps;              /* at the start of the job */
+    const struct qnpu_job_state *job; /* the stream's */
+    struct qnpu_timeline *timeline;   /* allocated at first use */
+    uint64_t clock_ps;                /* at the start of the job */
     uint64_t host_start_ns;
     struct qnpu_trace_ring ring, next_ring;
     uint64_t records;
@@ -30,18 +32,18 @@ struct qnpu_timing {
 
 /* Those that give false leave a trap. */
 void qnpu_timeline_begin_job(struct qnpu_chip *chip,
-                             struct qnpu_stream *stream);
+                             struct qnpu_timing *timing);
 bool qnpu_timeline_end_job(struct qnpu_worker *worker,
-                           struct qnpu_stream *stream);
+                           struct qnpu_timing *timing);
 
 /* Before each packet. QNPU_BLOCKED if other queues must catch up first. */
 enum qnpu_progress qnpu_timeline_make_room(struct qnpu_worker *worker,
-                                           struct qnpu_stream *stream,
+                                           struct qnpu_timing *timing,
                                            unsigned engine);
 /* A WAIT as it begins, or a SIGNAL. */
-void qnpu_timeline_add_sync(struct qnpu_stream *stream, unsigned engine);
+void qnpu_timeline_add_sync(struct qnpu_timing *timing, unsigned engine);
 /* Any other packet as it ends. */
-void qnpu_timeline_add_work(struct qnpu_chip *chip, struct qnpu_stream *stream,
+void qnpu_timeline_add_work(struct qnpu_chip *chip, struct qnpu_timing *timing,
                             unsigned engine, const struct qnpu_cost *cost);
 
 #endif

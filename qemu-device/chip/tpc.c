@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "checker.h"
 #include "sample.h"
 
 #define INSTANCE_NS 30
@@ -78,7 +77,7 @@ bool qnpu_launch_check(struct qnpu_worker *worker, struct qnpu_work *work)
     }
     work->units = instances;
     work->launch = (struct qnpu_launch_plan){ instances, 1 };
-    if (instances && qnpu_timing_only(worker->chip)) {
+    if (instances && qnpu_timing_only(worker->config)) {
         work->launch.samples =
             qnpu_sample_plan(launch, instances, &work->launch.stride);
     }
@@ -136,7 +135,7 @@ static enum qnpu_progress run_core(struct qnpu_worker *worker, struct run *run,
         .launch_size = run->work->header.body_words * sizeof(uint64_t),
         .image = run->image,
         .image_size = launch->image_size,
-        .checker = worker->chip->slice.checker,
+        .checker = qnpu_running_checker(worker),
     };
 
     if (!tpc.core) {
@@ -189,10 +188,9 @@ static void run_first_core(struct qnpu_worker *worker, void *arg)
 {
     struct run *run = arg;
     const struct qnpu_launch *launch = (const void *)run->work->body;
-    bool may_share = worker->chip->pool.count > 1 &&
-                     !(launch->flags & QNPU_LAUNCH_IN_ORDER) &&
-                     !worker->chip->config.check &&
-                     !qnpu_timing_only(worker->chip);
+    bool may_share =
+        worker->pool->count > 1 && !(launch->flags & QNPU_LAUNCH_IN_ORDER) &&
+        !worker->config->check && !qnpu_timing_only(worker->config);
 
     if (run_core(worker, run, 0, may_share) == QNPU_PREEMPTED) {
         run->work->share = may_share;
@@ -207,7 +205,7 @@ static void run_any_cores(struct qnpu_worker *worker, void *arg)
     for (;;) {
         unsigned index = run->next_core++;
 
-        if (index >= worker->chip->pool.count) {
+        if (index >= worker->pool->count) {
             return;
         }
         if ((run->next_instance < run->work->launch.samples ||
@@ -263,25 +261,26 @@ enum qnpu_progress qnpu_launch_resume(struct qnpu_worker *worker,
                                       struct qnpu_work *work)
 {
     const struct qnpu_launch *launch = (const void *)work->body;
-    struct qnpu_pool *pool = &worker->chip->pool;
+    struct qnpu_tpc_state *state = qnpu_stream_tpc(stream);
+    struct qnpu_pool *pool = worker->pool;
     struct run run = { .work = work, .next_instance = work->next };
-    bool go_on = true, timing_only = qnpu_timing_only(worker->chip);
+    bool go_on = true, timing_only = qnpu_timing_only(worker->config);
 
     if (!work->launch.begun) {
         work->launch.begun = true;
         if (timing_only && qnpu_sample_recall(worker, stream, work)) {
             return QNPU_DONE;
         }
-        stream->tally = (struct qnpu_tally){ 0 };
+        state->tally = (struct qnpu_tally){ 0 };
     }
-    if (!stream->cores) {
-        stream->cores = calloc(pool->count, sizeof(*stream->cores));
-        if (!stream->cores) {
+    if (!state->cores) {
+        state->cores = calloc(pool->count, sizeof(*state->cores));
+        if (!state->cores) {
             qnpu_mmu_trap(&worker->mmu, QNPU_ERROR_INTERNAL, 0, 0);
             return QNPU_FAILED;
         }
     }
-    run.cores = stream->cores;
+    run.cores = state->cores;
     run.image = find_image(worker, launch);
     if (!run.image) {
         return QNPU_FAILED;
@@ -292,7 +291,7 @@ enum qnpu_progress qnpu_launch_resume(struct qnpu_worker *worker,
         if (!qnpu_pool_run(pool, false, run_first_core, &run)) {
             return QNPU_FAILED;
         }
-        go_on = work->share && !worker->chip->slice.over;
+        go_on = work->share && !*worker->slice_over;
     }
     if (go_on && !qnpu_pool_run(pool, true, run_any_cores, &run)) {
         return QNPU_FAILED;
@@ -306,7 +305,7 @@ enum qnpu_progress qnpu_launch_resume(struct qnpu_worker *worker,
     }
     for (unsigned i = 0; i < cores; i++) {
         if (run.cores[i]) {
-            qnpu_tally_take(&stream->tally, &run.cores[i]->tally,
+            qnpu_tally_take(&state->tally, &run.cores[i]->tally,
                             launch->tensor_count);
         }
     }

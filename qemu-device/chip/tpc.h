@@ -5,9 +5,9 @@
 
 #include "qnpu/tpc.h"
 
-#include "state.h"
+#include "checker.h"
+#include "launch.h"
 
-#define QNPU_LANE 4
 #define QNPU_FFLAGS_MASK 0x1f
 #define QNPU_FRM_MASK 7
 
@@ -146,6 +146,13 @@ qnpu_tpc_tensor(const struct qnpu_tpc *tpc, uint64_t number)
 {
     return number < tpc->launch->tensor_count ? &tpc->launch->tensors[number]
                                               : NULL;
+}
+
+/* Describes the core's current instruction to the checker. */
+static inline struct qnpu_kernel_site qnpu_tpc_site(const struct qnpu_tpc *tpc)
+{
+    return (struct qnpu_kernel_site){ tpc->worker, tpc->checker, tpc->launch,
+                                      tpc->core->pc };
 }
 
 /* Runs the core's instance until it ends or fails, or the slice is over. */

@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#include "checker.h"
 #include "product.h"
 
 /* This many multiplications are one block, whatever their strides. */
@@ -90,7 +89,7 @@ static bool place(const struct qnpu_tpc *tpc, const struct qnpu_block *block,
     uint64_t bytes = rows * columns * qnpu_dtype_size(factor->dtype);
 
     qnpu_tally_block(tpc, block->tensor, bytes);
-    if (!qnpu_timing_only(tpc->worker->chip) &&
+    if (!qnpu_timing_only(tpc->worker->config) &&
         qnpu_mmu_span(&tpc->worker->mmu, factor->addr, 1, false)) {
         qnpu_worker_count(tpc->worker, bytes, false);
     }
@@ -168,13 +167,15 @@ bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc)
     if (!done) {
         qnpu_tally_gemm(tpc, &product);
     }
-    if (qnpu_timing_only(tpc->worker->chip)) {
+    if (qnpu_timing_only(tpc->worker->config)) {
         /* Only a damaged state has any done, and it must still end. */
         core->gemm_blocks_done = 0;
         return true;
     }
     if (tpc->checker && !done) {
-        qnpu_checker_issue(tpc, &core->issued);
+        const struct qnpu_kernel_site site = qnpu_tpc_site(tpc);
+
+        qnpu_checker_issue(&site, &core->issued);
     }
     if (gemm->flags & QNPU_TILE_GEMM_ACCUMULATE) {
         factors[QNPU_ROLE_ADDEND] = factors[QNPU_ROLE_C];
@@ -183,7 +184,7 @@ bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc)
         return qnpu_product_run(tpc->worker, &product);
     }
     if (!done) {
-        qnpu_product_cut(&tpc->worker->chip->simd, &product, 1, size);
+        qnpu_product_cut(tpc->worker->simd, &product, 1, size);
         memcpy(core->gemm_block, size, sizeof(core->gemm_block));
     }
     take_block(core, &product);

@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#include "checker.h"
 #include "plane.h"
 
 /*
@@ -61,7 +60,9 @@ static bool check(const struct qnpu_tpc *tpc, uint32_t insn,
         size[dim] = dim == QNPU_TILE_DIM(insn) ? count : 1;
     }
     if (count) {
-        qnpu_checker_tensor(tpc, tensor, first, size, write);
+        const struct qnpu_kernel_site site = qnpu_tpc_site(tpc);
+
+        qnpu_checker_tensor(&site, tensor, first, size, write);
     }
     return true;
 }
@@ -70,12 +71,12 @@ bool qnpu_tpc_transfer(const struct qnpu_tpc *tpc, uint32_t insn, uint8_t *dst,
                        const uint8_t *src)
 {
     struct qnpu_worker *worker = tpc->worker;
-    const QnpuSimd *simd = &worker->chip->simd;
+    const QnpuSimd *simd = worker->simd;
     struct qnpu_core *core = tpc->core;
     const struct qnpu_tensor *tensor =
         qnpu_tpc_tensor(tpc, core->x[QNPU_RS1(insn)]);
     uint64_t length = core->tile_length, first, count;
-    bool timing_only = qnpu_timing_only(worker->chip);
+    bool timing_only = qnpu_timing_only(worker->config);
     int64_t at[QNPU_DIMS];
     const uint8_t *coordinates;
     struct qnpu_window window;

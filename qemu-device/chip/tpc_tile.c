@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#include "checker.h"
-
 #define TILE_NS 15
 
 static bool find_destination(const struct qnpu_tpc *tpc, uint32_t insn,
@@ -19,8 +17,9 @@ static bool find_destination(const struct qnpu_tpc *tpc, uint32_t insn,
         return qnpu_tpc_outside(tpc, addr);
     }
     *tile = qnpu_tpc_writable(tpc, addr, lanes * QNPU_LANE);
-    return *tile && (!tpc->checker ||
-                     qnpu_checker_tile(tpc, addr, lanes * QNPU_LANE, true));
+    return *tile &&
+           (!tpc->checker || qnpu_checker_tile(tpc->worker, tpc->checker, addr,
+                                               lanes * QNPU_LANE, true));
 }
 
 static bool find_source(const struct qnpu_tpc *tpc, unsigned reg, bool scalar,
@@ -39,8 +38,8 @@ static bool find_source(const struct qnpu_tpc *tpc, unsigned reg, bool scalar,
         qnpu_tpc_readable(tpc, value, tpc->core->tile_length * QNPU_LANE);
     return source->lanes &&
            (!tpc->checker ||
-            qnpu_checker_tile(tpc, value, tpc->core->tile_length * QNPU_LANE,
-                              false));
+            qnpu_checker_tile(tpc->worker, tpc->checker, value,
+                              tpc->core->tile_length * QNPU_LANE, false));
 }
 
 static bool is_legal(uint32_t insn)
@@ -71,7 +70,7 @@ static bool is_legal(uint32_t insn)
 /* A binary or ternary operation. */
 static bool combine(const struct qnpu_tpc *tpc, uint32_t insn)
 {
-    const QnpuSimd *simd = &tpc->worker->chip->simd;
+    const QnpuSimd *simd = tpc->worker->simd;
     unsigned scalars = QNPU_FUNCT3(insn), length = tpc->core->tile_length;
     QnpuTileSource a, b, c;
     uint8_t *dst;
@@ -103,9 +102,9 @@ static bool reduce(const struct qnpu_tpc *tpc, uint32_t insn)
         (length && !find_source(tpc, QNPU_RS1(insn), false, &src))) {
         return false;
     }
-    result = qnpu_timing_only(tpc->worker->chip)
+    result = qnpu_timing_only(tpc->worker->config)
                  ? 0
-                 : qnpu_simd_reduce(&tpc->worker->chip->simd, QNPU_FUNCT7(insn),
+                 : qnpu_simd_reduce(tpc->worker->simd, QNPU_FUNCT7(insn),
                                     src.lanes, length);
     memcpy(dst, &result, sizeof(result));
     return true;
@@ -114,7 +113,7 @@ static bool reduce(const struct qnpu_tpc *tpc, uint32_t insn)
 /* A load, a store, a unary operation or a ramp. */
 static bool run_on_tile(const struct qnpu_tpc *tpc, uint32_t insn)
 {
-    const QnpuSimd *simd = &tpc->worker->chip->simd;
+    const QnpuSimd *simd = tpc->worker->simd;
     const struct qnpu_core *core = tpc->core;
     QnpuTileSource src;
     uint8_t *tile;
@@ -176,8 +175,8 @@ bool qnpu_tpc_tile(const struct qnpu_tpc *tpc, uint32_t insn)
     if (has_class && QNPU_FUNCT3(insn) == QNPU_TILE_REDUCE) {
         return reduce(tpc, insn);
     }
-    if (!core->tile_length ||
-        (qnpu_timing_only(tpc->worker->chip) && !qnpu_tpc_is_transfer(insn))) {
+    if (!core->tile_length || (qnpu_timing_only(tpc->worker->config) &&
+                               !qnpu_tpc_is_transfer(insn))) {
         return true;
     }
     return has_class ? run_on_tile(tpc, insn) : combine(tpc, insn);

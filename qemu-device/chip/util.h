@@ -33,6 +33,15 @@ static inline uint64_t qnpu_times(uint64_t a, uint64_t b)
     return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
 }
 
+/* Rounds, and saturates. */
+static inline uint64_t qnpu_whole(double value)
+{
+    if (value < 0) {
+        return 0;
+    }
+    return value < 0x1p63 ? (uint64_t)(value + 0.5) : UINT64_C(1) << 63;
+}
+
 /* How many pieces of @piece cover @total. */
 static inline uint64_t qnpu_pieces(uint64_t total, uint64_t piece)
 {

@@ -13,6 +13,9 @@
 
 struct qnpu_stream;
 
+/* The bytes of one lane of a tile in a TPC core's local memory. */
+#define QNPU_LANE 4
+
 /* What a packet reaches, for the counters and for injected faults. */
 struct qnpu_operand {
     uint64_t addr;
@@ -102,22 +105,15 @@ typedef enum qnpu_progress qnpu_resume_fn(struct qnpu_worker *worker,
                                           struct qnpu_stream *stream,
                                           struct qnpu_work *work);
 
-qnpu_check_fn qnpu_copy_check, qnpu_indexed_check, qnpu_gemm_check,
-    qnpu_conv_check, qnpu_launch_check, qnpu_exchange_check;
-qnpu_resume_fn qnpu_copy_resume, qnpu_indexed_resume, qnpu_gemm_resume,
-    qnpu_conv_resume, qnpu_launch_resume, qnpu_exchange_resume;
-
 /*
  * A saved state counts a packet's progress in units, and carries the cut that
- * they are of. These work out the units from the cut in a checked packet's
- * plan, or return false if the engine has no room for it.
+ * they are of. This works out the units from the cut in a checked packet's
+ * plan, or returns false if the engine has no room for it.
  *
- * So a release may choose any cut that these take. But it must take all that an
+ * So a release may choose any cut that this takes. But it must take all that an
  * earlier one took, and number the units in the same order.
  */
-bool qnpu_copy_take_cut(struct qnpu_work *work);
-bool qnpu_gemm_take_cut(struct qnpu_work *work);
-bool qnpu_conv_take_cut(struct qnpu_work *work);
+typedef bool qnpu_take_cut_fn(struct qnpu_work *work);
 
 /* Blames @field, a part of the packet. Returns false. */
 bool qnpu_work_refuse(struct qnpu_worker *worker, const struct qnpu_work *work,

@@ -6,7 +6,9 @@
 #include "../chip/check.h"
 
 #include "../../qemu-device/chip/codec.h"
+#include "../../qemu-device/chip/dma.h"
 #include "../../qemu-device/chip/product.h"
+#include "../../qemu-device/chip/state.h"
 #include "../../qemu-device/chip/tpc.h"
 #include "scene.h"
 
@@ -127,7 +129,7 @@ static void jobs_that_change_chips_at_every_slice_end_the_same(void **state)
 static struct qnpu_work *work_in(struct rig *rig, unsigned engine,
                                  unsigned opcode)
 {
-    struct qnpu_queue *queue = &rig->chip->streams[0]->queues[engine];
+    struct qnpu_queue *queue = &rig->chip->streams[0]->job.queues[engine];
 
     return queue->loaded && queue->work.header.opcode == opcode ? &queue->work
                                                                 : NULL;
@@ -148,7 +150,7 @@ static void packets_that_another_release_cut_end_in_its_cut(void **state)
     bool gemm = false, conv = false, fill = false, kernel = false;
 
     while (!scene_is_over(rig)) {
-        struct qnpu_core **cores = rig->chip->streams[0]->cores;
+        struct qnpu_core **cores = rig->chip->streams[0]->tpc.cores;
         struct qnpu_work *work = work_in(rig, QNPU_ENGINE_MME, QNPU_OP_GEMM);
 
         if (work && !gemm) {
@@ -183,7 +185,7 @@ static void a_timing_only_chip_ends_a_gemm_that_it_never_began(void **state)
     while (!cores || !cores[0]->gemm_blocks_done) {
         assert_false(scene_is_over(rig));
         scene_step(rig);
-        cores = rig->chip->streams[0]->cores;
+        cores = rig->chip->streams[0]->tpc.cores;
     }
     rig->chip->config.figures[QNPU_FIGURE_TIMING_ONLY] = 1;
     for (unsigned steps = 0; cores[0]->gemm_blocks_done; steps++) {
