@@ -2,7 +2,7 @@
 #
 # The chip without QEMU, for the sim backend, tests and fuzzers.
 
-CHIP_SOURCES := $(sort $(wildcard $(patsubst %,qemu-device/%/*.c,chip fabric simd)))
+CHIP_SOURCES := $(sort $(wildcard $(patsubst %,qemu-device/%/*.c,chip/* fabric simd)))
 CHIP_OBJECTS := $(call objects,$(CHIP_SOURCES))
 OBJECTS += $(CHIP_OBJECTS)
 ALL += $(CHIP)

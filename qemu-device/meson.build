@@ -8,8 +8,8 @@
 qnpu_chip_sources = run_command(python, '-c', '''
 import pathlib, sys
 root = pathlib.Path(sys.argv[1])
-for part in "chip", "fabric", "simd":
-    for path in sorted((root / part).glob("*.c")):
+for part in "chip/*", "fabric", "simd":
+    for path in sorted(root.glob(part + "/*.c")):
         print(path.relative_to(root))
 ''', meson.current_source_dir(), check: true).stdout().split()
 

@@ -21,6 +21,10 @@ PUBLIC = [*HARDWARE, "include/accel", "include/tpc"]
 COMMAND = [*PUBLIC, "tools/common"]
 LIBRARY = [*PUBLIC, "libaccel/util"]
 COMPILER = [*LIBRARY, "libaccel/compiler/ir"]
+# The headers at the top of the chip's folder are its interface to the rest of the tree.
+CHIP = "qemu-device/chip"
+ENGINE = [*HARDWARE, "qemu-device/simd", CHIP, f"{CHIP}/util", f"{CHIP}/engine"]
+CORE = [*ENGINE, f"{CHIP}/core"]
 
 # Each part of the tree, with the folders and single headers that it may include besides its own.
 # A folder stands for its subfolders too, except those that are listed as parts themselves.
@@ -32,9 +36,35 @@ ALLOWED = {
     "include/accel": HARDWARE,
     "kmod": [*HARDWARE, POLICY],
     "qemu-device/simd": HARDWARE,
-    "qemu-device/chip": [*HARDWARE, "qemu-device/simd"],
-    "qemu-device/fabric": [*HARDWARE, "qemu-device/chip"],
-    "qemu-device/pci": [*HARDWARE, "qemu-device/chip", "qemu-device/fabric"],
+    CHIP: HARDWARE,
+    f"{CHIP}/util": [*HARDWARE, CHIP],
+    f"{CHIP}/engine": ENGINE,
+    f"{CHIP}/check": ENGINE,
+    f"{CHIP}/dma": ENGINE,
+    f"{CHIP}/mme": ENGINE,
+    f"{CHIP}/nic": ENGINE,
+    f"{CHIP}/tpc": [*ENGINE, f"{CHIP}/check/checker.h", f"{CHIP}/mme/product.h"],
+    f"{CHIP}/timing": [*ENGINE, f"{CHIP}/nic/connection.h", f"{CHIP}/tpc/launch.h"],
+    f"{CHIP}/core": [
+        *ENGINE,
+        f"{CHIP}/check/checker.h",
+        f"{CHIP}/dma/dma.h",
+        f"{CHIP}/mme/mme.h",
+        f"{CHIP}/nic",
+        f"{CHIP}/timing/fitted.h",
+        f"{CHIP}/timing/timeline.h",
+        f"{CHIP}/tpc/launch.h",
+    ],
+    f"{CHIP}/faults": CORE,
+    f"{CHIP}/state": [
+        *CORE,
+        f"{CHIP}/dma/dma.h",
+        f"{CHIP}/faults/inject_text.h",
+        f"{CHIP}/timing/steps.h",
+        f"{CHIP}/tpc/tpc.h",
+    ],
+    "qemu-device/fabric": [*HARDWARE, CHIP, f"{CHIP}/util"],
+    "qemu-device/pci": [*HARDWARE, CHIP, "qemu-device/fabric"],
     "qemu-device/virtfs": ["qemu-device/pci/compat.h"],
     "libaccel/util": PUBLIC,
     "libaccel/kernels": PUBLIC,
@@ -42,7 +72,7 @@ ALLOWED = {
     "libaccel/backend": [
         *LIBRARY,
         POLICY,
-        "qemu-device/chip",
+        CHIP,
         "qemu-device/fabric",
         "qemu-device/simd",
     ],

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "../chip/util.h"
+#include "../chip/util/util.h"
 
 /* The byte of the BTH that holds the top of the destination's queue pair. */
 #define BTH_CHIP_BYTE 5

@@ -5,7 +5,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "../chip/util.h"
+#include "../chip/util/util.h"
 
 #define MAX_ITEM 32
 

@@ -13,7 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../chip/thread.h"
+#include "../chip/util/thread.h"
 
 #define MAX_DATAGRAM (QNPU_FRAME_HEADERS + QNPU_ROCE_MTU + QNPU_ICRC_SIZE)
 /* The bytes of an IP packet other than the frame's payload. */

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Fit the timing model's constants to the measurements, and write chip/fitted.h."""
+"""Fit the timing model's constants to the measurements, and write chip/timing/fitted.h."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from rows import ROOT, Row, Settings, predict, read_rows
 
 PROFILES = ("gaudi2", "gaudi3", "tpu-v4", "tpu-v5e")
 GAUDI, TPU = PROFILES[:2], PROFILES[2:]
-HEADER = ROOT / "qemu-device/chip/fitted.h"
+HEADER = ROOT / "qemu-device/chip/timing/fitted.h"
 
 ROUNDS = 6
 NUDGE = 0.05

@@ -32,7 +32,7 @@ coverage_data = $(coverage_dir)/tests/chip-control \
 	-instr-profile $(coverage_dir)/all.profdata qemu-device/chip
 
 ifdef COVERAGE
-$(call objects,$(wildcard qemu-device/chip/*.c)): EXTRA_CFLAGS += $(coverage_flags)
+$(call objects,$(wildcard qemu-device/chip/*/*.c)): EXTRA_CFLAGS += $(coverage_flags)
 QNPU_LDFLAGS += $(coverage_flags)
 endif
 

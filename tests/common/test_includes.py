@@ -7,6 +7,8 @@ import sys
 import pytest
 from support import ROOT
 
+CHIP = "qemu-device/chip"
+
 
 def lint(folder, files):
     for name, text in files.items():
@@ -37,6 +39,12 @@ def test_includes_that_follow_the_layers_pass(tmp_path):
         ("libaccel/compiler/a.c", '"text/parser.h"', "libaccel/compiler/text/parser.h"),
         ("libaccel/util/a.c", "<runtime/device.h>", "libaccel/runtime/device.h"),
         ("qemu-device/chip/dma/a.c", '"accel/base.h"', "include/accel/base.h"),
+        *(
+            (f"{CHIP}/{folder}/a.c", '"../core/internal.h"', f"{CHIP}/core/internal.h")
+            for folder in ("dma", "mme", "tpc", "nic", "engine", "timing", "check")
+        ),
+        (f"{CHIP}/dma/a.c", '"../tpc/tpc.h"', f"{CHIP}/tpc/tpc.h"),
+        ("qemu-device/pci/a.c", '"../chip/core/internal.h"', f"{CHIP}/core/internal.h"),
         ("tools/smi/a.c", '"../../libaccel/util/os.h"', "libaccel/util/os.h"),
         ("examples/a.c", '"../tests/support/b.h"', "tests/support/b.h"),
         ("unlisted/a.c", '"accel/base.h"', "include/accel/base.h"),

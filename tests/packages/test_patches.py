@@ -27,7 +27,7 @@ def small_checkout(tmp_path):
         shutil.copytree(ROOT / folder, root / folder)
     for name in (
         *(".clang-format", "Kbuild", "include/qnpu/types.h", "kmod/qnpu_ring.c"),
-        *("kmod/qnpu_ring.h", "kmod/compat/pfn_t.c", "qemu-device/chip/pool.c"),
+        *("kmod/qnpu_ring.h", "kmod/compat/pfn_t.c", "qemu-device/chip/core/pool.c"),
         *("qemu-device/meson.build", "qemu-device/build.mk", "kmod/Kconfig"),
     ):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -36,7 +36,7 @@ def small_checkout(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("project", "source"), [("qemu", "qemu-device/chip/pool.c"), ("linux", "kmod/qnpu_ring.c")]
+    ("project", "source"), [("qemu", "qemu-device/chip/core/pool.c"), ("linux", "kmod/qnpu_ring.c")]
 )
 def test_a_fault_of_style_fails_the_export(small_checkout, project, source, tmp_path):
     with (small_checkout / source).open("a") as file:

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../../qemu-device/chip/codec.h"
+#include "../../qemu-device/chip/state/codec.h"
 #include "../chip/fuzz.h"
 #include "scene.h"
 

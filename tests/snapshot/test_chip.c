@@ -5,11 +5,11 @@
  */
 #include "../chip/check.h"
 
-#include "../../qemu-device/chip/codec.h"
-#include "../../qemu-device/chip/dma.h"
-#include "../../qemu-device/chip/product.h"
-#include "../../qemu-device/chip/state.h"
-#include "../../qemu-device/chip/tpc.h"
+#include "../../qemu-device/chip/state/codec.h"
+#include "../../qemu-device/chip/dma/dma.h"
+#include "../../qemu-device/chip/mme/product.h"
+#include "../../qemu-device/chip/core/internal.h"
+#include "../../qemu-device/chip/tpc/tpc.h"
 #include "scene.h"
 
 #define SAMPLE SNAPSHOT_TESTS "/version-1.state"

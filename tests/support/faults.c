@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #include "backend/sim.h"
-#include "chip/state.h"
+#include "chip/core/internal.h"
 #include "runtime/device.h"
 
 const char *ask_vm(unsigned device, const char *const *words)

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: MIT */
+/* Counts what a kernel's instructions would cost on silicon. */
+#include "tally.h"
+
+#include "qnpu/timing.h"
+
+#include "../engine/plane.h"
+#include "../mme/product.h"
+#include "tpc.h"
+
+static const uint64_t *figures_of(const struct qnpu_tpc *tpc)
+{
+    return tpc->worker->config->figures;
+}
+
+/* The granule is a power of two. */
+static uint64_t in_granules(const struct qnpu_tpc *tpc, uint64_t bytes)
+{
+    uint64_t mask = figures_of(tpc)[QNPU_FIGURE_ACCESS_GRANULE] - 1;
+
+    return (bytes + mask) & ~mask;
+}
+
+static bool is_function(uint32_t insn)
+{
+    unsigned op = QNPU_FUNCT7(insn);
+
+    if (QNPU_OPCODE(insn) == QNPU_TILE_OPCODE_BINARY) {
+        return op == QNPU_BINARY_DIV;
+    }
+    return QNPU_OPCODE(insn) == QNPU_TILE_OPCODE &&
+           QNPU_FUNCT3(insn) == QNPU_TILE_UNARY && op >= QNPU_UNARY_RECIP &&
+           op <= QNPU_UNARY_SIGMOID;
+}
+
+void qnpu_tally_tile(const struct qnpu_tpc *tpc, uint32_t insn)
+{
+    uint64_t *sums = tpc->core->tally.sums, length = tpc->core->tile_length;
+    uint64_t lanes = in_granules(tpc, length * QNPU_LANE) / QNPU_LANE;
+
+    sums[QNPU_TALLY_LANES] += length;
+    /* Loads and stores have issue slots of their own. */
+    if (!qnpu_tpc_is_transfer(insn)) {
+        sums[QNPU_TALLY_ISSUED] +=
+            is_function(insn)
+                ? lanes * figures_of(tpc)[QNPU_FIGURE_TPC_FUNCTION_CYCLES]
+                : lanes;
+    }
+}
+
+void qnpu_tally_transfer(const struct qnpu_tpc *tpc, unsigned tensor,
+                         const struct qnpu_plane *line, bool write)
+{
+    uint64_t *traffic = tpc->core->tally.tensors[tensor];
+    uint64_t step = qnpu_min(line->stride[0], in_granules(tpc, 1));
+
+    traffic[write ? QNPU_TALLY_WRITTEN : QNPU_TALLY_READ] +=
+        line->size[0] * line->element_size;
+    traffic[QNPU_TALLY_GRANULE_BYTES] +=
+        in_granules(tpc, (line->size[0] - 1) * step + line->element_size);
+}
+
+void qnpu_tally_block(const struct qnpu_tpc *tpc, unsigned tensor,
+                      uint64_t bytes)
+{
+    tpc->core->tally.tensors[tensor][QNPU_TALLY_READ] += bytes;
+    tpc->core->tally.tensors[tensor][QNPU_TALLY_GRANULE_BYTES] += bytes;
+}
+
+static uint64_t core_lanes(const struct qnpu_core *core)
+{
+    return core->tally.sums[QNPU_TALLY_ISSUED];
+}
+
+void qnpu_tally_gemm(const struct qnpu_tpc *tpc,
+                     const struct qnpu_product *product)
+{
+    struct qnpu_core *core = tpc->core;
+    uint64_t fs = qnpu_whole(
+        QNPU_FS_PER_NS *
+        qnpu_mme_ns(figures_of(tpc), product->factors[QNPU_ROLE_A].dtype,
+                    product->format ? QNPU_BF16
+                                    : product->factors[QNPU_ROLE_B].dtype,
+                    product->m, product->n, product->k));
+
+    if (!core->pending_fs) {
+        core->lanes_at_issue = core_lanes(core);
+    }
+    core->pending_fs += fs;
+    core->tally.sums[QNPU_TALLY_MME_FS] += fs;
+    core->tally.sums[QNPU_TALLY_MME_OPS] +=
+        2 * product->m * product->n * product->k;
+}
+
+void qnpu_tally_wait(const struct qnpu_tpc *tpc)
+{
+    struct qnpu_core *core = tpc->core;
+
+    if (core->pending_fs) {
+        double ns = qnpu_tpc_ns(figures_of(tpc),
+                                core_lanes(core) - core->lanes_at_issue);
+
+        core->tally.sums[QNPU_TALLY_OVERLAP_FS] +=
+            qnpu_min(core->pending_fs, qnpu_whole(QNPU_FS_PER_NS * ns));
+        core->pending_fs = 0;
+    }
+}
+
+static void take(uint64_t *total, uint64_t *part, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        total[i] += part[i];
+        part[i] = 0;
+    }
+}
+
+void qnpu_tally_take(struct qnpu_tally *total, struct qnpu_tally *part,
+                     unsigned tensors)
+{
+    take(total->sums, part->sums, QNPU_TALLY_SUMS);
+    for (unsigned i = 0; i < tensors; i++) {
+        take(total->tensors[i], part->tensors[i], QNPU_TALLY_TRAFFIC);
+    }
+}

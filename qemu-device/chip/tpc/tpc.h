@@ -1,0 +1,173 @@
+/* SPDX-License-Identifier: MIT */
+/* A TPC core, and the interpreter that runs it. */
+#ifndef QNPU_CHIP_TPC_H
+#define QNPU_CHIP_TPC_H
+
+#include "qnpu/tpc.h"
+
+#include "../check/checker.h"
+#include "launch.h"
+
+#define QNPU_FFLAGS_MASK 0x1f
+#define QNPU_FRM_MASK 7
+
+/* Belongs to one stream, and is run by one worker at a time. */
+struct qnpu_core {
+    _Alignas(64) uint8_t local[QNPU_TPC_LOCAL_SIZE];
+    uint64_t x[32];
+    uint32_t f[32];
+    uint64_t pc;
+    uint32_t fflags, frm;
+    uint32_t tile_length;
+    /* It is in the middle of @instance. */
+    bool busy;
+    uint64_t instance;
+    /* A GEMM that it has issued, until the last of its blocks has run. */
+    struct qnpu_tile_quantized_gemm issued; /* with no format if plain */
+    uint64_t gemm_addr;
+    /* The m and n of those blocks, which is chosen as the first runs. */
+    uint64_t gemm_block[2];
+    uint64_t gemm_blocks_done;
+    /* The lowest element that it has stored in this launch, if any. */
+    uint64_t result;
+    unsigned result_size;
+    struct qnpu_tally tally;
+    /* Modelled: its GEMMs that it has not waited for, and since when. */
+    uint64_t pending_fs, lanes_at_issue;
+};
+
+/* A core at work on a launch, within one slice. */
+struct qnpu_tpc {
+    struct qnpu_core *core;
+    struct qnpu_worker *worker;
+    const struct qnpu_launch *launch;
+    uint64_t launch_size;
+    const uint8_t *image;
+    uint64_t image_size;
+    /* NULL without check=on. */
+    struct qnpu_checker *checker;
+};
+
+/* The fields of an instruction. */
+#define QNPU_RD(insn) ((insn) >> 7 & 31)
+#define QNPU_FUNCT3(insn) ((insn) >> 12 & 7)
+#define QNPU_RS1(insn) ((insn) >> 15 & 31)
+#define QNPU_RS2(insn) ((insn) >> 20 & 31)
+#define QNPU_RS3(insn) ((insn) >> 27)
+#define QNPU_FUNCT2(insn) ((insn) >> 25 & 3)
+#define QNPU_FUNCT7(insn) ((insn) >> 25)
+#define QNPU_TILE_DIM(insn) (QNPU_FUNCT7(insn) & ~QNPU_TILE_CLIPPED)
+#define QNPU_OPCODE(insn) (0x7f & (insn))
+
+enum qnpu_riscv_opcode {
+    QNPU_RV_LOAD = 0x03,
+    QNPU_RV_LOAD_FP = 0x07,
+    QNPU_RV_MISC_MEM = 0x0f,
+    QNPU_RV_OP_IMM = 0x13,
+    QNPU_RV_AUIPC = 0x17,
+    QNPU_RV_OP_IMM_32 = 0x1b,
+    QNPU_RV_STORE = 0x23,
+    QNPU_RV_STORE_FP = 0x27,
+    QNPU_RV_OP = 0x33,
+    QNPU_RV_LUI = 0x37,
+    QNPU_RV_OP_32 = 0x3b,
+    QNPU_RV_MADD = 0x43,
+    QNPU_RV_MSUB = 0x47,
+    QNPU_RV_NMSUB = 0x4b,
+    QNPU_RV_NMADD = 0x4f,
+    QNPU_RV_OP_FP = 0x53,
+    QNPU_RV_BRANCH = 0x63,
+    QNPU_RV_JALR = 0x67,
+    QNPU_RV_JAL = 0x6f,
+    QNPU_RV_SYSTEM = 0x73,
+};
+
+static inline bool qnpu_tpc_is_transfer(uint32_t insn)
+{
+    return QNPU_OPCODE(insn) == QNPU_TILE_OPCODE &&
+           (QNPU_FUNCT3(insn) == QNPU_TILE_LOAD ||
+            QNPU_FUNCT3(insn) == QNPU_TILE_STORE);
+}
+
+/* With timing-only, these alone are loaded: a kernel's path may follow them. */
+static inline bool qnpu_holds_indices(const struct qnpu_tensor *tensor)
+{
+    return tensor->dtype == QNPU_I32 || tensor->dtype == QNPU_I64;
+}
+
+/* These two leave a trap that lacks only the pc, and return false. */
+static inline bool qnpu_tpc_illegal(const struct qnpu_tpc *tpc, uint32_t insn)
+{
+    return qnpu_mmu_trap(&tpc->worker->mmu, QNPU_ERROR_TPC_INSTRUCTION, 0,
+                         insn);
+}
+
+static inline bool qnpu_tpc_outside(const struct qnpu_tpc *tpc, uint64_t addr)
+{
+    return qnpu_mmu_trap(&tpc->worker->mmu, QNPU_ERROR_TPC_ACCESS, addr, 0);
+}
+
+static inline bool qnpu_tpc_within(uint64_t addr, uint64_t size, uint64_t base,
+                                   uint64_t region_size)
+{
+    return size <= region_size && addr - base <= region_size - size;
+}
+
+/* Both give NULL, with a trap, unless one region holds the whole range. */
+static inline uint8_t *qnpu_tpc_writable(const struct qnpu_tpc *tpc,
+                                         uint64_t addr, uint64_t size)
+{
+    if (qnpu_tpc_within(addr, size, QNPU_TPC_LOCAL_BASE, QNPU_TPC_LOCAL_SIZE)) {
+        return &tpc->core->local[addr - QNPU_TPC_LOCAL_BASE];
+    }
+    qnpu_tpc_outside(tpc, addr);
+    return NULL;
+}
+
+static inline const uint8_t *qnpu_tpc_readable(const struct qnpu_tpc *tpc,
+                                               uint64_t addr, uint64_t size)
+{
+    if (addr >= QNPU_TPC_LOCAL_BASE) {
+        return qnpu_tpc_writable(tpc, addr, size);
+    }
+    if (qnpu_tpc_within(addr, size, QNPU_TPC_LAUNCH_BASE, tpc->launch_size)) {
+        return (const uint8_t *)tpc->launch + (addr - QNPU_TPC_LAUNCH_BASE);
+    }
+    if (qnpu_tpc_within(addr, size, QNPU_TPC_IMAGE_BASE, tpc->image_size)) {
+        return tpc->image + (addr - QNPU_TPC_IMAGE_BASE);
+    }
+    qnpu_tpc_outside(tpc, addr);
+    return NULL;
+}
+
+/* NULL if the launch has no such tensor. */
+static inline const struct qnpu_tensor *
+qnpu_tpc_tensor(const struct qnpu_tpc *tpc, uint64_t number)
+{
+    return number < tpc->launch->tensor_count ? &tpc->launch->tensors[number]
+                                              : NULL;
+}
+
+/* Describes the core's current instruction to the checker. */
+static inline struct qnpu_kernel_site qnpu_tpc_site(const struct qnpu_tpc *tpc)
+{
+    return (struct qnpu_kernel_site){ tpc->worker, tpc->checker, tpc->launch,
+                                      tpc->core->pc };
+}
+
+/* Runs the core's instance until it ends or fails, or the slice is over. */
+enum qnpu_progress qnpu_tpc_run(const struct qnpu_tpc *tpc);
+
+/* Each runs one instruction of its kind, or fails with a trap. */
+bool qnpu_tpc_float(const struct qnpu_tpc *tpc, uint32_t insn);
+bool qnpu_tpc_tile(const struct qnpu_tpc *tpc, uint32_t insn);
+/* Loads the tile @dst or stores the tile @src; the other is NULL. */
+bool qnpu_tpc_transfer(const struct qnpu_tpc *tpc, uint32_t insn, uint8_t *dst,
+                       const uint8_t *src);
+bool qnpu_tpc_gemm(const struct qnpu_tpc *tpc, uint32_t insn);
+/* Runs one more block of the core's GEMM. */
+bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc);
+/* Whether the core's GEMM is one that it could have begun. */
+bool qnpu_tpc_gemm_can_go_on(const struct qnpu_core *core);
+
+#endif
