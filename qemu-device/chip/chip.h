@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The chip as its surroundings see it: QEMU's PCI glue, the sim backend, tests
- * and fuzzers. Functions may be called from any thread.
+ * The chip's interface to QEMU's PCI device, the sim backend, tests and
+ * fuzzers. Functions may be called from any thread.
  */
 #ifndef QNPU_CHIP_H
 #define QNPU_CHIP_H
@@ -36,13 +36,13 @@ struct qnpu_config {
 bool qnpu_config_init(struct qnpu_config *config, const char *profile,
                       struct qnpu_message *why);
 /*
- * Sets "threads", "host-memory", "simd", "check" or a figure by its property
- * name. Numbers take the suffixes K, M, G and T.
+ * Sets "threads", "host-memory", "simd", "check" or a hardware parameter by its
+ * property name. Numbers take the suffixes K, M, G and T.
  */
 bool qnpu_config_set(struct qnpu_config *config, const char *name,
                      const char *value, struct qnpu_message *why);
 
-/* Things worth a trace event; see struct qnpu_host. */
+/* Trace events, with their arguments; see struct qnpu_host. */
 enum qnpu_trace {
     QNPU_TRACE_BAD_REGISTER, /* offset, size, is a write */
     QNPU_TRACE_BAD_DOORBELL, /* stream, value */
@@ -55,52 +55,54 @@ enum qnpu_trace {
 };
 
 /*
- * All that the chip needs from outside. Callbacks come from the chip's own
- * threads, with no lock held that a register access takes.
+ * Everything that the chip needs from its host. Callbacks run on the chip's own
+ * threads, which then hold no lock that a register access needs.
  */
 struct qnpu_host {
-    /* Optional: bracket the life of each thread. */
+    /* Optional: called as each thread starts and ends. */
     void (*thread_start)(void *opaque);
     void (*thread_end)(void *opaque);
     /*
-     * Returns where the host memory at bus address @addr lies and cuts *@size
-     * to what is contiguous there, or returns NULL. The pointer holds until
-     * @slice_end. Several workers may call this at once.
+     * Returns a pointer to the host memory at bus address @addr, or NULL.
+     * Reduces *@size to the bytes that are contiguous there. The pointer is
+     * valid until @slice_end. Several workers may call this at once.
      */
     void *(*map)(void *opaque, uint64_t addr, uint64_t *size, bool write);
-    /* Optional: bracket each slice, on the scheduler's thread. */
+    /* Optional: called around each time slice, on the scheduler's thread. */
     void (*slice_start)(void *opaque);
     void (*slice_end)(void *opaque);
-    /* Optional: forget cached bus translations. Called between slices. */
+    /* Optional: forget cached bus translations. Called between time slices. */
     void (*flush)(void *opaque);
     /* Give a range of HBM's pages back to the host, so that it reads zeros. */
     void (*discard)(void *opaque, uint64_t offset, uint64_t size);
     /*
-     * Optional: a wipe has freed all of HBM, and discards it when this returns.
-     * Interrupts that have not been delivered yet are to be dropped. Called
-     * between slices; by qnpu_chip_reset() on its caller's thread.
+     * Optional: a wipe has freed all of HBM, and will discard it when this
+     * returns. The host must drop interrupts that it has not delivered yet.
+     * Called between time slices; qnpu_chip_reset() calls it on its caller's
+     * thread.
      */
     void (*wipe)(void *opaque);
     void (*interrupt)(void *opaque, unsigned vector);
     /* A monotonic clock. */
     uint64_t (*clock_ns)(void *opaque);
     /*
-     * Optional: whether @clock_ns is simulated just now. A job is then charged
-     * by that clock alone, and not by the CPU time of the chip's threads.
+     * Optional: whether @clock_ns is currently simulated. If so, a job's run
+     * time is measured by that clock alone, not by the CPU time of the chip's
+     * threads.
      */
     bool (*clock_is_simulated)(void *opaque);
     /* Optional. */
     void (*trace)(void *opaque, enum qnpu_trace event, const uint64_t args[4]);
     /*
-     * Optional: an injected fault that only a bus can act out. @fault is
-     * QNPU_FAULT_ALL_ONES, which is called again with @active false when it is
-     * cleared, or a QNPU_FAULT_PCIE_*. See inject.h.
+     * Optional: carry out an injected fault that belongs to the bus. @fault is
+     * a QNPU_FAULT_PCIE_* or QNPU_FAULT_ALL_ONES. When the latter is cleared,
+     * this is called again with @active false. See inject.h.
      */
     void (*bus_fault)(void *opaque, unsigned fault, bool active);
     /*
-     * The links; with none of these, all are down. @link_send takes the frame
-     * over, and may lose it. @link_mtu gives the most payload that a frame to
-     * @peer can have. @link_carrier may come from any thread.
+     * The links; without these callbacks, all links are down. @link_send takes
+     * ownership of the frame, and may lose it. @link_mtu returns the largest
+     * payload of a frame to @peer. @link_carrier may be called from any thread.
      */
     void (*link_send)(void *opaque, struct qnpu_frame *frame);
     uint32_t (*link_mtu)(void *opaque, unsigned peer);
@@ -113,24 +115,25 @@ struct qnpu_chip *qnpu_chip_new(const struct qnpu_config *config, void *hbm,
                                 struct qnpu_message *why);
 void qnpu_chip_free(struct qnpu_chip *chip);
 
-/* These three never wait for a slice to end. */
+/* These three never wait for a time slice to end. */
 uint64_t qnpu_chip_read(struct qnpu_chip *chip, uint64_t offset, unsigned size);
 void qnpu_chip_write(struct qnpu_chip *chip, uint64_t offset, uint64_t value,
                      unsigned size);
 void qnpu_chip_doorbell(struct qnpu_chip *chip, unsigned stream,
                         uint32_t value);
 
-/* Nor do these. The first takes over a frame that has arrived: see frame.h. */
+/* Nor do these. The first takes ownership of an incoming frame: see frame.h. */
 void qnpu_chip_receive(struct qnpu_chip *chip, struct qnpu_frame *frame);
-/* Whether this chip's end of the way to @peer works. */
+/* Whether this chip's end of the route to @peer is up. */
 bool qnpu_chip_carrier(struct qnpu_chip *chip, unsigned peer);
 /* How many of the @size bytes of HBM at @offset come before a free page. */
 uint64_t qnpu_chip_allocated(struct qnpu_chip *chip, uint64_t offset,
                              uint64_t size);
 
 /*
- * Asks the threads to park between two slices; requests nest. Waiting is a step
- * of its own, so that the caller can serve a @map that the slice is blocked in.
+ * Asks the threads to park between two time slices; requests nest. Waiting is a
+ * separate call, so that the caller can meanwhile serve a @map that the time
+ * slice is blocked in.
  */
 void qnpu_chip_pause(struct qnpu_chip *chip);
 bool qnpu_chip_wait_paused(struct qnpu_chip *chip, uint64_t timeout_ns);

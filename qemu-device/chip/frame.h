@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What a link carries: the UDP payload of a RoCEv2 packet, less its ICRC, which
- * only a wire between nodes adds. docs/links.md gives the protocol.
+ * What a link carries: the UDP payload of a RoCEv2 packet without its ICRC,
+ * which is added only between nodes. docs/links.md describes the protocol.
  */
 #ifndef QNPU_FRAME_H
 #define QNPU_FRAME_H
@@ -20,7 +20,9 @@ struct qnpu_frame {
     struct qnpu_frame *next;
     uint64_t due;
     uint32_t room, size;
-    /* By chip-id. All that a wire knows of a sender is its node's chips. */
+    /*
+     * Chip ids. A wire identifies the sender only as one of its node's chips.
+     */
     uint32_t to, first_sender, senders;
     _Alignas(16) uint8_t bytes[];
 };
@@ -49,16 +51,18 @@ static inline uint32_t qnpu_qp(unsigned chip, uint16_t number)
 /* InfiniBand's numbers. */
 enum qnpu_roce_opcode {
     QNPU_ROCE_SEND = 0x04,            /* a struct qnpu_offer */
-    QNPU_ROCE_WRITE = 0x0a,           /* data; none to ask for a sign of life */
+    QNPU_ROCE_WRITE = 0x0a,           /* data, or empty as a keepalive */
     QNPU_ROCE_WRITE_IMMEDIATE = 0x0b, /* the last data of a transfer */
     QNPU_ROCE_ACK = 0x11,             /* a mask of the later frames that came */
     QNPU_ROCE_DATAGRAM = 0x64,        /* a struct qnpu_notice */
 };
 
-/* The fields of the headers, each for the opcodes that have it. */
+/* The headers' fields. Each is valid only for the opcodes that have it. */
 struct qnpu_roce {
     enum qnpu_roce_opcode opcode;
-    /* The frame was sent for a timeout; in an ACK, it answers such a frame. */
+    /*
+     * The frame was sent after a timeout or, in an ACK, answers such a frame.
+     */
     bool probe;
     uint32_t qp, psn;
     uint32_t source_qp;
@@ -68,7 +72,7 @@ struct qnpu_roce {
     const uint8_t *payload;
 };
 
-/* Writes all but the payload, and returns where that goes. */
+/* Writes everything but the payload, and returns where the payload goes. */
 uint8_t *qnpu_frame_write(struct qnpu_frame *frame,
                           const struct qnpu_roce *roce);
 /* False if it is malformed. */
@@ -78,7 +82,7 @@ bool qnpu_frame_read(const struct qnpu_frame *frame, struct qnpu_roce *roce);
 struct qnpu_offer {
     /* Counts the connection's transfers. */
     uint32_t sequence;
-    /* Opens @receive_size bytes to the peer's writes, for this transfer. */
+    /* Lets the peer write @receive_size bytes, during this transfer only. */
     uint32_t key;
     uint64_t tag, send_size, receive_size;
 };
@@ -93,9 +97,11 @@ struct qnpu_notice {
     uint32_t from_chip, from_qp;
     /* Zero until the sender has heard from the receiver. */
     uint32_t to_qp;
-    /* To connect, the sender's first PSN; to close, the last that it took. */
+    /*
+     * To connect, the sender's first PSN; to close, the last PSN it received.
+     */
     uint32_t psn;
-    /* Of a close: an enum qnpu_error_class, and the tags of a mismatch. */
+    /* For a close: an enum qnpu_error_class, and the tags of a mismatch. */
     uint32_t cause;
     uint64_t tags[2];
     uint64_t from_name, to_name;

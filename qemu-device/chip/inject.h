@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Failure on request. One line of text arms a fault:
+ * Fault injection. One line of text arms a fault:
  *
  *     NAME[,job=N | ,rate=P[,seed=S]][,value=V]
  *
  * With no trigger the fault fires now, once. With job=N it fires once, as the
  * Nth job from now starts. With rate=P it fires as each job starts, with
  * probability P, until it is cleared; which jobs those are depends on S and on
- * nothing else. V is the fault's own argument. A fault that strikes a job and
- * fires now takes whichever job runs next. For one that strikes a frame, P is
- * the probability for each frame that arrives.
+ * nothing else. V is the fault's own argument. A fault that affects a job and
+ * fires now applies to whichever job runs next. For a fault that affects
+ * frames, P is the probability for each frame that arrives.
  *
- * Functions may be called from any thread, and never wait for a slice. They may
- * call the host's @interrupt and @bus_fault on the caller's thread.
+ * Functions may be called from any thread, and never wait for a time slice.
+ * They may call the host's @interrupt and @bus_fault on the caller's thread.
  */
 #ifndef QNPU_INJECT_H
 #define QNPU_INJECT_H
@@ -77,7 +77,7 @@ enum qnpu_fault {
 struct qnpu_fault_status {
     const char *name;
     const char *description;
-    /* It is still to fire. */
+    /* It has yet to fire. */
     bool armed;
     /* It has fired, and its effect lasts. */
     bool active;
@@ -85,9 +85,7 @@ struct qnpu_fault_status {
     uint64_t fired;
 };
 
-/*
- * Replaces the trigger that the fault had. Resets leave triggers as they are.
- */
+/* Replaces the fault's previous trigger. Resets do not change triggers. */
 bool qnpu_chip_inject(struct qnpu_chip *chip, const char *text,
                       struct qnpu_message *why);
 /* Disarms the fault and ends its effect. NULL or "all" is every fault. */

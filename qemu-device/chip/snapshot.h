@@ -14,9 +14,9 @@ typedef bool qnpu_transfer_fn(void *opaque, void *data, size_t size);
 bool qnpu_chip_save(struct qnpu_chip *chip, qnpu_transfer_fn *write,
                     void *opaque, struct qnpu_message *why);
 /*
- * Reads just what a save wrote, and trusts none of it. After a refusal the chip
- * is as at power-on. It calls no callback for the interrupts and bus faults
- * that were under way: those are the host's to save.
+ * Reads exactly what a save wrote, and validates all of it. After a failure the
+ * chip is in its power-on state. No callback is made for interrupts and bus
+ * faults that were in progress: the host must save those.
  */
 bool qnpu_chip_load(struct qnpu_chip *chip, qnpu_transfer_fn *read,
                     void *opaque, struct qnpu_message *why);

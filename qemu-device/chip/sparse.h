@@ -20,7 +20,7 @@ struct qnpu_sparse {
     int fd;
 };
 
-/* Returns false with errno set, and leaves @sparse unmapped, if it fails. */
+/* On failure, returns false with errno set, and leaves @sparse unmapped. */
 bool qnpu_sparse_map(struct qnpu_sparse *sparse, uint64_t size);
 void qnpu_sparse_unmap(struct qnpu_sparse *sparse);
 
@@ -31,7 +31,7 @@ void qnpu_sparse_discard(struct qnpu_sparse *sparse, uint64_t offset,
 void qnpu_sparse_zero(struct qnpu_sparse *sparse, uint64_t offset,
                       uint64_t size);
 
-/* Takes back whole host pages that the caller has mapped something over. */
+/* Restores whole host pages over which the caller has mapped something else. */
 void qnpu_sparse_restore(struct qnpu_sparse *sparse, uint64_t offset,
                          uint64_t size);
 

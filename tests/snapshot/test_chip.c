@@ -215,8 +215,8 @@ static void every_level_cuts_a_gemm_as_a_saved_state_may(void **state)
             product.k = gemm->k = sizes[qnpu_take_digit(&rest, count)];
             product.factors[QNPU_ROLE_A].dtype = dtypes[rest];
             product.factors[QNPU_ROLE_B].dtype = dtypes[rest];
-            qnpu_product_cut(&simd, &product, 1, work.gemm.block);
-            assert_true(qnpu_gemm_take_cut(&work));
+            qnpu_product_split(&simd, &product, 1, work.gemm.block);
+            assert_true(qnpu_gemm_apply_split(&work));
         }
     }
 }
@@ -247,19 +247,19 @@ static void a_cut_that_the_engine_cannot_run_is_refused(void **state)
     fill = work_in(rig, QNPU_ENGINE_DMA0, QNPU_OP_FILL);
     bad = *fill;
     bad.copy.tile[1] = 5;
-    assert_false(qnpu_copy_take_cut(&bad));
+    assert_false(qnpu_copy_apply_split(&bad));
     bad = *fill;
     bad.copy.across = QNPU_DIMS;
-    assert_false(qnpu_copy_take_cut(&bad));
+    assert_false(qnpu_copy_apply_split(&bad));
 
     gemm = work_in(rig, QNPU_ENGINE_MME, QNPU_OP_GEMM);
     assert_non_null(gemm);
     bad = *gemm;
     bad.gemm.block[0] = QNPU_GEMM_MAX_CARRY;
-    assert_false(qnpu_gemm_take_cut(&bad));
+    assert_false(qnpu_gemm_apply_split(&bad));
     bad = *gemm;
     bad.gemm.block[2]++;
-    assert_false(qnpu_gemm_take_cut(&bad));
+    assert_false(qnpu_gemm_apply_split(&bad));
 
     while (!work_in(rig, QNPU_ENGINE_MME, QNPU_OP_CONV)) {
         scene_step(rig);
@@ -268,10 +268,10 @@ static void a_cut_that_the_engine_cannot_run_is_refused(void **state)
     bad = *conv;
     bad.conv.gather_input = true;
     bad.conv.block[0] = MIB;
-    assert_false(qnpu_conv_take_cut(&bad));
+    assert_false(qnpu_conv_apply_split(&bad));
     bad = *conv;
     bad.conv.block[1] = UINT64_C(1) << 40;
-    assert_false(qnpu_conv_take_cut(&bad));
+    assert_false(qnpu_conv_apply_split(&bad));
 
     /* The flag two before this one says that the convolution is depthwise. */
     rig->clock_frozen = true;

@@ -4,8 +4,11 @@
 
 #include <string.h>
 
-/* Steps for one access, a few milliseconds' worth. Past them it is let pass. */
-#define MEET_BUDGET (1 << 19)
+/*
+ * The most search steps for one access, which take a few milliseconds. An
+ * access that needs more is assumed not to race.
+ */
+#define OVERLAP_BUDGET (1 << 19)
 #define STEP_NS 5
 
 static uint64_t bitmap_size(const struct qnpu_checker *checker)
@@ -47,7 +50,7 @@ void qnpu_checker_begin_job(struct qnpu_checker *checker)
         checker->history[engine].count = 0;
     }
     memset(checker->written, 0,
-           qnpu_pieces(checker->written_end, 64) * sizeof(uint64_t));
+           qnpu_div_round_up(checker->written_end, 64) * sizeof(uint64_t));
     checker->written_end = 0;
 }
 
@@ -60,7 +63,9 @@ bool qnpu_checker_end_job(struct qnpu_worker *worker,
     if (!checker->unwritten.error_class) {
         return true;
     }
-    /* The record is made from the queue's current packet. */
+    /*
+     * The error record describes the queue's current packet, so point it there.
+     */
     job->turn = by->engine;
     job->queues[by->engine].offset = by->addr - job->queues[by->engine].addr;
     job->queues[by->engine].work.header = by->header;
@@ -81,7 +86,7 @@ bool qnpu_checker_access(struct qnpu_worker *worker,
     const struct qnpu_queue *queue = &checker->job->queues[engine];
     const struct qnpu_clock *clock = &checker->order.clocks[engine];
     struct qnpu_history *own = &checker->history[engine];
-    uint64_t budget = MEET_BUDGET, addr;
+    uint64_t budget = OVERLAP_BUDGET, addr;
 
     for (unsigned other = 0; other < QNPU_ENGINE_COUNT; other++) {
         const struct qnpu_history *history = &checker->history[other];
@@ -97,14 +102,14 @@ bool qnpu_checker_access(struct qnpu_worker *worker,
             }
             worker->work += STEP_NS;
             if (conflict(access.use, old->use) &&
-                qnpu_footprints_meet(&access.bytes, &old->bytes, &budget,
-                                     &addr)) {
+                qnpu_footprints_overlap(&access.bytes, &old->bytes, &budget,
+                                        &addr)) {
                 return qnpu_mmu_trap(&worker->mmu, QNPU_ERROR_RACE, addr,
                                      old->packet);
             }
         }
     }
-    worker->work += (MEET_BUDGET - budget) * STEP_NS;
+    worker->work += (OVERLAP_BUDGET - budget) * STEP_NS;
     access.packet = queue->addr + queue->offset;
     access.number = clock->ended[engine];
     own->accesses[own->count++ % QNPU_HISTORY] = access;
@@ -135,7 +140,8 @@ bool qnpu_checker_begin_packet(struct qnpu_worker *worker,
         return true;
     }
     /*
-     * Reads first, so that a sum in place does not count as written by itself.
+     * Handle reads first, so that an in-place sum does not hide its own read of
+     * unwritten memory.
      */
     for (unsigned writes = 0; writes <= QNPU_USE_WRITE; writes++) {
         for (unsigned i = 0; i < count; i++) {

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What the property check=on adds: it fails a job whose result would depend on
- * timing or on stale memory. Kernels then run on one core, so one thread at a
- * time is in here. A function that returns false has left a trap.
+ * The checker, which the property check=on enables. It fails a job whose result
+ * would depend on timing or on stale memory. Kernels then run on one core, so
+ * only one thread at a time calls it. A function that returns false has set the
+ * worker's trap.
  */
 #ifndef QNPU_CHECKER_H
 #define QNPU_CHECKER_H
@@ -15,7 +16,10 @@
 
 enum qnpu_use {
     QNPU_USE_WRITE = 1 << 0,
-    /* Only some of the bytes, so that a read of unwritten ones is not known. */
+    /*
+     * Only some of the bytes are used, so reads of unwritten ones go
+     * undetected.
+     */
     QNPU_USE_SPARSE = 1 << 1,
     /* A LOAD or a STORE packet. Two of these do not race. */
     QNPU_USE_ATOMIC = 1 << 2,
@@ -30,23 +34,26 @@ struct qnpu_packet_name {
 struct qnpu_access {
     struct qnpu_footprint bytes;
     unsigned use;
-    /* Its packet, and how many of that queue's had ended before it. */
+    /*
+     * The packet's address, and how many packets its queue had finished before.
+     */
     uint64_t packet, number;
 };
 
-/* How many of each queue's latest accesses a new one is held against. */
+/* How many of each queue's latest accesses a new one is compared with. */
 #define QNPU_HISTORY 4096
 #define QNPU_GEMMS_IN_FLIGHT 8
 
 /*
- * The coordinates between which a kernel has used a tensor; all zeros for none.
+ * The bounding box of the coordinates at which a kernel has used a tensor. It
+ * is all zeros if the kernel has not used it.
  */
 struct qnpu_box {
     uint64_t first[QNPU_DIMS], end[QNPU_DIMS];
 };
 
 struct qnpu_checker {
-    /* Those of its stream. */
+    /* The stream's current job, and the size of its SRAM. */
     struct qnpu_job_state *job;
     uint64_t sram_size;
 
@@ -64,15 +71,18 @@ struct qnpu_checker {
     uint64_t *written;
     uint64_t written_end;
     /*
-     * The job's first read of unwritten SRAM. It is told only at the end, since
-     * the cause may yet turn out to be a race, whose report says more.
+     * The job's first read of unwritten SRAM. It is reported only when the job
+     * ends, because the cause may turn out to be a race, which has a more
+     * useful report.
      */
     struct qnpu_trap unwritten;
     struct qnpu_packet_name unwritten_by;
 
-    /* Of the running launch, by tensor: what it has read, and written. */
+    /* What the running launch has read and written, for each tensor. */
     struct qnpu_box boxes[QNPU_LAUNCH_MAX_TENSORS][2];
-    /* The local memory of the GEMMs that its instance has not waited for. */
+    /*
+     * Local memory used by GEMMs that the running instance has not waited for.
+     */
     struct qnpu_access in_flight[3 * QNPU_GEMMS_IN_FLIGHT];
     unsigned in_flight_count;
 };
@@ -88,20 +98,22 @@ void qnpu_checker_free(struct qnpu_checker *checker);
 /* An engine declares a packet's operands as it checks them. */
 void qnpu_checker_declare(struct qnpu_checker *checker,
                           struct qnpu_footprint bytes, unsigned use);
-/* Once they are all declared, and before any is touched. */
+/* Call this after declaring all operands and before accessing any. */
 bool qnpu_checker_begin_packet(struct qnpu_worker *worker,
                                struct qnpu_checker *checker, bool runs);
 bool qnpu_checker_end_packet(struct qnpu_worker *worker,
                              struct qnpu_checker *checker);
 /*
- * Holds an access of the current packet against the other queues', and keeps
- * it.
+ * Checks an access of the current packet for races with the other queues, and
+ * adds it to the history.
  */
 bool qnpu_checker_access(struct qnpu_worker *worker,
                          struct qnpu_checker *checker,
                          struct qnpu_access access);
 
-/* checker_sram.c. Notes a write, or looks whether what is read was written. */
+/*
+ * checker_sram.c. Records a write, or checks that a read is of written bytes.
+ */
 void qnpu_checker_touch(struct qnpu_worker *worker,
                         struct qnpu_checker *checker,
                         const struct qnpu_footprint *bytes, unsigned use,
@@ -115,14 +127,14 @@ struct qnpu_kernel_site {
     uint64_t pc; /* of the instruction that makes the access */
 };
 
-/* @size elements from @at, all inside the tensor. */
+/* Records an access to @size elements from @at, all inside the tensor. */
 void qnpu_checker_tensor(const struct qnpu_kernel_site *site,
                          const struct qnpu_tensor *tensor,
                          const __le64 at[QNPU_DIMS],
                          const __le64 size[QNPU_DIMS], bool write);
 void qnpu_checker_issue(const struct qnpu_kernel_site *site,
                         const struct qnpu_tile_quantized_gemm *issued);
-/* Whether a tile in local memory keeps clear of the MME. */
+/* Checks that a tile in local memory does not race with a GEMM in flight. */
 bool qnpu_checker_tile(struct qnpu_worker *worker,
                        const struct qnpu_checker *checker, uint64_t addr,
                        uint64_t size, bool write);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Knows which bytes of SRAM a job has written, and finds reads of others. */
+/* Tracks which bytes of SRAM a job has written, and finds reads of the rest. */
 #include "checker.h"
 
-/* An operand in more pieces is taken as its whole range, to bound the time. */
+/* To bound the time, an operand with more runs is treated as one range. */
 #define MAX_RUNS (1 << 20)
 #define RUN_NS 10
 
@@ -52,9 +52,9 @@ void qnpu_checker_touch(struct qnpu_worker *worker,
              extent = bytes->extent[bytes->rank];
     uint64_t runs = qnpu_footprint_runs(bytes);
     bool write = use & QNPU_USE_WRITE;
-    bool rough = runs > MAX_RUNS || qnpu_times(runs, bytes->run) > extent;
+    bool rough = runs > MAX_RUNS || qnpu_mul_sat(runs, bytes->run) > extent;
 
-    /* What lies partly outside SRAM is going to fault. */
+    /* Ignore an access that is partly outside SRAM, since it will fault. */
     if (bytes->addr < QNPU_SRAM_BASE || start + extent > checker->sram_size ||
         (!write && (rough || use & QNPU_USE_SPARSE))) {
         return;

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Follows a kernel's accesses to its tensors, and its races with the MME. */
+/*
+ * Tracks a kernel's accesses to its tensors, and finds its races with the MME.
+ */
 #include "checker.h"
 
 #include <string.h>
 
-#define MEET_BUDGET 65536
+#define OVERLAP_BUDGET 65536
 
 static struct qnpu_footprint part_of(const struct qnpu_tensor *tensor,
                                      const __le64 at[QNPU_DIMS],
@@ -90,15 +92,15 @@ static void note_block(const struct qnpu_kernel_site *site,
     }
 }
 
-/* The engine has accepted its blocks. */
+/* The TPC has already validated the GEMM's blocks. */
 void qnpu_checker_issue(const struct qnpu_kernel_site *site,
                         const struct qnpu_tile_quantized_gemm *issued)
 {
     const struct qnpu_tile_gemm *gemm = &issued->gemm;
 
     if (issued->format) {
-        note_block(site, &issued->scales, qnpu_pieces(gemm->k, issued->block),
-                   gemm->n, 0);
+        note_block(site, &issued->scales,
+                   qnpu_div_round_up(gemm->k, issued->block), gemm->n, 0);
     }
     note_block(site, &gemm->a, gemm->m, gemm->k, 0);
     note_block(site, &gemm->b, qnpu_weight_bytes(issued->format, gemm->k),
@@ -111,17 +113,17 @@ bool qnpu_checker_tile(struct qnpu_worker *worker,
                        uint64_t size, bool write)
 {
     const struct qnpu_footprint tile = qnpu_footprint_range(addr, size);
-    uint64_t budget = MEET_BUDGET;
+    uint64_t budget = OVERLAP_BUDGET;
 
     for (unsigned i = 0; i < checker->in_flight_count; i++) {
         const struct qnpu_access *block = &checker->in_flight[i];
 
         if ((write || block->use & QNPU_USE_WRITE) &&
-            qnpu_footprints_meet(&tile, &block->bytes, &budget, &addr)) {
+            qnpu_footprints_overlap(&tile, &block->bytes, &budget, &addr)) {
             return qnpu_mmu_trap(&worker->mmu, QNPU_ERROR_TPC_RACE, addr,
                                  block->packet);
         }
     }
-    worker->work += MEET_BUDGET - budget;
+    worker->work += OVERLAP_BUDGET - budget;
     return true;
 }

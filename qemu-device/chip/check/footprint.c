@@ -55,11 +55,11 @@ static uint64_t outer_stride(struct part part)
 }
 
 /*
- * Splits the coarser of the two, and tries its pieces that lie within the
- * other.
+ * Splits the coarser part into pieces, and tests each piece that lies in the
+ * range of the other part.
  */
-static bool parts_meet(struct part a, struct part b, uint64_t *budget,
-                       uint64_t *addr)
+static bool parts_overlap(struct part a, struct part b, uint64_t *budget,
+                          uint64_t *addr)
 {
     if (!*budget) {
         return false;
@@ -69,7 +69,7 @@ static bool parts_meet(struct part a, struct part b, uint64_t *budget,
         return false;
     }
     if (outer_stride(a) < outer_stride(b)) {
-        return parts_meet(b, a, budget, addr);
+        return parts_overlap(b, a, budget, addr);
     }
     if (!a.rank) {
         *addr = qnpu_max(a.addr, b.addr);
@@ -84,19 +84,19 @@ static bool parts_meet(struct part a, struct part b, uint64_t *budget,
     for (piece.addr += i * stride;
          i < a.of->size[piece.rank] && piece.addr < end_of(b) && *budget;
          i++, piece.addr += stride) {
-        if (parts_meet(piece, b, budget, addr)) {
+        if (parts_overlap(piece, b, budget, addr)) {
             return true;
         }
     }
     return false;
 }
 
-bool qnpu_footprints_meet(const struct qnpu_footprint *a,
-                          const struct qnpu_footprint *b, uint64_t *budget,
-                          uint64_t *addr)
+bool qnpu_footprints_overlap(const struct qnpu_footprint *a,
+                             const struct qnpu_footprint *b, uint64_t *budget,
+                             uint64_t *addr)
 {
-    return parts_meet((struct part){ a, a->addr, a->rank },
-                      (struct part){ b, b->addr, b->rank }, budget, addr);
+    return parts_overlap((struct part){ a, a->addr, a->rank },
+                         (struct part){ b, b->addr, b->rank }, budget, addr);
 }
 
 uint64_t qnpu_footprint_runs(const struct qnpu_footprint *footprint)
@@ -104,7 +104,7 @@ uint64_t qnpu_footprint_runs(const struct qnpu_footprint *footprint)
     uint64_t runs = 1;
 
     for (unsigned dim = 0; dim < footprint->rank; dim++) {
-        runs = qnpu_times(runs, footprint->size[dim]);
+        runs = qnpu_mul_sat(runs, footprint->size[dim]);
     }
     return runs;
 }

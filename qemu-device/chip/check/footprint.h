@@ -7,14 +7,14 @@
 
 #include "../util/util.h"
 
-/* Runs of @run bytes, repeated along @rank dimensions whose strides rise. */
+/* Runs of @run bytes, repeated along @rank dimensions of increasing stride. */
 struct qnpu_footprint {
     uint64_t addr, run;
     unsigned rank;
     uint64_t size[QNPU_DIMS], stride[QNPU_DIMS];
     /*
-     * From first byte to last, of the run and of each dimension with those in
-     * it.
+     * The span from first byte to last: of one run, and then of each dimension
+     * together with those inside it.
      */
     uint64_t extent[QNPU_DIMS + 1];
 };
@@ -26,12 +26,12 @@ struct qnpu_footprint qnpu_footprint(const struct qnpu_view *view,
 struct qnpu_footprint qnpu_footprint_range(uint64_t addr, uint64_t size);
 
 /*
- * Finds a byte that is in both. Each step takes one from *@budget, and with
- * none left the answer is no.
+ * Finds a byte that is in both footprints. Each step decrements *@budget; when
+ * that reaches zero, the function returns false.
  */
-bool qnpu_footprints_meet(const struct qnpu_footprint *a,
-                          const struct qnpu_footprint *b, uint64_t *budget,
-                          uint64_t *addr);
+bool qnpu_footprints_overlap(const struct qnpu_footprint *a,
+                             const struct qnpu_footprint *b, uint64_t *budget,
+                             uint64_t *addr);
 
 /* Saturates. */
 uint64_t qnpu_footprint_runs(const struct qnpu_footprint *footprint);

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* The order that a job's sync objects give its packets. */
+/* The order that a job's semaphores impose on its packets. */
 #include "order.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /*
- * Past this, a signal merges with the one before, which can only hide a race.
+ * Beyond this many, a signal is merged with the previous one. That can hide a
+ * race, but cannot report a false one.
  */
 #define MAX_SIGNALS 262144
 
@@ -51,7 +52,8 @@ bool qnpu_order_signal(struct qnpu_order *order, unsigned engine,
 }
 
 /*
- * The most that an object can hold while only @ended packets of @engine have.
+ * The highest value that a semaphore can have while only @ended packets of
+ * @engine have finished.
  */
 static uint64_t reachable(const struct qnpu_signals lists[QNPU_ENGINE_COUNT],
                           unsigned engine, uint64_t ended)
@@ -77,7 +79,8 @@ static uint64_t reachable(const struct qnpu_signals lists[QNPU_ENGINE_COUNT],
 }
 
 /*
- * Each queue has come at least as far as it must for the value to be reached.
+ * After a wait, each queue is known to have run at least as far as is necessary
+ * for the semaphore to reach the value.
  */
 void qnpu_order_wait(struct qnpu_order *order, unsigned engine,
                      const struct qnpu_sync *sync)

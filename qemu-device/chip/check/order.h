@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Which packets of a job must end before which, whatever the timing. It follows
- * from the queues' own order and the sync objects, by vector clocks.
+ * The happens-before order of a job's packets. It follows from the order within
+ * each engine queue and from the semaphores, and is tracked with vector clocks.
  */
 #ifndef QNPU_ORDER_H
 #define QNPU_ORDER_H
@@ -10,18 +10,18 @@
 
 #include "../util/util.h"
 
-/* For each queue, how many of its packets have surely ended. */
+/* For each queue, how many of its packets are known to have finished. */
 struct qnpu_clock {
     uint64_t ended[QNPU_ENGINE_COUNT];
 };
 
 struct qnpu_signal {
-    /* The sum of its value and those before it. */
+    /* The sum of this signal's value and those of the earlier signals. */
     uint64_t total;
     struct qnpu_clock clock;
 };
 
-/* One queue's signals to one object, oldest first. */
+/* One queue's signals to one semaphore, oldest first. */
 struct qnpu_signals {
     struct qnpu_signal *items;
     size_t count, room;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Putting a chip together, and taking it apart. */
+/* Creating and freeing a chip, and setting up its threads. */
 #include "internal.h"
 
 #include <errno.h>
@@ -57,7 +57,7 @@ void qnpu_chip_free(struct qnpu_chip *chip)
         return;
     }
     qnpu_scheduler_stop(chip);
-    qnpu_commands_undo(chip);
+    qnpu_destroy_contexts(chip);
     qnpu_nic_destroy(&chip->nic);
     qnpu_pool_destroy(&chip->pool);
     qnpu_hbm_destroy(&chip->hbm);
@@ -68,7 +68,9 @@ void qnpu_chip_free(struct qnpu_chip *chip)
 void qnpu_thread_enter(struct qnpu_chip *chip, const char *name)
 {
     pthread_setname_np(pthread_self(), name);
-    /* The creator may round otherwise, or flush subnormals to zero. */
+    /*
+     * The creating thread may use another rounding mode, or flush subnormals.
+     */
     fesetenv(FE_DFL_ENV);
     if (chip->host.thread_start) {
         chip->host.thread_start(chip->opaque);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What each of the firmware's commands does. They run between two slices. */
+/* The firmware's commands. They run between two time slices. */
 #include "faults.h"
 
 #include <string.h>
@@ -106,7 +106,7 @@ unsigned qnpu_command_run(struct qnpu_chip *chip, unsigned command,
     }
 }
 
-void qnpu_commands_undo(struct qnpu_chip *chip)
+void qnpu_destroy_contexts(struct qnpu_chip *chip)
 {
     for (unsigned id = 0; id < QNPU_MAX_STREAMS; id++) {
         if (chip->streams[id]) {

@@ -136,7 +136,7 @@ bool qnpu_alu_run(struct qnpu_worker *worker, struct qnpu_stream *stream,
     return true;
 }
 
-/* For a LOAD or a STORE that has been made. */
+/* Tells the checker of a LOAD or a STORE that has been performed. */
 static bool check_word(struct qnpu_worker *worker, struct qnpu_checker *checker,
                        uint64_t addr, uint64_t size, unsigned use)
 {
@@ -163,7 +163,7 @@ bool qnpu_load_run(struct qnpu_worker *worker, struct qnpu_stream *stream,
     if (load->reg >= QNPU_QUEUE_REGISTERS) {
         return qnpu_work_refuse(worker, &queue->work, &load->reg);
     }
-    /* An aligned value is read at once, so that a loop may poll it. */
+    /* Read an aligned value atomically, so that a loop may poll it. */
     if (load->addr % size == 0) {
         whole = qnpu_mmu_span(mmu, load->addr, size, false);
     }

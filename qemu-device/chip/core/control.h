@@ -6,8 +6,8 @@
 #include "stream.h"
 
 /*
- * Runs the packet in the work of @queue, whose turn it is, or fails with a
- * trap. All end at once but a WAIT, which is then resumed.
+ * Runs the current packet of @queue, whose turn it is, or fails with a trap.
+ * Every control packet finishes at once, except WAIT, which is then resumed.
  */
 typedef bool qnpu_control_fn(struct qnpu_worker *worker,
                              struct qnpu_stream *stream,

@@ -25,19 +25,19 @@ static inline bool qnpu_fault_pending(struct qnpu_chip *chip,
 /* inject.c: when faults fire. */
 void qnpu_faults_count_job(struct qnpu_chip *chip);
 bool qnpu_fault_take_locked(struct qnpu_chip *chip, enum qnpu_fault fault);
-/* How many times longer than usual work takes. */
+/* The factor by which injected faults slow work down. */
 uint64_t qnpu_faults_slowdown(struct qnpu_chip *chip);
 
-/* strike.c: what they do to a job. Those that fail it leave a trap. */
-bool qnpu_strike_job(struct qnpu_chip *chip, struct qnpu_stream *stream);
-bool qnpu_strike_operand(struct qnpu_worker *worker,
-                         const struct qnpu_work *work);
-void qnpu_strike_result(struct qnpu_worker *worker,
-                        const struct qnpu_work *work);
-/* Whether it wrote garbage in place of the news that a job has ended. */
-bool qnpu_strike_completion(struct qnpu_chip *chip, struct qnpu_ring *ring);
-bool qnpu_strike_interrupt(struct qnpu_chip *chip, unsigned vector);
-/* Lets go of the stream if its hang has been cleared. */
+/* effects.c: what faults do to a job. Those that fail it set a trap. */
+bool qnpu_inject_job_fault(struct qnpu_chip *chip, struct qnpu_stream *stream);
+bool qnpu_inject_bad_page(struct qnpu_worker *worker,
+                          const struct qnpu_work *work);
+void qnpu_inject_bit_flip(struct qnpu_worker *worker,
+                          const struct qnpu_work *work);
+/* Returns whether it wrote garbage in place of the job's completion. */
+bool qnpu_inject_bad_completion(struct qnpu_chip *chip, struct qnpu_ring *ring);
+bool qnpu_inject_lost_irq(struct qnpu_chip *chip, unsigned vector);
+/* Whether the stream still hangs. Releases it if the fault has been cleared. */
 bool qnpu_hang_holds(struct qnpu_chip *chip, struct qnpu_stream *stream);
 void qnpu_hang_end(struct qnpu_chip *chip, struct qnpu_stream *stream);
 

@@ -7,7 +7,7 @@
 void qnpu_interrupt(struct qnpu_chip *chip, unsigned vector)
 {
     if (!qnpu_fault_active(chip, QNPU_FAULT_ALL_ONES) &&
-        !qnpu_strike_interrupt(chip, vector)) {
+        !qnpu_inject_lost_irq(chip, vector)) {
         chip->host.interrupt(chip->opaque, vector);
     }
 }
@@ -57,7 +57,7 @@ bool qnpu_firmware_control_locked(struct qnpu_chip *chip, uint64_t value)
             : value != QNPU_CONTROL_RESET && value != QNPU_CONTROL_WIPE) {
         return false;
     }
-    /* Each value does all that a lower one would, or makes it pointless. */
+    /* A higher value includes the effect of a lower one, or supersedes it. */
     firmware->control = qnpu_max(firmware->control, value);
     firmware->state = QNPU_FW_BUSY;
     qnpu_scheduler_alert_locked(chip);
@@ -94,7 +94,7 @@ static unsigned reset(struct qnpu_chip *chip, bool wipe)
     struct qnpu_firmware *firmware = &chip->firmware;
     bool failed;
 
-    qnpu_commands_undo(chip);
+    qnpu_destroy_contexts(chip);
     flush_bus(chip);
     if (wipe) {
         qnpu_hbm_wipe(chip);
@@ -109,7 +109,7 @@ static unsigned reset(struct qnpu_chip *chip, bool wipe)
                                                        : QNPU_STATUS_OK,
     };
     if (wipe) {
-        qnpu_hbm_mend(&chip->hbm);
+        qnpu_hbm_clear_bad(&chip->hbm);
     }
     failed = qnpu_fault_take_locked(chip, QNPU_FAULT_FAILED_RESET);
     chip->faults.active &= ~QNPU_FAULT_BIT(DEAD_FIRMWARE);
@@ -134,7 +134,7 @@ static unsigned boot(struct qnpu_chip *chip)
 
     pthread_mutex_lock(&chip->lock);
     failed = qnpu_fault_take_locked(chip, QNPU_FAULT_FAILED_BOOT);
-    /* A reset has dropped the event that told of the throttling. */
+    /* The reset dropped the throttling event, so post it again. */
     if (!failed && !chip->firmware.event_count &&
         qnpu_fault_active(chip, QNPU_FAULT_OVERHEAT)) {
         qnpu_event_post_locked(chip, QNPU_EVENT_THROTTLE, 1);

@@ -8,7 +8,7 @@
 
 static uint64_t map_words(const struct qnpu_hbm *hbm)
 {
-    return qnpu_pieces(hbm->size >> QNPU_PAGE_SHIFT, WORD_PAGES);
+    return qnpu_div_round_up(hbm->size >> QNPU_PAGE_SHIFT, WORD_PAGES);
 }
 
 static uint64_t load(const _Atomic uint64_t *word)
@@ -16,7 +16,10 @@ static uint64_t load(const _Atomic uint64_t *word)
     return atomic_load_explicit(word, memory_order_relaxed);
 }
 
-/* How many of the @size bytes at @offset have bits like those of @like. */
+/*
+ * How many of the @size bytes at @offset are in leading pages whose bit in @map
+ * matches @like.
+ */
 static uint64_t run_of(const _Atomic uint64_t *map, uint64_t like,
                        uint64_t offset, uint64_t size)
 {
@@ -51,7 +54,9 @@ static void toggle(_Atomic uint64_t *map, uint64_t offset, uint64_t size)
     }
 }
 
-/* Writes only where it must, so that the rest of the map stays untouched. */
+/*
+ * Writes only nonzero words, so that untouched pages of the map stay untouched.
+ */
 static void clear(_Atomic uint64_t *map, uint64_t words)
 {
     for (uint64_t i = 0; i < words; i++) {
@@ -92,22 +97,22 @@ uint64_t qnpu_chip_allocated(struct qnpu_chip *chip, uint64_t offset,
     return qnpu_hbm_allocated(&chip->hbm, offset, size);
 }
 
-uint64_t qnpu_hbm_sound(const struct qnpu_hbm *hbm, uint64_t offset,
-                        uint64_t size)
+uint64_t qnpu_hbm_good(const struct qnpu_hbm *hbm, uint64_t offset,
+                       uint64_t size)
 {
     return load(&hbm->bad_pages) ? run_of(hbm->bad, ALL_CLEAR, offset, size)
                                  : size;
 }
 
-void qnpu_hbm_spoil(struct qnpu_hbm *hbm, uint64_t offset)
+void qnpu_hbm_mark_bad(struct qnpu_hbm *hbm, uint64_t offset)
 {
-    if (qnpu_hbm_sound(hbm, offset, 1)) {
+    if (qnpu_hbm_good(hbm, offset, 1)) {
         toggle(hbm->bad, offset, QNPU_PAGE_SIZE);
         hbm->bad_pages++;
     }
 }
 
-void qnpu_hbm_mend(struct qnpu_hbm *hbm)
+void qnpu_hbm_clear_bad(struct qnpu_hbm *hbm)
 {
     if (hbm->bad_pages) {
         clear(hbm->bad, map_words(hbm));
@@ -150,7 +155,7 @@ unsigned qnpu_hbm_alloc(struct qnpu_chip *chip, uint64_t offset, uint64_t size)
     if (!qnpu_memory_charge(chip, size)) {
         return QNPU_STATUS_NO_MEMORY;
     }
-    /* Free pages can be written through the BAR. */
+    /* Clear the pages, since the guest can write free ones through the BAR. */
     chip->host.discard(chip->opaque, offset, size);
     toggle(hbm->allocated, offset, size);
     return QNPU_STATUS_OK;
@@ -168,7 +173,7 @@ unsigned qnpu_hbm_free(struct qnpu_chip *chip, uint64_t offset, uint64_t size)
     toggle(hbm->allocated, offset, size);
     qnpu_memory_refund(chip, size);
 
-    /* One touch may have made a whole huge page of the host's resident. */
+    /* A single access may have made a whole huge page resident on the host. */
     while (offset % QNPU_HUGE_PAGE &&
            is_free(hbm, offset - QNPU_PAGE_SIZE, QNPU_PAGE_SIZE)) {
         offset -= QNPU_PAGE_SIZE;

@@ -21,16 +21,18 @@ struct qnpu_context {
     unsigned streams;
 };
 
-/* Written by the scheduler's thread, and read by the workers it calls in. */
+/* The current time slice. The scheduler's thread writes it; workers read it. */
 struct qnpu_slice {
     uint64_t number;
     struct qnpu_stream *stream;
     struct qnpu_space space;
-    /* That of the stream whose queues are running, if it has one. */
+    /* The checker of the stream whose queues are running, if it has one. */
     struct qnpu_checker *checker;
-    /* By the host's clock. */
+    /*
+     * When it started, and up to when it is accounted for, by the host's clock.
+     */
     uint64_t start, settled;
-    /* How much of the time between those two the chip really ran. */
+    /* How much of the time between those two the chip actually ran. */
     uint64_t run_ns;
     /* Worker 0's work at the start. */
     uint64_t start_work;
@@ -47,7 +49,7 @@ struct qnpu_scheduler {
     bool started;
     uint64_t spin_ns;
 
-    /* Set under the chip's lock: something other than a doorbell wants it. */
+    /* Set under the chip's lock when there is work other than a doorbell. */
     _Atomic bool attention;
     _Atomic bool rung;
     _Atomic bool sleeping;
@@ -62,7 +64,7 @@ struct qnpu_scheduler {
     bool parked;
     bool quit;
 
-    /* The thread's own. */
+    /* Private to the scheduler's thread. */
     bool suspended;
     uint64_t rest_until;
     /* The last reading of qnpu_pool_cpu_ns(), and the host's clock then. */
@@ -72,7 +74,7 @@ struct qnpu_scheduler {
     struct qnpu_share {
         unsigned runnable;
         uint64_t virtual_ns;
-        /* The virtual time of the stream that it last ran. */
+        /* The virtual time of the stream that this priority ran last. */
         uint64_t floor;
     } shares[QNPU_PRIORITY_COUNT];
     /* The virtual time of the priority that last ran. */
@@ -82,7 +84,7 @@ struct qnpu_scheduler {
 /* Under the chip's lock. */
 struct qnpu_firmware {
     unsigned state;
-    unsigned control; /* asked for and not begun, or zero */
+    unsigned control; /* requested but not started, or zero */
     uint64_t heartbeat;
     uint64_t args[QNPU_CMD_ARGS];
     /* What the registers held when the command was written. */
@@ -98,18 +100,25 @@ struct qnpu_firmware {
     uint64_t event_value;
 };
 
-/* Under the chip's lock. Loads run from 0 to 1, and are as of @updated. */
+/*
+ * Under the chip's lock. The loads range from 0 to 1, and are as of @updated.
+ */
 struct qnpu_sensors {
     uint64_t powered_on, updated;
     uint64_t busy_ns;
     double power_load, heat_load;
 };
 
-/* Written under the chip's lock. The masks, by fault, are read without it. */
+/*
+ * Written under the chip's lock. The masks have one bit per fault, and are read
+ * without the lock.
+ */
 struct qnpu_faults {
-    /* Counting jobs or frames. */
+    /* Counting jobs or frames until the trigger. */
     _Atomic uint32_t armed;
-    /* Triggered, and waiting for something to strike. */
+    /*
+     * Triggered, and waiting for a job, packet, frame or interrupt to affect.
+     */
     _Atomic uint32_t pending;
     /* In a lasting state, such as overheating. */
     _Atomic uint32_t active;
@@ -130,7 +139,10 @@ struct qnpu_chip {
     struct qnpu_firmware firmware;
     struct qnpu_sensors sensors;
     struct qnpu_faults faults;
-    /* The register whose low half was read last, and its high half then. */
+    /*
+     * The register whose low half was read last, and its high half at that
+     * time.
+     */
     bool latched;
     uint64_t latched_offset;
     uint32_t latched_high;
@@ -161,7 +173,7 @@ static inline void qnpu_trace(struct qnpu_chip *chip, enum qnpu_trace event,
  * A function whose name ends in _locked needs the chip's lock; others take it.
  */
 
-/* chip.c. Bracket a thread's body. */
+/* chip.c. Each of the chip's threads calls these as it starts and ends. */
 void qnpu_thread_enter(struct qnpu_chip *chip, const char *name);
 void qnpu_thread_leave(struct qnpu_chip *chip);
 
@@ -170,23 +182,28 @@ bool qnpu_config_check(const struct qnpu_config *config,
                        struct qnpu_message *why);
 const char *qnpu_figure_property(enum qnpu_figure figure);
 
-/* scheduler.c. Start returns an errno value; stop it in either case. */
+/* scheduler.c. Start returns an errno value; call stop even if start fails. */
 int qnpu_scheduler_start(struct qnpu_chip *chip);
 void qnpu_scheduler_stop(struct qnpu_chip *chip);
-/* Ends the slice soon, and has the scheduler look at what has changed. */
+/* Ends the time slice soon, and makes the scheduler check for requests. */
 void qnpu_scheduler_alert_locked(struct qnpu_chip *chip);
 void qnpu_scheduler_remove(struct qnpu_chip *chip, struct qnpu_stream *stream);
-/* Memory may be touched only between these. A command has no @stream. */
+/*
+ * Memory may be accessed only between these calls. @stream is NULL for a
+ * firmware command.
+ */
 void qnpu_slice_begin(struct qnpu_chip *chip, struct qnpu_stream *stream);
 void qnpu_slice_finish(struct qnpu_chip *chip);
-/* Moves the slice's @settled to now. Returns how long the chip ran meanwhile.
+/*
+ * Advances the time slice's @settled to now, and returns how long the chip ran
+ * in that interval.
  */
 uint64_t qnpu_slice_settle(struct qnpu_chip *chip);
 
 /* firmware.c. A write that the firmware refuses returns false. */
 bool qnpu_firmware_control_locked(struct qnpu_chip *chip, uint64_t value);
 bool qnpu_firmware_command_locked(struct qnpu_chip *chip, uint64_t value);
-/* Carries out what those two accepted. */
+/* Carries out the requests that those two accepted. */
 void qnpu_firmware_serve(struct qnpu_chip *chip);
 /* The caller raises QNPU_VECTOR_EVENT once it has dropped the lock. */
 void qnpu_event_post_locked(struct qnpu_chip *chip, enum qnpu_event event,
@@ -199,12 +216,13 @@ void qnpu_interrupt(struct qnpu_chip *chip, unsigned vector);
 /* commands.c. Returns an enum qnpu_status. */
 unsigned qnpu_command_run(struct qnpu_chip *chip, unsigned command,
                           const uint64_t *args, uint64_t *result);
-/* Forgets every stream and context. */
-void qnpu_commands_undo(struct qnpu_chip *chip);
+/* Destroys every stream and context. */
+void qnpu_destroy_contexts(struct qnpu_chip *chip);
 
 /* sensors.c */
 #define QNPU_THROTTLE_CELSIUS 95
-void qnpu_sensors_book(struct qnpu_chip *chip, uint64_t start, uint64_t end);
+void qnpu_sensors_add_busy(struct qnpu_chip *chip, uint64_t start,
+                           uint64_t end);
 uint64_t qnpu_sensors_read_locked(struct qnpu_chip *chip, uint64_t reg,
                                   uint64_t now);
 

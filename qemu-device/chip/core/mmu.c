@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Address translation. The TLB keeps runs of contiguous pages until the driver
- * flushes it, so an operand of thousands of pages is one look-up. Whether HBM
- * is allocated and sound is never cached.
+ * flushes it, so an operand of thousands of pages needs one look-up. Whether an
+ * HBM page is allocated, and whether it is bad, is never cached.
  */
 #include "internal.h"
 
@@ -20,7 +20,7 @@ static unsigned hash_page(uint64_t addr, unsigned bits)
            (64 - bits);
 }
 
-/* Asks the host for whole pages, which the page tables vouch for. */
+/* Asks the host for whole pages, since the page tables grant whole pages. */
 static uint8_t *map_bus(struct qnpu_mmu *mmu, uint64_t addr, uint64_t *size,
                         bool write)
 {
@@ -87,7 +87,7 @@ static const uint64_t *map_table(struct qnpu_mmu *mmu, uint64_t pte,
         }
     } else if (!table) {
         qnpu_mmu_trap(mmu, QNPU_ERROR_PAGE_TABLE, va, pte);
-    } else if (!qnpu_hbm_sound(&mmu->chip->hbm, addr, 1)) {
+    } else if (!qnpu_hbm_good(&mmu->chip->hbm, addr, 1)) {
         qnpu_mmu_trap(mmu, QNPU_ERROR_ECC, va, addr);
         return NULL;
     }
@@ -156,7 +156,9 @@ static bool walk(struct qnpu_mmu *mmu, uint64_t va, uint64_t wanted,
     return true;
 }
 
-/* The run from the page @va, as much of @wanted bytes as is contiguous. */
+/*
+ * Returns the contiguous run that starts at the page @va, up to @wanted bytes.
+ */
 static const struct qnpu_tlb_entry *look_up(struct qnpu_mmu *mmu, uint64_t va,
                                             uint64_t wanted)
 {
@@ -232,7 +234,7 @@ uint8_t *qnpu_mmu_map(struct qnpu_mmu *mmu, uint64_t va, uint64_t *size,
             qnpu_mmu_trap(mmu, QNPU_ERROR_PAGE_TABLE, va, run->pte);
             return NULL;
         }
-        given = qnpu_hbm_sound(hbm, addr, given);
+        given = qnpu_hbm_good(hbm, addr, given);
         if (!given) {
             qnpu_mmu_trap(mmu, QNPU_ERROR_ECC, va, run->physical);
             return NULL;

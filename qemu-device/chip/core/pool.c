@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The worker pool. The scheduler never waits for a helper that has not begun,
- * so a busy host costs a shared packet nothing.
+ * The worker pool. The scheduler never waits for a helper thread that has not
+ * joined the task, so sharing a packet costs nothing extra on a busy host.
  */
 #include "internal.h"
 
@@ -11,7 +11,7 @@
 #define GATE_INSIDE (GATE_OPEN - 1)
 #define GATE_TASK (GATE_OPEN << 1)
 
-/* Long enough to bridge the small packets between two shared ones. */
+/* Long enough to spin through the small packets between two shared ones. */
 #define SPIN_NS 100000
 
 #define SCRATCH_SIZE (QNPU_GEMM_SCRATCH_SIZE + QNPU_BOUNCE_SIZE)
@@ -33,7 +33,7 @@ static void await_task(struct qnpu_pool *pool, uint64_t last_task)
 
     pthread_mutex_lock(&pool->lock);
     pool->sleepers++;
-    /* Even if its task is over by then, one wake-up is a reason to spin. */
+    /* Spin again after one wake-up, even if that task has already ended. */
     if (!is_new(pool->gate, last_task) && !pool->quit) {
         pthread_cond_wait(&pool->opened, &pool->lock);
     }
@@ -130,7 +130,10 @@ void qnpu_pool_destroy(struct qnpu_pool *pool)
     pthread_mutex_destroy(&pool->lock);
 }
 
-/* A helper may hold the only work there is, such as an endless kernel. */
+/*
+ * Sleeps, since a helper may be running the only work, such as an endless
+ * kernel.
+ */
 static void sleep_until_empty(struct qnpu_pool *pool)
 {
     uint64_t before[QNPU_MAX_THREADS], longest = 0;

@@ -23,7 +23,7 @@ struct turn {
     struct qnpu_queue *queue;
     struct qnpu_work *work;
     unsigned engine;
-    /* A part of the command buffer, by offset. */
+    /* The mapped part of the command buffer, and its range of offsets. */
     const uint8_t *window;
     uint64_t window_start, window_end;
     bool advanced;
@@ -43,7 +43,7 @@ uint64_t qnpu_queue_limit(const struct qnpu_queue *queue)
 
 static const struct operation {
     unsigned engines;
-    /* The body's least and greatest size in bytes. */
+    /* The body's minimum and maximum size in bytes. */
     uint32_t least, most;
     qnpu_control_fn *run;
     qnpu_check_fn *check;
@@ -139,12 +139,15 @@ static bool fetch(struct turn *turn, uint64_t offset, void *data, uint64_t size)
         return qnpu_mmu_read(mmu, queue->addr + offset, data, size);
     }
     memcpy(data, turn->window + (offset - turn->window_start), size);
-    /* Keeps the compiler from going back to the guest's memory. */
+    /*
+     * Stops the compiler from rereading the guest's memory in place of the
+     * copy.
+     */
     atomic_signal_fence(memory_order_seq_cst);
     return true;
 }
 
-/* @at is where the patch lies, from the packet's header. */
+/* @at is the patch's offset from the packet's header. */
 static bool apply_patch(struct turn *turn, uint64_t at)
 {
     const struct qnpu_stream *stream = turn->stream;
@@ -225,7 +228,7 @@ static bool read_packet(struct turn *turn)
     return true;
 }
 
-/* Takes the next packet as far as it can go in one step. */
+/* Reads and checks the next packet. A control packet is also run. */
 static bool begin_packet(struct turn *turn)
 {
     struct qnpu_work *work = turn->work;
@@ -241,7 +244,7 @@ static bool begin_packet(struct turn *turn)
     work->share = false;
     if (operation->run) {
         turn->queue->loaded = operation->resume;
-        /* Even a wait may let the timeline go on, and with it another queue. */
+        /* Even a WAIT may let the timeline advance, and so unblock a queue. */
         turn->advanced = true;
         return operation->run(turn->worker, turn->stream, turn->queue);
     }
@@ -255,7 +258,7 @@ static bool begin_packet(struct turn *turn)
         return false;
     }
     turn->queue->loaded = work->units;
-    return !work->units || qnpu_strike_operand(turn->worker, work);
+    return !work->units || qnpu_inject_bad_page(turn->worker, work);
 }
 
 static void count_traffic(struct qnpu_worker *worker,
@@ -271,13 +274,13 @@ static void count_traffic(struct qnpu_worker *worker,
     }
 }
 
-/* Runs a packet that has begun, as far as it goes. */
+/* Runs a packet that has begun, until it ends, waits or is preempted. */
 static enum qnpu_progress resume_packet(struct turn *turn)
 {
     struct qnpu_worker *worker = turn->worker;
     struct qnpu_work *work = turn->work;
     const struct operation *operation = &operations[work->header.opcode];
-    /* Only running a kernel tells what it costs. */
+    /* A kernel's cost is known only by running it, so it is never skipped. */
     bool skip = operation->cost && qnpu_timing_only(worker->config) &&
                 work->header.opcode != QNPU_OP_LAUNCH;
     enum qnpu_progress progress =
@@ -292,10 +295,10 @@ static enum qnpu_progress resume_packet(struct turn *turn)
     qnpu_timeline_add_work(worker->chip, &turn->stream->timing, turn->engine,
                            &cost);
     if (skip) {
-        worker->counters[QNPU_COUNTER_MME_OPS] += qnpu_whole(cost.mme_ops);
+        worker->counters[QNPU_COUNTER_MME_OPS] += qnpu_round_sat(cost.mme_ops);
     }
     count_traffic(worker, work);
-    qnpu_strike_result(worker, work);
+    qnpu_inject_bit_flip(worker, work);
     return QNPU_DONE;
 }
 
@@ -367,14 +370,17 @@ static enum qnpu_progress deadlock(struct qnpu_worker *worker,
 }
 
 /*
- * Each queue in turn runs until it waits. One that uses up a slice goes last
- * in the next, so that it cannot starve a queue whose results it polls for.
+ * Each queue in turn runs until it waits. A queue that uses up a time slice
+ * goes last in the next one, so that it cannot starve a queue whose results it
+ * polls for.
  */
 enum qnpu_progress qnpu_queues_run(struct qnpu_chip *chip,
                                    struct qnpu_stream *stream)
 {
     struct qnpu_worker *worker = chip->pool.workers;
-    /* Turns since any queue moved, and the waits that those ended in. */
+    /*
+     * The turns since any queue advanced, and the kinds of wait they ended in.
+     */
     unsigned still = 0;
     bool blocked = false, waiting = false;
 

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * The register file. An access takes the chip's lock, and never waits longer.
- */
+/* The register file. An access waits for nothing but the chip's lock. */
 #include "faults.h"
 
 #include <string.h>
@@ -11,7 +9,7 @@ static bool is_access(uint64_t offset, unsigned size)
     return (size == 4 || size == 8) && offset % size == 0;
 }
 
-/* Whether @reg is one of the @count registers from @first on, and which. */
+/* Whether @reg is one of the @count registers from @first on, and its index. */
 static bool in_array(uint64_t reg, uint64_t first, unsigned count,
                      unsigned *index)
 {
@@ -106,7 +104,7 @@ uint64_t qnpu_chip_read(struct qnpu_chip *chip, uint64_t offset, unsigned size)
         qnpu_trace(chip, QNPU_TRACE_BAD_REGISTER, offset, size, false, 0);
         return 0;
     }
-    /* These two call the host, so they come before the lock. */
+    /* These two call the host, so do them before taking the lock. */
     now = is_sensor(reg) ? qnpu_clock(chip) : 0;
     is_port = in_array(reg, QNPU_REG_PORT(0, 0),
                        QNPU_MAX_PORTS * QNPU_PORT_SLOTS, &slot);
@@ -146,7 +144,9 @@ static bool write_locked(struct qnpu_chip *chip, uint64_t offset,
         return qnpu_firmware_command_locked(chip, value);
     case QNPU_REG_CONTROL + 4:
     case QNPU_REG_CMD + 4:
-        /* The low half has said it all. */
+        /*
+         * The write to the low half did the work; the high half must be zero.
+         */
         return !value;
     default:
         if (!in_array(offset, QNPU_REG_CMD_ARG(0), QNPU_CMD_ARGS, &i)) {

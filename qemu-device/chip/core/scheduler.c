@@ -1,27 +1,34 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The scheduler's thread: doorbells, slices, pausing and sleep.
+ * The scheduler's thread: doorbells, time slices, pausing and sleep.
  *
  * Priorities share the chip by weight, and the streams of one priority share
- * its part equally. At both levels the one with the least virtual time runs
- * next. Whoever has been idle comes back a little ahead of all the others, so
- * it gets the next slice but cannot save up for more.
+ * its part equally. At both levels, the one with the least virtual time runs
+ * next. One that has been idle resumes slightly ahead of all the others, so it
+ * gets the next time slice but cannot accumulate credit for more.
  */
 #include "faults.h"
 
 #define SLICE_NS 2000000
-/* Workers idle at the end of a slice, so one that nobody waits for runs on. */
+/*
+ * Workers sit idle at the end of a time slice, so use a longer one when no
+ * other stream is waiting.
+ */
 #define LONE_SLICE_NS 16000000
-/* A slice also ends by its estimated work, in case the clock stands still. */
+/*
+ * A time slice also ends by its estimated work, in case the clock is stopped.
+ */
 #define ESTIMATE_MARGIN 4
-/* What a slice costs at least. */
+/* The minimum that a stream is charged for a time slice. */
 #define LEAST_CHARGE_NS 1000
 /* A doorbell that comes this soon after a job needs no wake-up. */
 #define SPIN_NS 50000
 /* CPU time is read at most this often, so that small jobs do not pay for it. */
 #define CPU_READ_NS 500000
 
-/* Virtual nanoseconds for one real one: shares of 1, 4 and 16. */
+/*
+ * Virtual nanoseconds per real nanosecond, which gives shares of 1, 4 and 16.
+ */
 static const unsigned price[QNPU_PRIORITY_COUNT] = { 16, 4, 1 };
 
 void qnpu_scheduler_alert_locked(struct qnpu_chip *chip)
@@ -36,7 +43,7 @@ void qnpu_scheduler_ring(struct qnpu_chip *chip)
 
     scheduler->rung = true;
     if (scheduler->sleeping) {
-        /* Once the lock is free, the scheduler is either waiting or awake. */
+        /* Once we hold the lock, the scheduler is either waiting or awake. */
         pthread_mutex_lock(&chip->lock);
         pthread_mutex_unlock(&chip->lock);
         pthread_cond_signal(&scheduler->wake);
@@ -212,13 +219,12 @@ static uint64_t meter_cpu(struct qnpu_chip *chip, uint64_t now)
     return scheduler->cpu_ns - before;
 }
 
-/* Time in which the process was stopped, or the host ran others, is left out.
- */
+/* Leaves out time in which the process was stopped or not scheduled. */
 uint64_t qnpu_slice_settle(struct qnpu_chip *chip)
 {
     struct qnpu_slice *slice = &chip->slice;
     uint64_t now = qnpu_max(qnpu_clock(chip), slice->settled);
-    /* An injected hang sleeps through its slices, and uses no CPU. */
+    /* An injected hang sleeps through its time slices, and uses no CPU. */
     uint64_t limit = slice->stream->hang.held ? SLICE_NS : meter_cpu(chip, now);
     uint64_t ran = qnpu_min(now - slice->settled, limit);
 
@@ -265,10 +271,12 @@ static void run_slice(struct qnpu_chip *chip, struct qnpu_stream *stream)
 
     scheduler->working = true;
     qnpu_slice_begin(chip, stream);
-    /* What the thread did before the slice is not this stream's. */
+    /* Do not charge this stream for what the thread did before. */
     meter_cpu(chip, slice->start);
     if (qnpu_hang_holds(chip, stream)) {
-        /* It uses up its slices as an endless job would, but not the CPU. */
+        /*
+         * Use up the time slice as an endless job would, but without CPU time.
+         */
         nap(chip, qnpu_real_ns() + SLICE_NS);
         slice->engine_work[stream->hang.engine] = SLICE_NS;
         qnpu_stream_settle(chip, stream);
@@ -277,7 +285,7 @@ static void run_slice(struct qnpu_chip *chip, struct qnpu_stream *stream)
         more = qnpu_stream_run(chip, stream);
     }
     qnpu_slice_finish(chip);
-    qnpu_sensors_book(chip, slice->start, slice->settled);
+    qnpu_sensors_add_busy(chip, slice->start, slice->settled);
     scheduler->working = false;
 
     charge(scheduler, stream, qnpu_max(slice->run_ns, LEAST_CHARGE_NS));
@@ -303,7 +311,9 @@ static bool is_resting(struct qnpu_chip *chip)
     return scheduler->rest_until;
 }
 
-/* Or until the real clock reaches @alarm, if that is not zero. */
+/*
+ * Sleeps until there is work, or until the real clock reaches a nonzero @alarm.
+ */
 static void sleep_until_called(struct qnpu_chip *chip, uint64_t alarm)
 {
     struct qnpu_scheduler *scheduler = &chip->scheduler;
@@ -331,7 +341,9 @@ static void sleep_until_called(struct qnpu_chip *chip, uint64_t alarm)
     pthread_mutex_unlock(&chip->lock);
 }
 
-/* Parks for as long as it is asked to. False if the thread is to end. */
+/*
+ * Parks the thread while a pause is requested. False if the thread must exit.
+ */
 static bool attend(struct qnpu_chip *chip)
 {
     struct qnpu_scheduler *scheduler = &chip->scheduler;
@@ -366,7 +378,7 @@ static void *schedule(void *arg)
             sleep_until_called(chip, 0);
             continue;
         }
-        if (chip->nic.has_mail || chip->nic.alarm) {
+        if (chip->nic.has_frames || chip->nic.alarm) {
             qnpu_nic_serve(&chip->nic);
         }
         if (!scheduler->runnable_count) {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Power, energy and temperature. They follow the share of time that the chip
- * is busy, each with its own lag, and no timer runs for them.
+ * Power, energy and temperature. Each follows the fraction of time that the
+ * chip is busy, with its own lag. No timer is needed to update them.
  */
 #include "faults.h"
 
@@ -30,7 +30,7 @@ static void advance(struct qnpu_sensors *sensors, uint64_t until, double load)
     }
 }
 
-void qnpu_sensors_book(struct qnpu_chip *chip, uint64_t start, uint64_t end)
+void qnpu_sensors_add_busy(struct qnpu_chip *chip, uint64_t start, uint64_t end)
 {
     pthread_mutex_lock(&chip->lock);
     advance(&chip->sensors, start, 0);
@@ -45,7 +45,7 @@ uint64_t qnpu_sensors_read_locked(struct qnpu_chip *chip, uint64_t reg,
     uint64_t idle = chip->config.figures[QNPU_FIGURE_POWER_IDLE];
     uint64_t range = chip->config.figures[QNPU_FIGURE_POWER_LIMIT] - idle;
     bool hot = qnpu_fault_active(chip, QNPU_FAULT_OVERHEAT);
-    /* A copy: the running slice is not booked yet, and was not idle. */
+    /* Use a copy: the running time slice is busy but not yet accounted for. */
     struct qnpu_sensors sensors = chip->sensors;
 
     advance(&sensors, now, chip->scheduler.working);

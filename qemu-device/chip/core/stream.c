@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A stream's life: taking jobs from its ring, and reporting on them. */
+/*
+ * A stream's life cycle: taking jobs from its ring, and reporting their
+ * results.
+ */
 #include "faults.h"
 
 #include <stdlib.h>
@@ -38,7 +41,10 @@ static void collect_counters(struct qnpu_chip *chip, struct qnpu_stream *stream)
 
 static void notify(struct qnpu_chip *chip, struct qnpu_ring *ring)
 {
-    /* A read-modify-write of our own field is the full barrier. */
+    /*
+     * A read-modify-write of a field that only the chip writes is a full
+     * barrier.
+     */
     __atomic_fetch_add(&ring->completed, 0, __ATOMIC_SEQ_CST);
     if (__atomic_load_n(&ring->irq_enable, __ATOMIC_SEQ_CST)) {
         qnpu_interrupt(chip, QNPU_VECTOR_STREAM);
@@ -61,9 +67,9 @@ void qnpu_stream_publish(struct qnpu_chip *chip, struct qnpu_stream *stream,
     put(&ring->job_run_ns, stream->job_run_ns);
     put(&ring->started, stream->started);
     put(&ring->completed, stream->completed);
-    /* Only once: the driver may be reading it. */
-    if (stopped && !stream->error_told) {
-        stream->error_told = true;
+    /* Write the error only once, since the driver may be reading it. */
+    if (stopped && !stream->error_reported) {
+        stream->error_reported = true;
         memcpy(&ring->error, &stream->error, sizeof(ring->error));
     }
     __atomic_store_n(&ring->state,
@@ -87,7 +93,10 @@ void qnpu_stream_settle(struct qnpu_chip *chip, struct qnpu_stream *stream)
     for (unsigned i = 0; i < QNPU_ENGINE_COUNT; i++) {
         total += slice->engine_work[i];
     }
-    /* Small packets share one look at the clock, by their estimates. */
+    /*
+     * Small packets share one clock reading: divide the time by their
+     * estimates.
+     */
     for (unsigned i = 0; i < QNPU_ENGINE_COUNT; i++) {
         if (slice->engine_work[i]) {
             counters[QNPU_COUNTER_MME_NS + i] +=
@@ -97,7 +106,7 @@ void qnpu_stream_settle(struct qnpu_chip *chip, struct qnpu_stream *stream)
     }
 }
 
-bool qnpu_ring_is_sound(uint64_t ring, uint64_t slots)
+bool qnpu_ring_is_valid(uint64_t ring, uint64_t slots)
 {
     return slots && slots <= QNPU_RING_MAX_JOBS && !(slots & (slots - 1)) &&
            qnpu_is_page(ring);
@@ -107,7 +116,7 @@ static bool is_ring(struct qnpu_chip *chip, uint64_t ring, uint64_t slots)
 {
     uint64_t size = QNPU_RING_JOBS_OFFSET + slots * sizeof(struct qnpu_job);
 
-    return qnpu_ring_is_sound(ring, slots) &&
+    return qnpu_ring_is_valid(ring, slots) &&
            (ring & QNPU_PHYS_HOST ||
             qnpu_hbm_allocated(&chip->hbm, ring, size) == size);
 }
@@ -215,11 +224,14 @@ static void fail(struct qnpu_chip *chip, struct qnpu_stream *stream,
         error->packet = queue->addr + queue->offset;
     }
     if (trap.error_class == QNPU_ERROR_ECC) {
-        /* Each time, since a reset or a full queue may have lost the last. */
+        /*
+         * Raise it every time, since a reset or a full event queue may have
+         * lost the previous one.
+         */
         qnpu_event_raise(chip, QNPU_EVENT_ECC_UNCORRECTED, trap.detail);
         error->detail = 0;
     }
-    /* Every stream ends in a stop, and an idle one's is no error. */
+    /* Every stream is stopped in the end; stopping an idle one is no error. */
     chip->pool.workers->counters[QNPU_COUNTER_ERRORS] +=
         trap.error_class != QNPU_ERROR_STOPPED ||
         stream->started != stream->completed;
@@ -229,7 +241,7 @@ static void fail(struct qnpu_chip *chip, struct qnpu_stream *stream,
     qnpu_stream_publish(chip, stream, true);
 }
 
-/* The engine to name for a job that is cut short. */
+/* The engine to report for a job that is aborted. */
 static unsigned busy_engine(const struct qnpu_stream *stream)
 {
     if (stream->hang.held) {
@@ -238,7 +250,7 @@ static unsigned busy_engine(const struct qnpu_stream *stream)
     if (stream->started == stream->completed) {
         return QNPU_ENGINE_NONE;
     }
-    /* The one that ran last, or else any that has not ended. */
+    /* The engine that ran last, or else any whose queue has not finished. */
     for (unsigned i = QNPU_ENGINE_COUNT; i-- > 0;) {
         unsigned engine = (stream->job.turn + i) % QNPU_ENGINE_COUNT;
 
@@ -308,7 +320,9 @@ static bool load_job(struct qnpu_mmu *mmu, struct qnpu_stream *stream)
         return qnpu_mmu_trap(mmu, QNPU_ERROR_DMA, 0, 0);
     }
     memcpy(&job, slot, sizeof(job));
-    /* Keeps the compiler from going back to the slot. */
+    /*
+     * Stops the compiler from rereading the ring's slot in place of the copy.
+     */
     atomic_signal_fence(memory_order_seq_cst);
     if (!is_job(&job)) {
         return qnpu_mmu_trap(mmu, QNPU_ERROR_JOB, 0, 0);
@@ -373,7 +387,7 @@ static void end_job(struct qnpu_chip *chip, struct qnpu_stream *stream,
                stream->job_run_ns, 0);
     stream->completed++;
     chip->pool.workers->counters[QNPU_COUNTER_JOBS]++;
-    if (qnpu_strike_completion(chip, ring)) {
+    if (qnpu_inject_bad_completion(chip, ring)) {
         collect_counters(chip, stream);
         stream->garbled = true;
         notify(chip, ring);
@@ -388,7 +402,7 @@ static enum qnpu_progress run_job(struct qnpu_chip *chip,
 {
     enum qnpu_progress progress;
 
-    if (!qnpu_strike_job(chip, stream)) {
+    if (!qnpu_inject_job_fault(chip, stream)) {
         *engine = busy_engine(stream);
         return QNPU_FAILED;
     }
@@ -421,7 +435,7 @@ bool qnpu_stream_run(struct qnpu_chip *chip, struct qnpu_stream *stream)
         return false;
     }
     if (stream->peers.frames.first && !stream->peers.transfers) {
-        /* With no transfer under way, these touch no memory. */
+        /* With no transfer in progress, these frames access no memory. */
         qnpu_peers_poll(worker, &stream->peers);
         collect_counters(chip, stream);
     }

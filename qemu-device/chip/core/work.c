@@ -24,10 +24,13 @@ static bool check_range(struct qnpu_worker *worker,
            qnpu_work_refuse(worker, work, addr);
 }
 
-/* Saturates at a size that fits no address space, yet can be added up. */
+/*
+ * Saturates at a size that fits no address space but can be added without
+ * overflow.
+ */
 static uint64_t reach(uint64_t count, uint64_t stride)
 {
-    return qnpu_min(qnpu_times(count - 1, stride), 2 * QNPU_VA_END);
+    return qnpu_min(qnpu_mul_sat(count - 1, stride), 2 * QNPU_VA_END);
 }
 
 static void declare(struct qnpu_worker *worker, const struct qnpu_view *view,
@@ -81,7 +84,7 @@ bool qnpu_work_check_rows(struct qnpu_worker *worker,
         return false;
     }
 
-    /* Of a table, only the rows that the indices name are used. */
+    /* Only the rows of a table that the indices select are used. */
     bool table = rows == &((const struct qnpu_indexed *)work->body)->table;
 
     declare(worker, &(struct qnpu_view){ rows->addr, { rows->stride } },
@@ -120,7 +123,7 @@ uint64_t qnpu_view_bytes(const struct qnpu_view *view,
 
     for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
         if (view->stride[dim]) {
-            bytes = qnpu_times(bytes, size[dim]);
+            bytes = qnpu_mul_sat(bytes, size[dim]);
         }
     }
     return bytes;

@@ -6,16 +6,21 @@
 
 #include <string.h>
 
-/* The most that one tile holds. */
+/* The limits on the size of one tile. */
 #define TILE_BYTES (256 * QNPU_KIB)
 #define TILE_ROWS 4096
 #define STRIDED_TILE_ELEMENTS 16384
 #define TRANSPOSED_TILE_SIDE 128
-/* A plane with fewer elements costs more to find than to copy. */
+/* A plane with fewer elements costs more to translate than to copy. */
 #define SMALL_PLANE 64
-/* From this size on, rows in scattered pages are copied without a bounce. */
+/*
+ * Rows at least this long are copied between scattered pages directly, without
+ * the bounce buffer.
+ */
 #define LONG_ROW 512
-/* What the bounce buffer has for a tile's source, and for its destination. */
+/*
+ * The space in the bounce buffer for a tile's source, and for its destination.
+ */
 #define TILE_ROOM QNPU_MIB
 
 _Static_assert(TILE_BYTES <= TILE_ROOM && 2 * TILE_ROOM <= QNPU_BOUNCE_SIZE,
@@ -52,7 +57,10 @@ static bool is_closer(uint64_t stride, uint64_t than)
     return stride - 1 < than - 1;
 }
 
-/* Orders the dimensions as the destination does, and joins what it can. */
+/*
+ * Sorts the dimensions by the destination's strides, and merges contiguous
+ * ones.
+ */
 static unsigned simplify(struct qnpu_copy_plan *plan,
                          const struct qnpu_copy *copy, bool fill)
 {
@@ -79,7 +87,7 @@ static unsigned simplify(struct qnpu_copy_plan *plan,
                 plan->size[last] * plan->dst_stride[last] &&
             plan->src_stride[dim] ==
                 plan->size[last] * plan->src_stride[last]) {
-            plan->size[last] = qnpu_times(plan->size[last], plan->size[dim]);
+            plan->size[last] = qnpu_mul_sat(plan->size[last], plan->size[dim]);
         } else {
             swap_dims(plan, kept++, dim);
         }
@@ -91,7 +99,7 @@ static unsigned simplify(struct qnpu_copy_plan *plan,
     return kept;
 }
 
-/* Whether the rows of a tile are runs of bytes. */
+/* Whether each row of a tile is contiguous. */
 static bool is_dense(const struct qnpu_work *work, unsigned element_size)
 {
     return work->copy.dst_stride[0] == element_size &&
@@ -101,9 +109,9 @@ static bool is_dense(const struct qnpu_work *work, unsigned element_size)
 static uint64_t estimate(const struct qnpu_work *work, unsigned element_size,
                          uint64_t columns, uint64_t rows)
 {
-    return qnpu_times(rows, 4 + (is_dense(work, element_size)
-                                     ? columns * element_size / 16
-                                     : qnpu_min(columns, UINT32_MAX)));
+    return qnpu_mul_sat(rows, 4 + (is_dense(work, element_size)
+                                       ? columns * element_size / 16
+                                       : qnpu_min(columns, UINT32_MAX)));
 }
 
 static void count_units(struct qnpu_work *work, unsigned element_size)
@@ -111,12 +119,13 @@ static void count_units(struct qnpu_work *work, unsigned element_size)
     const struct qnpu_copy_plan *plan = &work->copy;
     uint64_t rows = 1;
 
-    work->units = qnpu_pieces(plan->size[0], plan->tile[0]);
+    work->units = qnpu_div_round_up(plan->size[0], plan->tile[0]);
     for (unsigned dim = 1; dim < QNPU_DIMS; dim++) {
-        work->units = qnpu_times(
-            work->units, dim == 1 ? qnpu_pieces(plan->size[1], plan->tile[1])
-                                  : plan->size[dim]);
-        rows = qnpu_times(rows, plan->size[dim]);
+        work->units = qnpu_mul_sat(
+            work->units, dim == 1
+                             ? qnpu_div_round_up(plan->size[1], plan->tile[1])
+                             : plan->size[dim]);
+        rows = qnpu_mul_sat(rows, plan->size[dim]);
     }
     work->share =
         estimate(work, element_size, plan->size[0], rows) >= QNPU_SHARE_NS;
@@ -128,9 +137,9 @@ static void plan_tiles(struct qnpu_work *work, const struct qnpu_copy *copy)
     unsigned dims = simplify(plan, copy, is_fill(work)), second = 1;
     uint64_t elements = STRIDED_TILE_ELEMENTS, columns = elements;
 
-    /* The source's closest dimension comes second: a transposition. */
+    /* A transposition: put the source's innermost dimension second. */
     for (unsigned dim = 2; dim < dims; dim++) {
-        if (qnpu_times(plan->size[0], plan->size[second]) < SMALL_PLANE
+        if (qnpu_mul_sat(plan->size[0], plan->size[second]) < SMALL_PLANE
                 ? plan->size[dim] > plan->size[second]
                 : is_closer(plan->src_stride[dim], plan->src_stride[0]) &&
                       is_closer(plan->src_stride[dim],
@@ -152,11 +161,11 @@ static void plan_tiles(struct qnpu_work *work, const struct qnpu_copy *copy)
     count_units(work, copy->element_size);
 }
 
-bool qnpu_copy_take_cut(struct qnpu_work *work)
+bool qnpu_copy_apply_split(struct qnpu_work *work)
 {
     const struct qnpu_copy *copy = (const void *)work->body;
     struct qnpu_copy_plan *plan = &work->copy;
-    uint64_t elements = qnpu_times(plan->tile[0], plan->tile[1]);
+    uint64_t elements = qnpu_mul_sat(plan->tile[0], plan->tile[1]);
 
     if (!plan->across || plan->across >= QNPU_DIMS || !elements ||
         elements > TILE_ROOM / copy->element_size) {
@@ -209,9 +218,9 @@ static void locate_tile(const struct qnpu_copy_plan *plan, uint64_t unit,
     for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
         uint64_t step = dim < 2 ? plan->tile[dim] : 1;
         uint64_t at =
-            step *
-            qnpu_take_digit(&unit, dim < 2 ? qnpu_pieces(plan->size[dim], step)
-                                           : plan->size[dim]);
+            step * qnpu_take_digit(
+                       &unit, dim < 2 ? qnpu_div_round_up(plan->size[dim], step)
+                                      : plan->size[dim]);
 
         dst->addr += at * plan->dst_stride[dim];
         src->addr += at * plan->src_stride[dim];

@@ -8,7 +8,7 @@
 /* COPY and FILL */
 qnpu_check_fn qnpu_copy_check;
 qnpu_resume_fn qnpu_copy_resume;
-qnpu_take_cut_fn qnpu_copy_take_cut;
+qnpu_apply_split_fn qnpu_copy_apply_split;
 
 /* GATHER and SCATTER */
 qnpu_check_fn qnpu_indexed_check;

@@ -31,10 +31,10 @@ bool qnpu_indexed_check(struct qnpu_worker *worker, struct qnpu_work *work)
         return false;
     }
     qnpu_work_add_operand(work, packet->rows.addr,
-                          qnpu_times(count, packet->row_bytes),
+                          qnpu_mul_sat(count, packet->row_bytes),
                           is_gather(work));
     qnpu_work_add_operand(work, packet->index.addr,
-                          qnpu_times(count, index_size), false);
+                          qnpu_mul_sat(count, index_size), false);
     work->units = count;
     work->indexed.offset = 0;
     return true;
@@ -80,7 +80,10 @@ static bool move_piece(struct qnpu_worker *worker, struct qnpu_work *work)
                        gather ? in_table : in_rows, size)) {
         return false;
     }
-    /* Rows that no index names need not be mapped, so the first used counts. */
+    /*
+     * Unselected rows need not be mapped, so the first row used stands for the
+     * table.
+     */
     if (!work->result_size) {
         qnpu_work_add_operand(work, in_table, work->operands[0].bytes, !gather);
         work->result = gather ? in_rows : in_table;

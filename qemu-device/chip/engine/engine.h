@@ -37,7 +37,7 @@ uint64_t qnpu_clock(struct qnpu_chip *chip);
 /* Adds one to a counter that belongs to no stream; from any thread. */
 void qnpu_chip_count(struct qnpu_chip *chip, enum qnpu_counter counter);
 
-/* Has the scheduler look at its doorbells and frames; from any thread. */
+/* Wakes the scheduler to check its doorbells and frames; from any thread. */
 void qnpu_scheduler_ring(struct qnpu_chip *chip);
 /* Makes a stream runnable. */
 void qnpu_scheduler_admit(struct qnpu_chip *chip, struct qnpu_stream *stream);
@@ -45,7 +45,10 @@ void qnpu_scheduler_admit(struct qnpu_chip *chip, struct qnpu_stream *stream);
 /* The slow path of qnpu_slice_over(), which reads the clock. */
 bool qnpu_slice_check(struct qnpu_worker *worker);
 
-/* Cheap enough for every packet. Work must be added between calls. */
+/*
+ * Whether the time slice has ended. It is cheap enough to call for every
+ * packet, but the caller must add to the worker's estimated work between calls.
+ */
 static inline bool qnpu_slice_over(struct qnpu_worker *worker)
 {
     return qnpu_worker_work(worker) - worker->checked >= QNPU_CHECK_NS

@@ -7,7 +7,7 @@
 
 struct qnpu_injection {
     enum qnpu_fault fault;
-    /* Jobs to go, or zero. */
+    /* How many jobs remain until it fires, or zero. */
     uint64_t job;
     double rate;
     uint64_t seed;
@@ -18,7 +18,7 @@ struct qnpu_injection {
 struct qnpu_fault_slot {
     struct qnpu_injection trigger;
     uint64_t seen; /* jobs or frames */
-    /* Of the last firing. */
+    /* These describe the last firing. */
     bool has_value;
     uint64_t value;
     uint64_t random;

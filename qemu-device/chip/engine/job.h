@@ -6,7 +6,10 @@
 #include "work.h"
 
 struct qnpu_loop_state {
-    /* Offsets in the command buffer: of the body, and past its END_LOOP. */
+    /*
+     * Offsets in the command buffer: the loop's body, and just past its
+     * END_LOOP.
+     */
     uint64_t start, end;
     uint64_t round, count;
     unsigned reg;
@@ -14,11 +17,11 @@ struct qnpu_loop_state {
 
 struct qnpu_queue {
     uint64_t addr, size;
-    /* Of the current packet, and of the one after it. */
+    /* The offsets of the current packet and of the next one. */
     uint64_t offset, next_offset;
-    /* @work holds the current packet, checked and not yet ended. */
+    /* @work holds the current packet, which is checked but not finished. */
     bool loaded;
-    uint64_t host_start_ns; /* of that packet, while records are written */
+    uint64_t host_start_ns; /* when that packet began, if profiling */
     unsigned depth;
     struct qnpu_loop_state loops[QNPU_LOOP_DEPTH];
     uint64_t registers[QNPU_QUEUE_REGISTERS];

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* One worker's way from virtual addresses to host pointers. */
+/* A worker's translation of virtual addresses to host pointers. */
 #ifndef QNPU_CHIP_MMU_H
 #define QNPU_CHIP_MMU_H
 
@@ -13,7 +13,7 @@
 #define QNPU_TLB_BITS 11
 #define QNPU_BUS_CACHE_BITS 8
 
-/* Why work failed: the part of an error record that only the work knows. */
+/* Why work failed: the fields of an error record that the engine supplies. */
 struct qnpu_trap {
     enum qnpu_error_class error_class;
     uint64_t address;
@@ -21,10 +21,13 @@ struct qnpu_trap {
     uint64_t detail;
 };
 
-/* What one stream can reach. */
+/* A stream's address space. */
 struct qnpu_space {
     uint64_t root;
-    /* Names the context since its last flush. Never zero, never reused. */
+    /*
+     * Identifies the context since its last TLB flush. Never zero, never
+     * reused.
+     */
     uint64_t tag;
     uint8_t *sram;
     uint64_t sram_size;
@@ -37,7 +40,7 @@ enum qnpu_memory {
     QNPU_MEMORY_HOST,
 };
 
-/* Pages from @va on that are contiguous and alike in their attributes. */
+/* Contiguous pages with the same attributes, starting at @va. */
 struct qnpu_tlb_entry {
     uint64_t tag;
     uint64_t va;
@@ -46,7 +49,7 @@ struct qnpu_tlb_entry {
     uint64_t pte; /* of the first page */
 };
 
-/* An answer of the host's map(), good for one slice. */
+/* A cached result of the host's map(), valid for one time slice. */
 struct qnpu_bus_entry {
     uint64_t slice;
     uint64_t addr;
@@ -61,7 +64,7 @@ struct qnpu_mmu {
     const QnpuSimd *simd;
     /* Estimated nanoseconds that translation has cost. */
     uint64_t work;
-    /* Where the last translation led. */
+    /* The memory that the last translated address is in. */
     enum qnpu_memory memory;
     /* Set whenever a function below fails. */
     struct qnpu_trap trap;
@@ -70,11 +73,11 @@ struct qnpu_mmu {
 };
 
 /*
- * These work in the space of the running slice, and their pointers hold until
- * it ends. Sizes are not zero.
+ * These use the address space of the current time slice, and their pointers are
+ * valid until it ends. Sizes must not be zero.
  */
 
-/* Cuts *@size to what is contiguous. Fails only for the byte at @va. */
+/* Reduces *@size to the contiguous part. Fails only if the byte at @va does. */
 uint8_t *qnpu_mmu_map(struct qnpu_mmu *mmu, uint64_t va, uint64_t *size,
                       bool write);
 /* NULL unless all of the range is contiguous on the host. */
@@ -101,7 +104,7 @@ static inline bool qnpu_is_page(uint64_t physical)
     return !(physical & ~(QNPU_PHYS_ADDR_MASK | QNPU_PHYS_HOST));
 }
 
-/* Returns false, for the caller to pass on. */
+/* Sets the trap and returns false, for the caller to pass on. */
 static inline bool qnpu_mmu_trap(struct qnpu_mmu *mmu,
                                  enum qnpu_error_class error_class,
                                  uint64_t address, uint64_t detail)

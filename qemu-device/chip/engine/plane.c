@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Operands in place, or through a dense copy where memory is in pieces. */
+/*
+ * Accesses an operand in place, or through a dense copy if its pages are
+ * scattered.
+ */
 #include "plane.h"
 
 /* Elements further apart than this are translated one by one. */
@@ -56,7 +59,7 @@ static uint64_t distinct(const struct qnpu_plane *plane, unsigned dim)
     return plane->stride[dim] ? plane->size[dim] : 1;
 }
 
-/* The dimension whose elements lie closest; the copy keeps it innermost. */
+/* The dimension with the smallest stride, which the copy keeps innermost. */
 static unsigned minor_dim(const struct qnpu_plane *plane)
 {
     return distinct(plane, 0) == 1 ||

@@ -31,8 +31,9 @@ static inline uint64_t qnpu_plane_extent(const struct qnpu_plane *plane)
 }
 
 /*
- * @bounce has room for every element. A window for writing starts with any
- * contents, and must be closed. Only the elements' own pages can fault.
+ * @bounce must have room for every element. A window for writing starts with
+ * undefined contents, and must be closed. Only pages that hold elements can
+ * fault.
  */
 bool qnpu_plane_open(struct qnpu_mmu *mmu, const struct qnpu_plane *plane,
                      bool write, uint8_t *bounce, struct qnpu_window *window);

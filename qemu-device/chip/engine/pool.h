@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The workers. Worker 0 is the scheduler's own thread; the others help it with
- * packets that are worth a hand-off.
+ * The workers. Worker 0 is the scheduler's own thread; the others are helpers,
+ * which share packets that are large enough to be worth it.
  *
- * Work is estimated, in nanoseconds. Estimates decide only when to read the
- * clock and when to share a packet, so they may be several times off.
+ * Work is estimated in nanoseconds. Estimates decide only when to read the
+ * clock and when to share a packet, so they may be off by a factor of several.
  */
 #ifndef QNPU_POOL_H
 #define QNPU_POOL_H
@@ -16,15 +16,15 @@
 
 #define QNPU_MAX_THREADS 256
 #define QNPU_BOUNCE_SIZE (4 * QNPU_MIB)
-/* The work between two looks at the clock. */
+/* The estimated work between two readings of the clock. */
 #define QNPU_CHECK_NS 10000
 /* Less work than this stays on one thread. */
 #define QNPU_SHARE_NS 30000
 
 enum qnpu_progress {
     QNPU_DONE,
-    QNPU_PREEMPTED, /* the slice is over */
-    QNPU_BLOCKED,   /* on a sync object */
+    QNPU_PREEMPTED, /* the time slice is over */
+    QNPU_BLOCKED,   /* on a semaphore */
     QNPU_WAITING,   /* for another chip; the NIC will wake the stream */
     QNPU_FAILED,    /* worker 0's trap says why */
 };
@@ -38,13 +38,16 @@ struct qnpu_worker {
     const _Atomic bool *slice_over;
 
     pthread_t thread;
-    /* Neither holds anything from one unit of work to the next. */
+    /* Neither buffer keeps its contents from one unit of work to the next. */
     void *gemm_scratch;
     uint8_t *bounce;
-    /* Ever done, less the MMU's share; and all of it at the last check. */
+    /*
+     * @work is the total estimated work, without the MMU's. @checked is the
+     * total, with the MMU's, when the clock was last read.
+     */
     uint64_t work;
     uint64_t checked;
-    /* Not yet added to a stream's. */
+    /* Counts that have not been added to a stream's yet. */
     uint64_t counters[QNPU_COUNTER_END];
     bool failed;
     uint64_t failed_unit;
@@ -58,7 +61,7 @@ struct qnpu_pool {
     unsigned count;
     unsigned started; /* how many helpers have a thread */
     uint64_t spin_ns;
-    /* The CPU time of the helpers that worker 0 has slept waiting for. */
+    /* The CPU time that helpers used while worker 0 slept waiting for them. */
     uint64_t awaited_ns;
     /* Valid while the gate is open. */
     qnpu_task_fn *task;
@@ -67,7 +70,7 @@ struct qnpu_pool {
     _Atomic uint64_t gate;
     _Atomic unsigned sleepers;
     _Atomic bool quit;
-    /* Guards only the two waits. */
+    /* Guards only the two condition variables. */
     pthread_mutex_t lock;
     pthread_cond_t opened;
     pthread_cond_t emptied;
@@ -79,23 +82,24 @@ int qnpu_pool_init(struct qnpu_pool *pool, struct qnpu_chip *chip,
 void qnpu_pool_destroy(struct qnpu_pool *pool);
 
 /*
- * Runs @task here and, if @share, on each helper that turns up before it has
- * returned here. False if a worker failed: the lowest unit's trap is reported.
+ * Runs @task on this thread and, if @share, on each helper that joins before
+ * this thread has finished it. Returns false if a worker failed, and then
+ * reports the trap of the lowest failed unit.
  */
 bool qnpu_pool_run(struct qnpu_pool *pool, bool share, qnpu_task_fn *task,
                    void *arg);
 /*
- * For worker 0: a clock that advances only while the host lets the pool work.
- * Threads that work side by side count once.
+ * For worker 0: a clock that advances only while the pool has CPU time. Threads
+ * that run in parallel count once.
  */
 uint64_t qnpu_pool_cpu_ns(const struct qnpu_pool *pool);
-/* For a task: reports the worker's trap, and calls the others off. */
+/* For a task: reports the worker's trap, and makes the other workers stop. */
 void qnpu_worker_fail(struct qnpu_worker *worker, uint64_t unit);
 
 typedef bool qnpu_unit_fn(struct qnpu_worker *worker, const void *arg,
                           uint64_t unit);
 
-/* Runs the units from *@next up to @end, or until the slice is over. */
+/* Runs the units from *@next up to @end, or until the time slice is over. */
 enum qnpu_progress qnpu_pool_split(struct qnpu_pool *pool, bool share,
                                    uint64_t *next, uint64_t end,
                                    qnpu_unit_fn *run, const void *arg);
@@ -105,7 +109,7 @@ static inline uint64_t qnpu_worker_work(const struct qnpu_worker *worker)
     return worker->work + worker->mmu.work;
 }
 
-/* Counts traffic with the memory that the last translation led to. */
+/* Counts traffic for the memory that the last translated address is in. */
 static inline void qnpu_worker_count(struct qnpu_worker *worker, uint64_t bytes,
                                      bool write)
 {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Between the command processor and the engines. An engine checks a packet
- * once, then resumes it slice after slice. What it keeps is plain data: no
- * host pointer outlives a slice.
+ * The interface between the command processor and the engines. An engine checks
+ * a packet once, then resumes it in each time slice. The state that it keeps is
+ * plain data: no host pointer outlives a time slice.
  */
 #ifndef QNPU_WORK_H
 #define QNPU_WORK_H
@@ -16,7 +16,7 @@ struct qnpu_stream;
 /* The bytes of one lane of a tile in a TPC core's local memory. */
 #define QNPU_LANE 4
 
-/* What a packet reaches, for the counters and for injected faults. */
+/* Memory that a packet accesses, for the counters and for injected faults. */
 struct qnpu_operand {
     uint64_t addr;
     /* To be counted when the packet ends. */
@@ -24,18 +24,22 @@ struct qnpu_operand {
     bool write;
 };
 
-/* A COPY or FILL with its dimensions sorted and merged, cut into tiles. */
+/*
+ * A COPY or FILL with its dimensions sorted and merged, and split into tiles.
+ */
 struct qnpu_copy_plan {
     uint64_t size[QNPU_DIMS];
     uint64_t dst_stride[QNPU_DIMS];
     uint64_t src_stride[QNPU_DIMS];
-    /* Which of the sorted dimensions has changed places with the second. */
+    /* Which of the sorted dimensions was swapped with the second. */
     unsigned across;
     uint64_t tile[2];
 };
 
 struct qnpu_indexed_plan {
-    /* The current index, which is read once, and the bytes done of its row. */
+    /*
+     * The current index, which is read once, and the bytes of its row copied.
+     */
     uint64_t row;
     uint64_t offset;
 };
@@ -55,7 +59,7 @@ struct qnpu_conv_plan {
     uint64_t rows, columns, terms;
     uint64_t block[3];
     uint64_t extent[QNPU_CONV_OPERANDS];
-    /* From pixel to pixel; in the weights, from term to term. */
+    /* The stride between pixels or, in the weights, between terms. */
     uint64_t row_stride[QNPU_CONV_OPERANDS];
     bool gather_input, gather_weights;
     /* Each group has one channel, and is a column of one product. */
@@ -69,14 +73,17 @@ struct qnpu_launch_plan {
 };
 
 struct qnpu_exchange_plan {
-    /* Masks of its transfers. */
+    /* Masks with one bit per transfer. */
     uint32_t begun, ended;
 };
 
 #define QNPU_MAX_OPERANDS (2 * QNPU_EXCHANGE_MAX_TRANSFERS)
 
 struct qnpu_work {
-    /* The chip's own copy of the packet, patched. The two are contiguous. */
+    /*
+     * The chip's own patched copy of the packet. Header and body are
+     * contiguous.
+     */
     struct qnpu_packet header;
     _Alignas(8) uint8_t body[QNPU_PACKET_MAX_BODY_WORDS * 8];
 
@@ -86,7 +93,7 @@ struct qnpu_work {
     bool share;
     unsigned operand_count;
     struct qnpu_operand operands[QNPU_MAX_OPERANDS];
-    /* The first element that it wrote; none if the size is zero. */
+    /* The first element that the packet wrote; none if the size is zero. */
     uint64_t result;
     unsigned result_size;
     union {
@@ -106,23 +113,25 @@ typedef enum qnpu_progress qnpu_resume_fn(struct qnpu_worker *worker,
                                           struct qnpu_work *work);
 
 /*
- * A saved state counts a packet's progress in units, and carries the cut that
- * they are of. This works out the units from the cut in a checked packet's
- * plan, or returns false if the engine has no room for it.
+ * A saved state counts a packet's progress in units, and includes the split
+ * (the tile or block sizes) that defines them. This computes the units from the
+ * split in a checked packet's plan, or returns false if the engine's buffers
+ * are too small for it.
  *
- * So a release may choose any cut that this takes. But it must take all that an
- * earlier one took, and number the units in the same order.
+ * A release may therefore choose any split that this accepts. But it must
+ * accept every split that an earlier release did, and number the units in the
+ * same order.
  */
-typedef bool qnpu_take_cut_fn(struct qnpu_work *work);
+typedef bool qnpu_apply_split_fn(struct qnpu_work *work);
 
-/* Blames @field, a part of the packet. Returns false. */
+/* Sets a trap that points at @field of the packet. Returns false. */
 bool qnpu_work_refuse(struct qnpu_worker *worker, const struct qnpu_work *work,
                       const void *field);
 
 /*
  * Checks the strides of the packet's @view and, unless a size is zero, that it
- * stays inside the address space. *@extent becomes its bytes from first to
- * last, or zero if it is empty.
+ * stays inside the address space. Sets *@extent to its span from first byte to
+ * last, or to zero if it is empty.
  */
 bool qnpu_work_check_view(struct qnpu_worker *worker,
                           const struct qnpu_work *work,
@@ -134,13 +143,16 @@ bool qnpu_work_check_rows(struct qnpu_worker *worker,
                           const struct qnpu_work *work,
                           const struct qnpu_rows *rows, uint64_t count,
                           uint64_t row_bytes, bool write);
-/* And for a span, which it also adds to the operands. */
+/* The same for a span, which it also adds to the operands. */
 bool qnpu_work_check_span(struct qnpu_worker *worker, struct qnpu_work *work,
                           const struct qnpu_span *span, bool write);
 
 void qnpu_work_add_operand(struct qnpu_work *work, uint64_t addr,
                            uint64_t bytes, bool write);
-/* The bytes of a view's elements; those that a zero stride repeats, once. */
+/*
+ * The total size of a view's elements, counting once those that a zero stride
+ * repeats.
+ */
 uint64_t qnpu_view_bytes(const struct qnpu_view *view,
                          const __le64 size[QNPU_DIMS], unsigned element_size);
 

@@ -40,7 +40,7 @@ static void deliver(struct qnpu_chip *chip, const struct effects *effects)
     }
 }
 
-/* Number @index of the SplitMix64 sequence that starts from @seed. */
+/* Element @index of the SplitMix64 sequence that starts from @seed. */
 uint64_t qnpu_fault_random(uint64_t seed, uint64_t index)
 {
     uint64_t bits = seed + (index + 1) * UINT64_C(0x9e3779b97f4a7c15);
@@ -76,7 +76,9 @@ static uint64_t default_value(const struct qnpu_chip *chip,
     }
 }
 
-/* False if the fault has to wait for something to strike. */
+/*
+ * False if the fault must wait for a job, packet, frame or interrupt to affect.
+ */
 static bool act_locked(struct qnpu_chip *chip, enum qnpu_fault fault,
                        struct effects *effects)
 {
@@ -91,7 +93,7 @@ static bool act_locked(struct qnpu_chip *chip, enum qnpu_fault fault,
         return true;
     case QNPU_FAULT_ECC_UNCORRECTED:
         if (slot->has_value) {
-            qnpu_hbm_spoil(&chip->hbm, slot->value);
+            qnpu_hbm_mark_bad(&chip->hbm, slot->value);
             post(chip, QNPU_EVENT_ECC_UNCORRECTED, slot->value, effects);
         }
         return slot->has_value;
@@ -141,14 +143,14 @@ static void fire_locked(struct qnpu_chip *chip, enum qnpu_fault fault,
     }
 }
 
-/* Faults with one seed must not fire together. */
+/* Different faults with the same seed must not fire together. */
 static uint64_t draw(const struct qnpu_fault_slot *slot, uint64_t index)
 {
     return qnpu_fault_random(
         qnpu_fault_random(slot->trigger.seed, slot->trigger.fault), index);
 }
 
-/* One more job, or one more frame for the faults whose rate counts those. */
+/* Counts a job or, for the faults whose rate is per frame, a frame. */
 static void count(struct qnpu_chip *chip, bool frame)
 {
     struct qnpu_faults *faults = &chip->faults;
@@ -281,7 +283,7 @@ static void clear_locked(struct qnpu_chip *chip, enum qnpu_fault fault,
     faults->slots[fault].clears++;
     faults->slots[fault].hung_streams = 0;
     if (fault == QNPU_FAULT_ECC_UNCORRECTED) {
-        qnpu_hbm_mend(&chip->hbm);
+        qnpu_hbm_clear_bad(&chip->hbm);
     } else if (fault == QNPU_FAULT_OVERHEAT && was_active) {
         post(chip, QNPU_EVENT_THROTTLE, 0, effects);
     } else if (fault == QNPU_FAULT_LINK_DOWN && was_active) {

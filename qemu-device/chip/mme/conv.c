@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* The MME's CONV packet: its checks, and its cut into blocks. */
+/* The MME's CONV packet: its checks, and its split into blocks. */
 #include "conv.h"
 
 #include <string.h>
 
-/* What keeps a block to a few milliseconds. */
+/* These limits keep a block's run time to a few milliseconds. */
 #define MAX_PRODUCTS (UINT64_C(1) << 28)
 #define MAX_GATHERED (UINT64_C(1) << 22)
 #define MAX_SCATTERED (UINT64_C(1) << 18)
-/* A depthwise block's three tiles stay near L1. */
+/*
+ * This keeps a depthwise block's three tiles at about the size of the L1 cache.
+ */
 #define DEPTHWISE_LANES 4096
 #define COLUMN_UNIT 64
 
@@ -24,8 +26,8 @@ static bool check_numbers(struct qnpu_worker *worker, struct qnpu_work *work)
             return qnpu_work_refuse(worker, work, work->body + at);
         }
     }
-    work->conv.terms = qnpu_times(conv->axis[0].window * conv->axis[1].window,
-                                  conv->in_channels);
+    work->conv.terms = qnpu_mul_sat(conv->axis[0].window * conv->axis[1].window,
+                                    conv->in_channels);
     if (work->conv.terms > QNPU_CONV_MAX_TERMS) {
         return qnpu_work_refuse(worker, work, &conv->in_channels);
     }
@@ -52,7 +54,7 @@ static void size_operand(const struct qnpu_conv *conv, unsigned role,
                               : role == QNPU_ROLE_B ? conv->in_channels
                                                     : filters;
     size[QNPU_CONV_IMAGE] = role == QNPU_ROLE_B ? filters : conv->images;
-    /* With no output, nothing is touched. */
+    /* A convolution with an empty output accesses no memory. */
     size[QNPU_DIMS - 1] =
         filters && conv->images && conv->axis[0].output && conv->axis[1].output;
 }
@@ -97,8 +99,8 @@ static bool check_operand(struct qnpu_worker *worker, struct qnpu_work *work,
 }
 
 /*
- * How many elements along the three @dims, the first fastest, lie at even steps
- * of *@step bytes.
+ * How many elements along the three @dims, innermost first, are evenly spaced.
+ * Sets *@step to that spacing in bytes.
  */
 static uint64_t even_run(const struct qnpu_conv *conv, unsigned role,
                          const unsigned dims[3], uint64_t *step)
@@ -113,10 +115,10 @@ static uint64_t even_run(const struct qnpu_conv *conv, unsigned role,
         if (run == 1) {
             *step = stride[dims[i]];
         } else if (size[dims[i]] != 1 &&
-                   stride[dims[i]] != qnpu_times(run, *step)) {
+                   stride[dims[i]] != qnpu_mul_sat(run, *step)) {
             break;
         }
-        run = qnpu_times(run, size[dims[i]]);
+        run = qnpu_mul_sat(run, size[dims[i]]);
     }
     return run;
 }
@@ -127,7 +129,7 @@ static bool is_pointwise(const struct qnpu_conv_axis *axis)
            axis->input == axis->output;
 }
 
-/* Finds which operands are matrices as they lie. */
+/* Finds which operands can be used as matrices in place. */
 static void plan_matrices(const struct qnpu_conv *conv,
                           struct qnpu_conv_plan *plan)
 {
@@ -166,15 +168,17 @@ static uint64_t most_lines(const struct qnpu_matrix *operand, uint64_t terms)
     return (scattered ? MAX_SCATTERED : MAX_GATHERED) / terms;
 }
 
-/* The size of equal pieces of at most @limit, in whole @units if that fits. */
+/*
+ * The size of equal pieces of at most @limit, a multiple of @unit if possible.
+ */
 static uint64_t even_piece(uint64_t total, uint64_t limit, uint64_t unit)
 {
     uint64_t size;
 
     unit = limit < unit ? 1 : unit;
-    size = qnpu_pieces(total,
-                       qnpu_pieces(total, qnpu_max(limit / unit * unit, 1)));
-    return qnpu_pieces(size, unit) * unit;
+    size = qnpu_div_round_up(
+        total, qnpu_div_round_up(total, qnpu_max(limit / unit * unit, 1)));
+    return qnpu_div_round_up(size, unit) * unit;
 }
 
 static void plan_block(const struct qnpu_conv *conv,
@@ -203,7 +207,7 @@ static void plan_block(const struct qnpu_conv *conv,
     }
     block[0] = even_piece(plan->rows, rows, 6);
     columns = qnpu_min(columns, area / block[0]);
-    if (qnpu_pieces(plan->rows, block[0]) < workers) {
+    if (qnpu_div_round_up(plan->rows, block[0]) < workers) {
         columns =
             qnpu_min(columns, qnpu_max(plan->columns / workers, COLUMN_UNIT));
     }
@@ -216,21 +220,25 @@ static void count_units(struct qnpu_work *work)
     const struct qnpu_conv *conv = (const void *)work->body;
     const struct qnpu_conv_plan *plan = &work->conv;
     uint64_t pixels =
-        qnpu_times(conv->axis[0].output * conv->axis[1].output, conv->images);
+        qnpu_mul_sat(conv->axis[0].output * conv->axis[1].output, conv->images);
     uint64_t products =
-        qnpu_times(pixels / plan->rows, plan->depthwise ? 1 : conv->groups);
+        qnpu_mul_sat(pixels / plan->rows, plan->depthwise ? 1 : conv->groups);
 
-    work->units = qnpu_times(
-        products, qnpu_times(qnpu_pieces(plan->rows, plan->block[0]),
-                             qnpu_pieces(plan->columns, plan->block[1])));
+    work->units = qnpu_mul_sat(
+        products,
+        qnpu_mul_sat(qnpu_div_round_up(plan->rows, plan->block[0]),
+                     qnpu_div_round_up(plan->columns, plan->block[1])));
     work->share =
-        qnpu_times(products, qnpu_product_estimate(plan->rows, plan->columns,
-                                                   plan->terms)) >=
+        qnpu_mul_sat(products, qnpu_product_estimate(plan->rows, plan->columns,
+                                                     plan->terms)) >=
         QNPU_SHARE_NS;
 }
 
-/* Any operand can be gathered, and any groups be products of their own. */
-bool qnpu_conv_take_cut(struct qnpu_work *work)
+/*
+ * A saved plan may be less optimised than ours: gathering an operand is always
+ * valid, and so is a separate product for each group.
+ */
+bool qnpu_conv_apply_split(struct qnpu_work *work)
 {
     const struct qnpu_conv *conv = (const void *)work->body;
     struct qnpu_conv_plan *plan = &work->conv, best = *plan;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A convolution is a product for each group. Its rows are the output's pixels,
- * its columns the output's channels, and its K the terms under the window.
+ * A convolution is a matrix product for each group. Its rows are the output's
+ * pixels, its columns are the output's channels, and its K is the number of
+ * terms in the window.
  */
 #ifndef QNPU_CONV_H
 #define QNPU_CONV_H
@@ -16,17 +17,20 @@ enum {
     QNPU_CONV_IMAGE
 };
 
-/* The most that a block gathers: rows of A or columns of B, and their bytes. */
+/*
+ * The most rows of A or columns of B that a block gathers, and the most bytes
+ * in each.
+ */
 #define QNPU_CONV_LINES 240
 #define QNPU_CONV_LINE_BYTES 2560
-/* The most elements of the output in a block that is gathered. */
+/* The most output elements in a block whose operands are gathered. */
 #define QNPU_CONV_AREA 65536
 
-/* The packet, for one slice. */
+/* The packet's state during one time slice. */
 struct qnpu_conv_run {
     const struct qnpu_conv *conv;
     const struct qnpu_conv_plan *plan;
-    /* Each has data if the whole operand is contiguous on the host. */
+    /* An operand's @data is set if all of it is contiguous on the host. */
     struct qnpu_factor operands[QNPU_CONV_OPERANDS];
 };
 
@@ -40,7 +44,9 @@ qnpu_conv_operand(const struct qnpu_conv *conv, unsigned role)
     return operands[role];
 }
 
-/* Whether the worker's buffers hold a block of @plan, which is not endless. */
+/*
+ * Whether a block of @plan fits the worker's buffers, and takes a bounded time.
+ */
 bool qnpu_conv_block_fits(const struct qnpu_conv *conv,
                           const struct qnpu_conv_plan *plan);
 /* Takes a struct qnpu_conv_run. */

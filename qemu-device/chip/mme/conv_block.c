@@ -23,12 +23,15 @@ struct block {
     struct qnpu_worker *worker;
     const struct qnpu_conv_run *run;
     struct pixel first;
-    /* The first of the input's channels, and of the output's. */
+    /* The block's first input channel and first output channel. */
     uint64_t channel, filter;
     struct qnpu_product product;
 };
 
-/* Reads @count elements, from @offset bytes into an operand, densely to @to. */
+/*
+ * Reads @count elements, from @offset bytes into an operand, and packs them at
+ * @to.
+ */
 static bool read_run(const struct block *block, unsigned role, uint64_t offset,
                      uint64_t stride, uint64_t count, uint8_t *to)
 {
@@ -73,7 +76,7 @@ static uint64_t pixel_offset(const struct qnpu_matrix *operand, struct pixel at)
            at.image * stride[QNPU_CONV_IMAGE];
 }
 
-/* Where a tap of a pixel's window falls in the input, perhaps outside it. */
+/* The input coordinate of a tap of a pixel's window. It may be out of range. */
 static int64_t tap_place(const struct qnpu_conv_axis *axis, uint64_t at,
                          uint64_t tap)
 {
@@ -87,8 +90,8 @@ static int64_t clamp(int64_t value, int64_t low, int64_t high)
 }
 
 /*
- * Elements of a window that lie at even steps in the input: those from @start
- * to @end, counted from the tap (@x, @y), with @channels to a tap.
+ * Elements of a window that are evenly spaced in the input: those from @start
+ * to @end, counted from the tap (@x, @y), with @channels per tap.
  */
 struct segment {
     uint64_t x, y;
@@ -120,7 +123,9 @@ static bool gather_segment(const struct block *block, struct segment segment,
         if (high - low < end - start) {
             memset(to, 0, (end - start) * size);
         }
-        /* A negative x wraps, and the steps to @low bring it back. */
+        /*
+         * A negative x wraps around, and adding the steps to @low undoes that.
+         */
         if (low < high &&
             !read_run(
                 block, QNPU_ROLE_A,
@@ -158,7 +163,7 @@ static struct segment segment_at(const struct qnpu_conv *conv, uint64_t taps,
 /* An odd number of cache lines, which spreads rows over the cache's sets. */
 static uint64_t pitch_for(uint64_t bytes)
 {
-    return (qnpu_pieces(bytes, QNPU_CACHE_LINE) | 1) * QNPU_CACHE_LINE;
+    return (qnpu_div_round_up(bytes, QNPU_CACHE_LINE) | 1) * QNPU_CACHE_LINE;
 }
 
 static bool gather_input(const struct block *block, uint64_t k,
@@ -170,7 +175,7 @@ static bool gather_input(const struct block *block, uint64_t k,
     bool taps_adjoin =
         conv->axis[0].dilation == 1 &&
         stride[QNPU_CONV_X] ==
-            qnpu_times(conv->in_channels, stride[QNPU_CONV_CHANNEL]);
+            qnpu_mul_sat(conv->in_channels, stride[QNPU_CONV_CHANNEL]);
 
     a->data = qnpu_product_room(block->worker, QNPU_ROLE_A);
     a->stride[0] = qnpu_dtype_size(a->dtype);
@@ -282,13 +287,13 @@ static bool multiply_depthwise(struct block *block)
     return qnpu_product_run(block->worker, product);
 }
 
-/* Whether @count gathered rows of A, or columns of B, fit their room. */
+/* Whether @count gathered rows of A, or columns of B, fit their buffer. */
 static bool lines_fit(const struct qnpu_matrix *operand, uint64_t count,
                       uint64_t depth)
 {
     uint64_t bytes = depth * qnpu_dtype_size(operand->dtype);
 
-    /* read_run() bounces a line through the room of the scales. */
+    /* read_run() uses the scales' part of the bounce buffer for one line. */
     return bytes <= QNPU_OUTPUT_ROOM &&
            count * pitch_for(bytes) <= QNPU_INPUT_ROOM;
 }
@@ -300,8 +305,8 @@ bool qnpu_conv_block_fits(const struct qnpu_conv *conv,
     const uint64_t whole[3] = { size[0], size[1], qnpu_max(plan->terms, 1) };
     uint64_t tile_bytes = 4 * size[0] * size[1];
 
-    if (!qnpu_product_takes_cut(whole, plan->terms) ||
-        !qnpu_product_takes_cut(size, plan->terms)) {
+    if (!qnpu_product_split_is_valid(whole, plan->terms) ||
+        !qnpu_product_split_is_valid(size, plan->terms)) {
         return false;
     }
     if (plan->depthwise) {
@@ -313,7 +318,7 @@ bool qnpu_conv_block_fits(const struct qnpu_conv *conv,
             lines_fit(&conv->weights, size[1], size[2]));
 }
 
-/* The operand in @role, from the block's first pixel and channel on. */
+/* The operand in @role, starting at the block's first pixel and channel. */
 static struct qnpu_factor factor_of(const struct block *block, unsigned role)
 {
     struct qnpu_factor factor = block->run->operands[role];
@@ -340,10 +345,11 @@ bool qnpu_conv_block(struct qnpu_worker *worker, const void *arg, uint64_t unit)
     const struct qnpu_conv_plan *plan = run->plan;
     const struct qnpu_conv *conv = run->conv;
     const uint64_t *size = plan->block;
-    uint64_t row =
-        size[0] * qnpu_take_digit(&unit, qnpu_pieces(plan->rows, size[0]));
+    uint64_t row = size[0] * qnpu_take_digit(
+                                 &unit, qnpu_div_round_up(plan->rows, size[0]));
     uint64_t column =
-        size[1] * qnpu_take_digit(&unit, qnpu_pieces(plan->columns, size[1]));
+        size[1] *
+        qnpu_take_digit(&unit, qnpu_div_round_up(plan->columns, size[1]));
     uint64_t group =
         plan->depthwise ? column : qnpu_take_digit(&unit, conv->groups);
     uint64_t pixel = unit * plan->rows + row;

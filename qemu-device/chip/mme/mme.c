@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* The MME's GEMM packets: their checks, and their cut into blocks. */
+/* The MME's GEMM packets: their checks, and their split into blocks. */
 #include "product.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* A block that no K which can ever be summed goes past. */
+/* A quantization block that is larger than any K that could ever be summed. */
 #define WHOLE_COLUMN (UINT64_C(1) << 62)
 #define FIRST_BATCH_DIM (QNPU_DIMS - QNPU_GEMM_BATCH_DIMS)
 
-/* The packet, for one slice. */
+/* The packet's state during one time slice. */
 struct run {
     const struct qnpu_work *work;
     struct qnpu_product whole;
@@ -133,9 +133,9 @@ static void count_blocks(const struct qnpu_work *work, uint64_t blocks[3])
 {
     const struct qnpu_gemm *gemm = (const void *)work->body;
 
-    blocks[0] = qnpu_pieces(gemm->m, work->gemm.block[0]);
-    blocks[1] = qnpu_pieces(gemm->n, work->gemm.block[1]);
-    blocks[2] = qnpu_max(qnpu_pieces(gemm->k, work->gemm.block[2]), 1);
+    blocks[0] = qnpu_div_round_up(gemm->m, work->gemm.block[0]);
+    blocks[1] = qnpu_div_round_up(gemm->n, work->gemm.block[1]);
+    blocks[2] = qnpu_max(qnpu_div_round_up(gemm->k, work->gemm.block[2]), 1);
 }
 
 static uint64_t count_batches(const struct qnpu_gemm *gemm)
@@ -143,7 +143,7 @@ static uint64_t count_batches(const struct qnpu_gemm *gemm)
     uint64_t batches = 1;
 
     for (unsigned i = 0; i < QNPU_GEMM_BATCH_DIMS; i++) {
-        batches = qnpu_times(batches, gemm->batch[i]);
+        batches = qnpu_mul_sat(batches, gemm->batch[i]);
     }
     return batches;
 }
@@ -154,21 +154,23 @@ static void count_units(struct qnpu_work *work)
     uint64_t batches = count_batches(gemm), blocks[3];
 
     count_blocks(work, blocks);
-    work->units = qnpu_times(qnpu_times(blocks[0], blocks[1]),
-                             qnpu_times(blocks[2], batches));
-    /* The parts of a cut K follow each other through the stream's one carry. */
+    work->units = qnpu_mul_sat(qnpu_mul_sat(blocks[0], blocks[1]),
+                               qnpu_mul_sat(blocks[2], batches));
+    /*
+     * The parts of a split K run in order, since they share one carry buffer.
+     */
     work->share =
         blocks[2] == 1 &&
-        qnpu_times(batches, qnpu_product_estimate(gemm->m, gemm->n, gemm->k)) >=
-            QNPU_SHARE_NS;
+        qnpu_mul_sat(batches, qnpu_product_estimate(gemm->m, gemm->n,
+                                                    gemm->k)) >= QNPU_SHARE_NS;
 }
 
-bool qnpu_gemm_take_cut(struct qnpu_work *work)
+bool qnpu_gemm_apply_split(struct qnpu_work *work)
 {
     const struct qnpu_gemm *gemm = (const void *)work->body;
     const uint64_t *size = work->gemm.block;
 
-    if (!qnpu_product_takes_cut(size, gemm->k) ||
+    if (!qnpu_product_split_is_valid(size, gemm->k) ||
         (size[2] < gemm->k && size[0] * size[1] > QNPU_GEMM_MAX_CARRY)) {
         return false;
     }
@@ -217,9 +219,10 @@ bool qnpu_gemm_check(struct qnpu_worker *worker, struct qnpu_work *work)
     if (work->gemm.extent[QNPU_ROLE_C]) {
         work->result = gemm->c.view.addr;
         work->result_size = qnpu_dtype_size(gemm->c.dtype);
-        qnpu_product_cut(worker->simd, &product,
-                         qnpu_pieces(worker->pool->count, count_batches(gemm)),
-                         work->gemm.block);
+        qnpu_product_split(
+            worker->simd, &product,
+            qnpu_div_round_up(worker->pool->count, count_batches(gemm)),
+            work->gemm.block);
         count_units(work);
     }
     return true;
@@ -255,7 +258,10 @@ static bool run_block(struct qnpu_worker *worker, const void *arg,
     struct qnpu_product block = run->whole;
     uint64_t at[3];
 
-    /* Rows change before columns, so that weights are read from memory once. */
+    /*
+     * Step through rows before columns, so that weights are read from memory
+     * once.
+     */
     at[2] = size[2] * qnpu_take_digit(&unit, run->blocks[2]);
     at[0] = size[0] * qnpu_take_digit(&unit, run->blocks[0]);
     at[1] = size[1] * qnpu_take_digit(&unit, run->blocks[1]);
@@ -287,7 +293,9 @@ enum qnpu_progress qnpu_gemm_resume(struct qnpu_worker *worker,
     }
     run.carry = mme->carry;
 
-    /* An operand that is not contiguous as a whole is left to each block. */
+    /*
+     * If an operand is not contiguous as a whole, each block maps its own part.
+     */
     for (unsigned role = 0; role < QNPU_GEMM_OPERANDS; role++) {
         struct qnpu_factor *factor = &run.whole.factors[role];
 

@@ -14,11 +14,11 @@ struct qnpu_mme_state {
 /* GEMM and QUANTIZED_GEMM */
 qnpu_check_fn qnpu_gemm_check;
 qnpu_resume_fn qnpu_gemm_resume;
-qnpu_take_cut_fn qnpu_gemm_take_cut;
+qnpu_apply_split_fn qnpu_gemm_apply_split;
 
 /* CONV */
 qnpu_check_fn qnpu_conv_check;
 qnpu_resume_fn qnpu_conv_resume;
-qnpu_take_cut_fn qnpu_conv_take_cut;
+qnpu_apply_split_fn qnpu_conv_apply_split;
 
 #endif

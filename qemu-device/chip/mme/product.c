@@ -7,11 +7,17 @@
 #define PIECE_SIDE 256
 #define PIECE_AREA (QNPU_OUTPUT_ROOM / 4)
 
-/* The K whose scales fit their room, wherever in a block it starts. */
+/*
+ * The largest K whose scales fit their buffer, at any offset in a quantization
+ * block.
+ */
 #define SCALED_DEPTH ((PIECE_AREA / PIECE_SIDE - 1) * QNPU_WEIGHT_BLOCK_UNIT)
 
 #define MAX_PLACES 65536
-/* Far more than any cut has, so that no saved state makes a slice endless. */
+/*
+ * Far more than any split needs. It stops a saved state from making a time
+ * slice endless.
+ */
 #define MAX_BLOCK_WORK (UINT64_C(1) << 34)
 #define LEAST_DEPTH 64
 
@@ -40,7 +46,7 @@ uint64_t qnpu_product_rows(const struct qnpu_product *product, unsigned role,
 {
     if (role == QNPU_ROLE_SCALES) {
         return product->format && k
-                   ? qnpu_pieces(product->phase + k, product->block)
+                   ? qnpu_div_round_up(product->phase + k, product->block)
                    : 0;
     }
     return role == QNPU_ROLE_B ? qnpu_weight_bytes(product->format, k) : m;
@@ -112,7 +118,9 @@ static QnpuGemm describe(const struct qnpu_product *product)
     };
 }
 
-/* How many separate places in memory an operand of a block has, at most. */
+/*
+ * An upper bound on the number of separate memory ranges in a block's operand.
+ */
 static uint64_t count_places(const struct qnpu_product *product, unsigned role,
                              const uint64_t size[3])
 {
@@ -121,7 +129,7 @@ static uint64_t count_places(const struct qnpu_product *product, unsigned role,
     uint64_t columns = size[role == QNPU_ROLE_A ? 2 : 1];
     unsigned element_size = qnpu_dtype_size(factor->dtype);
 
-    /* Results that form no vectors are finished one by one. */
+    /* Results that cannot be stored as vectors are finished one by one. */
     if (role >= QNPU_ROLE_C && role != QNPU_ROLE_SCALES && element_size &&
         factor->stride[0] != element_size &&
         factor->stride[1] != element_size) {
@@ -142,13 +150,17 @@ static bool is_too_sparse(const struct qnpu_product *product,
     return false;
 }
 
-void qnpu_product_cut(const QnpuSimd *simd, const struct qnpu_product *product,
-                      unsigned workers, uint64_t size[3])
+void qnpu_product_split(const QnpuSimd *simd,
+                        const struct qnpu_product *product, unsigned workers,
+                        uint64_t size[3])
 {
     QnpuGemm shape = describe(product);
     QnpuGemmCut cut;
 
-    /* Zero strides allow any size, and all that are this big are cut alike. */
+    /*
+     * Zero strides allow any size. All sizes beyond this are split the same
+     * way.
+     */
     shape.m = qnpu_min(shape.m, INT32_MAX);
     shape.n = qnpu_min(shape.n, INT32_MAX);
     shape.k = qnpu_min(shape.k, INT32_MAX);
@@ -156,18 +168,19 @@ void qnpu_product_cut(const QnpuSimd *simd, const struct qnpu_product *product,
     size[0] = cut.m;
     size[1] = cut.n;
     size[2] = cut.k;
-    /* Each place may cost a page walk, which the SIMD code does not reckon. */
+    /* Each range may cost a page walk, which the SIMD code's plan ignores. */
     while (size[0] * size[1] > 1 && is_too_sparse(product, size)) {
         size[size[1] > size[0]] /= 2;
     }
 }
 
-bool qnpu_product_takes_cut(const uint64_t size[3], uint64_t k)
+bool qnpu_product_split_is_valid(const uint64_t size[3], uint64_t k)
 {
-    uint64_t area = qnpu_times(size[0], size[1]);
+    uint64_t area = qnpu_mul_sat(size[0], size[1]);
 
     return area && size[2] &&
-           qnpu_times(area, qnpu_max(size[2], LEAST_DEPTH)) <= MAX_BLOCK_WORK &&
+           qnpu_mul_sat(area, qnpu_max(size[2], LEAST_DEPTH)) <=
+               MAX_BLOCK_WORK &&
            (size[2] >= k || size[2] % QNPU_WEIGHT_BLOCK_UNIT == 0);
 }
 

@@ -20,16 +20,16 @@ enum qnpu_role {
     QNPU_ROLE_COUNT
 };
 
-/* Absent if @dtype is zero. It lies at @data, or at @addr if that is NULL. */
+/* Absent if @dtype is zero. It is at @data, or at @addr if @data is NULL. */
 struct qnpu_factor {
     enum qnpu_dtype dtype;
     uint8_t *data;
     uint64_t addr;
-    /* From column to column, and from row to row. */
+    /* The strides between columns and between rows. */
     uint64_t stride[2];
 };
 
-/* As a QnpuGemm. Only k may be zero, and then A and B are not touched. */
+/* Like a QnpuGemm. Only k may be zero, and then A and B are not accessed. */
 struct qnpu_product {
     uint64_t m, n, k;
     float alpha;
@@ -57,36 +57,42 @@ static inline void qnpu_factor_advance(struct qnpu_factor *factor, uint64_t row,
 }
 
 /*
- * The bounce buffer has room for a piece of A and of B, and a smaller one for
- * each other role. That of QNPU_ROLE_COUNT, and of a factor that is absent or
- * has data, is left to the caller of qnpu_product_run().
+ * The bounce buffer has an area for a piece of A, one for B, and a smaller one
+ * for each other role. The caller of qnpu_product_run() may use the area of
+ * QNPU_ROLE_COUNT, and that of a factor that is absent or has @data.
  */
 #define QNPU_INPUT_ROOM QNPU_MIB
 #define QNPU_OUTPUT_ROOM (256 * QNPU_KIB)
 uint8_t *qnpu_product_room(struct qnpu_worker *worker, unsigned role);
 
-/* Whether a packet may give @dtype to a factor of floats, or of @integers. */
+/* Whether @dtype is valid for @role in a product of floats, or of @integers. */
 bool qnpu_role_takes(unsigned role, unsigned dtype, bool integers);
-/* The rows of the factor in @role, were the product to have @m and @k. */
+/* How many rows the factor in @role would have if the sizes were @m and @k. */
 uint64_t qnpu_product_rows(const struct qnpu_product *product, unsigned role,
                            uint64_t m, uint64_t k);
-/* In nanoseconds; saturates. */
+/* The estimated work in nanoseconds; saturates. */
 uint64_t qnpu_product_estimate(uint64_t m, uint64_t n, uint64_t k);
 /* Narrows @product to the part of at most @size that starts at @at: m, n, k. */
 void qnpu_product_narrow(struct qnpu_product *product, const uint64_t at[3],
                          const uint64_t size[3]);
-/* Makes it one part of a cut K, with the sums so far kept densely at @sums. */
+/* Makes it one part of a split K, with the partial sums packed at @sums. */
 void qnpu_product_chain(struct qnpu_product *product, void *sums, bool first,
                         bool last);
 /*
- * The m, n and k of blocks that each take a few milliseconds at most. Where k
- * is less than the product's, m * n is at most QNPU_GEMM_MAX_CARRY.
+ * Chooses the m, n and k of blocks that each take a few milliseconds at most.
+ * If k is less than the product's, m * n is at most QNPU_GEMM_MAX_CARRY.
  */
-void qnpu_product_cut(const QnpuSimd *simd, const struct qnpu_product *product,
-                      unsigned workers, uint64_t size[3]);
-/* Whether blocks of @size, from any release, suit a product of depth @k. */
-bool qnpu_product_takes_cut(const uint64_t size[3], uint64_t k);
-/* Gives the same bits wherever the operands lie. May change @product. */
+void qnpu_product_split(const QnpuSimd *simd,
+                        const struct qnpu_product *product, unsigned workers,
+                        uint64_t size[3]);
+/*
+ * Whether blocks of @size, which any release may have chosen, are valid for a
+ * product of depth @k.
+ */
+bool qnpu_product_split_is_valid(const uint64_t size[3], uint64_t k);
+/*
+ * The result is the same bits wherever the operands are. May change @product.
+ */
 bool qnpu_product_run(struct qnpu_worker *worker, struct qnpu_product *product);
 
 #endif

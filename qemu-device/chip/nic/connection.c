@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Opening and closing connections, by notices that nothing acknowledges. */
+/* Opens and closes connections, using notices, which are never acknowledged. */
 #include "connection.h"
 
 #include <stdlib.h>
@@ -7,7 +7,8 @@
 
 #define QP_SLOTS (1 << QNPU_QP_CHIP_SHIFT)
 /*
- * Nobody is left to repeat a close, and it may carry the last acknowledgement.
+ * A close is sent several times at once, because nothing remains to resend it
+ * later, and it may carry the last acknowledgement.
  */
 #define CLOSE_COPIES 6
 
@@ -67,8 +68,8 @@ static void notify(struct qnpu_nic *nic,
                   });
 }
 
-void qnpu_connection_greet(struct qnpu_nic *nic,
-                           const struct qnpu_connection *connection)
+void qnpu_connection_send_connect(struct qnpu_nic *nic,
+                                  const struct qnpu_connection *connection)
 {
     notify(nic, connection,
            (struct qnpu_notice){ .kind = QNPU_NOTICE_CONNECT,
@@ -130,7 +131,10 @@ bool qnpu_qp_is_free(const struct qnpu_nic *nic, uint16_t qp)
     return qp >= QNPU_QP_FIRST && !(nic->connections && nic->connections[qp]);
 }
 
-/* Numbers come round slowly, so that a stale frame finds nothing. */
+/*
+ * Numbers are reused as late as possible, so that a stale frame matches
+ * nothing.
+ */
 static uint16_t next_qp(struct qnpu_nic *nic)
 {
     do {
@@ -157,7 +161,7 @@ unsigned qnpu_connect(struct qnpu_nic *nic, const uint64_t *args)
         timeout_ms > QNPU_MAX_TIMEOUT_MS || !qnpu_nic_reaches(nic, peer)) {
         return QNPU_STATUS_INVALID;
     }
-    /* The driver may not know yet that it has stopped. */
+    /* The driver may not know yet that the stream has stopped. */
     if (qnpu_stream_error(stream)->error_class) {
         return QNPU_STATUS_OK;
     }
@@ -176,13 +180,13 @@ unsigned qnpu_connect(struct qnpu_nic *nic, const uint64_t *args)
     connection->timeout = timeout_ms * QNPU_MS;
     connection->sender.psn = qnpu_nic_random(nic) & QNPU_PSN_MASK;
     if (!qnpu_timing_only(nic->config)) {
-        qnpu_connection_greet(nic, connection);
+        qnpu_connection_send_connect(nic, connection);
     }
     return QNPU_STATUS_OK;
 }
 
-static bool is_meant(const struct qnpu_connection *connection,
-                     const struct qnpu_notice *notice)
+static bool notice_matches(const struct qnpu_connection *connection,
+                           const struct qnpu_notice *notice)
 {
     return connection && connection->chip == notice->from_chip &&
            connection->name == notice->to_name &&
@@ -192,14 +196,14 @@ static bool is_meant(const struct qnpu_connection *connection,
            (!connection->peer_qp || connection->peer_qp == notice->from_qp);
 }
 
-bool qnpu_connection_hear(struct qnpu_nic *nic,
-                          const struct qnpu_notice *notice)
+bool qnpu_connection_handle_notice(struct qnpu_nic *nic,
+                                   const struct qnpu_notice *notice)
 {
     struct qnpu_connection *connection =
         notice->to_qp ? qnpu_connection_find(nic, notice->to_qp)
                       : find_name(nic, notice->to_name);
 
-    if (!is_meant(connection, notice)) {
+    if (!notice_matches(connection, notice)) {
         return false;
     }
     if (notice->kind == QNPU_NOTICE_CLOSE && notice->to_qp) {
@@ -213,7 +217,7 @@ bool qnpu_connection_hear(struct qnpu_nic *nic,
         connection->heard_at = nic->now;
     }
     if (!notice->to_qp) {
-        qnpu_connection_greet(nic, connection);
+        qnpu_connection_send_connect(nic, connection);
     }
     if (connection->busy) {
         qnpu_scheduler_admit(nic->chip, connection->stream);
@@ -221,8 +225,8 @@ bool qnpu_connection_hear(struct qnpu_nic *nic,
     return true;
 }
 
-/* An error that came from a peer is passed on as it came. */
-static struct qnpu_notice farewell(const struct qnpu_error *error)
+/* An error that came from a peer is passed on unchanged. */
+static struct qnpu_notice close_notice(const struct qnpu_error *error)
 {
     struct qnpu_notice notice = {
         .kind = QNPU_NOTICE_CLOSE,
@@ -240,7 +244,7 @@ static struct qnpu_notice farewell(const struct qnpu_error *error)
 
 void qnpu_peers_close(struct qnpu_nic *nic, struct qnpu_stream *stream)
 {
-    struct qnpu_notice notice = farewell(qnpu_stream_error(stream));
+    struct qnpu_notice notice = close_notice(qnpu_stream_error(stream));
     struct qnpu_peers *peers = qnpu_stream_peers(stream);
 
     for (unsigned i = 0; i < peers->room; i++) {

@@ -1,16 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The NIC's EXCHANGE. Each end of a transfer offers its sizes and a key to its
- * buffer. Once an end has the other's offer, and agrees with it, it writes.
+ * The NIC's EXCHANGE. Each end of a transfer sends an offer with its sizes and
+ * a key to its buffer. An end starts to write once it has the other's offer and
+ * the two match.
  */
 #include "connection.h"
 
-/* What a packet keeps in flight: little enough to stay in the host's cache. */
+/* The bytes that a packet keeps in flight: few enough for the host's cache. */
 #define FLIGHT_BYTES (2 * QNPU_MIB)
 #define LEAST_FLIGHT 2
-/* A peer that has nothing to say is asked for a sign of life this often. */
+/* A quiet peer is sent a keepalive this often. */
 #define QUIET_NS (1000 * QNPU_MS)
-/* One that gives none is dead, however long its program may take. */
+/*
+ * A peer that is silent this long is dead, whatever the connection's timeout.
+ */
 #define SILENCE_NS (10000 * QNPU_MS)
 
 bool qnpu_exchange_check(struct qnpu_worker *worker, struct qnpu_work *work)
@@ -110,7 +113,7 @@ static bool write_data(struct qnpu_worker *worker,
     return true;
 }
 
-/* The transfer waits for the peer, but not for ever. */
+/* The transfer is waiting for the peer: handle keepalives and timeouts. */
 static enum qnpu_progress watch(struct qnpu_worker *worker,
                                 struct qnpu_connection *connection)
 {
@@ -144,7 +147,8 @@ static bool agree(const struct qnpu_offer *a, const struct qnpu_offer *b)
 }
 
 /*
- * A peer that has ended the transfer and closed never answers a mere question.
+ * A peer that has finished the transfer and closed never acknowledges a
+ * keepalive, so that need not be waited for.
  */
 static bool is_delivered(const struct qnpu_connection *connection)
 {
@@ -155,7 +159,7 @@ static bool is_delivered(const struct qnpu_connection *connection)
             !sender->frames[sender->acknowledged % QNPU_WINDOW].size);
 }
 
-/* Takes a transfer as far as it can go, with @bytes in flight. */
+/* Advances a transfer as far as possible, with up to @bytes in flight. */
 static enum qnpu_progress advance(struct qnpu_worker *worker,
                                   struct qnpu_connection *connection,
                                   uint64_t bytes)
@@ -235,7 +239,7 @@ enum qnpu_progress qnpu_exchange_resume(struct qnpu_worker *worker,
         progress = qnpu_peers_poll(worker, peers)
                        ? advance_all(worker, peers, work)
                        : QNPU_FAILED;
-        if (progress != QNPU_WAITING || !nic->has_mail) {
+        if (progress != QNPU_WAITING || !nic->has_frames) {
             return progress;
         }
         if (qnpu_slice_over(worker)) {

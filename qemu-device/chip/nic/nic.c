@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Takes frames in, lets injected faults strike them, and finds their streams.
+ * Receives frames, applies injected faults to them, and passes them to their
+ * streams.
  */
 #include "nic.h"
 
@@ -15,12 +16,15 @@
 #define MAX_SPARES 32
 #define FULL_ROOM (QNPU_FRAME_HEADERS + QNPU_MAX_MTU)
 /*
- * The chip looks at the clock this often while it waits. After a longer gap it
- * has been parked, stopped or kept off the CPU, and only LONGEST_TICK counts.
+ * The chip reads the clock this often while it waits. A longer gap means that
+ * it was parked, stopped or not scheduled, so at most LONGEST_TICK of a gap
+ * counts.
  */
 #define LONGEST_SLEEP (20 * QNPU_MS)
 #define LONGEST_TICK (2 * LONGEST_SLEEP)
-/* A frame that nothing overtakes goes on after this long. */
+/*
+ * A frame held for reordering is delivered after this long if no other arrives.
+ */
 #define OVERTAKE_NS QNPU_MS
 
 void qnpu_nic_init(struct qnpu_nic *nic, struct qnpu_chip *chip,
@@ -128,7 +132,7 @@ void qnpu_nic_receive(struct qnpu_nic *nic, struct qnpu_frame *frame)
     if (qnpu_nic_hold(nic, frame)) {
         pthread_mutex_lock(&nic->lock);
         qnpu_frames_add(&nic->inbox, frame);
-        nic->has_mail = true;
+        nic->has_frames = true;
         pthread_mutex_unlock(&nic->lock);
         qnpu_scheduler_ring(nic->chip);
     }
@@ -219,7 +223,7 @@ static void take_notice(struct qnpu_nic *nic, const struct qnpu_frame *frame,
         !may_be_from(frame, notice.from_chip)) {
         qnpu_nic_count_drop(nic, QNPU_COUNTER_NIC_DROPPED_CONNECTION);
     } else if (qnpu_port_pass(nic, notice.from_chip, frame->size, true) &&
-               !qnpu_connection_hear(nic, &notice)) {
+               !qnpu_connection_handle_notice(nic, &notice)) {
         qnpu_nic_count_drop(nic, QNPU_COUNTER_NIC_DROPPED_NOTICES);
     }
 }
@@ -318,7 +322,7 @@ static void release_late_frames(struct qnpu_nic *nic)
 
 void qnpu_nic_serve(struct qnpu_nic *nic)
 {
-    struct qnpu_frames mail = { 0 };
+    struct qnpu_frames incoming = { 0 };
     uint64_t real = qnpu_real_ns();
 
     nic->now += qnpu_min(real - nic->real_now, LONGEST_TICK);
@@ -333,15 +337,15 @@ void qnpu_nic_serve(struct qnpu_nic *nic)
             }
         }
     }
-    if (nic->has_mail) {
+    if (nic->has_frames) {
         pthread_mutex_lock(&nic->lock);
-        mail = nic->inbox;
+        incoming = nic->inbox;
         nic->inbox.first = NULL;
-        nic->has_mail = false;
+        nic->has_frames = false;
         pthread_mutex_unlock(&nic->lock);
     }
-    while (mail.first) {
-        arrive(nic, qnpu_frames_take(&mail));
+    while (incoming.first) {
+        arrive(nic, qnpu_frames_take(&incoming));
     }
     release_late_frames(nic);
 }

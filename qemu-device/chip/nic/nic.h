@@ -24,30 +24,35 @@ struct qnpu_nic {
     struct qnpu_fabric_shape shape;
     bool may_spin;
 
-    /* Covers @inbox, to which any thread adds. */
+    /* Protects @inbox, to which any thread adds. */
     pthread_mutex_t lock;
     struct qnpu_frames inbox;
-    _Atomic bool has_mail;
-    /* Of the frames that have arrived, wherever they wait. */
+    _Atomic bool has_frames;
+    /* The total size of the received frames, in all queues. */
     _Atomic uint64_t held_bytes;
     _Atomic uint64_t ways_down;
     _Atomic uint64_t ports[QNPU_MAX_PORTS][QNPU_PORT_FIELDS];
 
-    /* The rest is the scheduler's. This clock stands while the chip does. */
+    /*
+     * The rest belongs to the scheduler's thread. The clock @now does not
+     * advance while the chip is stopped.
+     */
     uint64_t now, real_now;
-    /* When to look at the transfers and the late frames again, or zero. */
+    /* When to check the transfers and the delayed frames again, or zero. */
     uint64_t alarm;
-    /* What injected faults hold back. */
+    /* Frames that injected faults hold back. */
     struct qnpu_frames delayed;
     struct qnpu_frame *overtaken;
-    /* Frames of the largest size, to use again. */
+    /* Free frames of the largest size, for reuse. */
     struct qnpu_frame *spare;
     unsigned spare_count;
-    /* By way: the frames that it has sent, and received. */
+    /*
+     * For each way (see qnpu/fabric.h): how many frames were sent and received.
+     */
     unsigned turns[QNPU_MAX_PORTS][2];
     uint64_t seed, draws;
 
-    /* By the low bits of their queue pairs; allocated at first use. */
+    /* Indexed by the low bits of the queue pair; allocated at first use. */
     struct qnpu_connection **connections;
     unsigned connection_count;
     uint16_t last_qp;
@@ -58,36 +63,38 @@ void qnpu_nic_init(struct qnpu_nic *nic, struct qnpu_chip *chip,
                    const struct qnpu_config *config,
                    const struct qnpu_host *host, void *opaque);
 void qnpu_nic_destroy(struct qnpu_nic *nic);
-/* Drops its frames and its counts. Connections will close without a word. */
+/* Drops all frames and counts. Connections will close without telling peers. */
 void qnpu_nic_forget(struct qnpu_nic *nic);
 /* Whether a connection can lead to the chip @peer. */
 bool qnpu_nic_reaches(const struct qnpu_nic *nic, uint64_t peer);
-/* Moves the clock, hands frames to their streams, and wakes those. */
+/*
+ * Advances the clock, passes frames to their streams, and wakes those streams.
+ */
 void qnpu_nic_serve(struct qnpu_nic *nic);
 void qnpu_nic_set_alarm(struct qnpu_nic *nic, uint64_t time);
-/* By the real clock, or zero. */
+/* The alarm's time on the real clock, or zero. */
 uint64_t qnpu_nic_real_alarm(struct qnpu_nic *nic);
-/* A number that no peer can foresee. */
+/* A number that no peer can predict. */
 uint32_t qnpu_nic_random(struct qnpu_nic *nic);
 void qnpu_nic_count_drop(struct qnpu_nic *nic, enum qnpu_counter reason);
-/* Takes over a frame that has arrived; from any thread. */
+/* Takes ownership of an incoming frame; from any thread. */
 void qnpu_nic_receive(struct qnpu_nic *nic, struct qnpu_frame *frame);
 /* Counts a frame that has arrived, or frees it if there are too many. */
 bool qnpu_nic_hold(struct qnpu_nic *nic, struct qnpu_frame *frame);
 void qnpu_nic_release(struct qnpu_nic *nic, struct qnpu_frame *frame);
 
-/* NULL if there is no memory, which is as good as a frame that is lost. */
+/* NULL if there is no memory, which callers treat as a lost frame. */
 struct qnpu_frame *qnpu_nic_frame(struct qnpu_nic *nic, uint32_t payload);
 void qnpu_nic_send(struct qnpu_nic *nic, unsigned peer,
                    struct qnpu_frame *frame);
-/* The two in one, with the payload that @roce points to. */
+/* Allocates and sends a frame with the payload that @roce points to. */
 void qnpu_nic_post(struct qnpu_nic *nic, unsigned peer,
                    const struct qnpu_roce *roce);
 
 /* ports.c */
 unsigned qnpu_port_way(const struct qnpu_nic *nic, unsigned port);
 uint64_t qnpu_port_read(struct qnpu_nic *nic, unsigned port, unsigned field);
-/* Whether this chip's end of the route to @peer works. */
+/* Whether this chip's end of the route to @peer is up. */
 bool qnpu_nic_carrier(struct qnpu_nic *nic, unsigned peer);
 /* Counts a frame to or from @peer, unless its link is down. */
 bool qnpu_port_pass(struct qnpu_nic *nic, unsigned peer, uint32_t size,

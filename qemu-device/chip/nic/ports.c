@@ -19,7 +19,7 @@ unsigned qnpu_port_way(const struct qnpu_nic *nic, unsigned port)
 
 static unsigned first_port(const struct qnpu_nic *nic, unsigned way)
 {
-    return qnpu_pieces(way * port_count(nic), nic->shape.ways);
+    return qnpu_div_round_up(way * port_count(nic), nic->shape.ways);
 }
 
 static bool is_down(struct qnpu_nic *nic, unsigned way)

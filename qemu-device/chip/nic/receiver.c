@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The receiving half of a connection. Each write says where it belongs, so
- * frames are taken in any order.
+ * The receiving half of a connection. Each write carries its own offset, so
+ * frames are accepted in any order.
  */
 #include "connection.h"
 
 #include <string.h>
 
 #define FRAME_NS 300
-/* Acknowledging in the midst of a long run of frames keeps the sender busy. */
+/* Acknowledging during a long run of frames keeps the sender busy. */
 #define FRAMES_PER_ACK 16
 
 static bool drop(struct qnpu_nic *nic, enum qnpu_counter reason)
@@ -17,7 +17,7 @@ static bool drop(struct qnpu_nic *nic, enum qnpu_counter reason)
     return false;
 }
 
-/* A frame that does not fit counts as never sent. */
+/* A frame that does not fit the transfer is dropped, as if it had been lost. */
 static bool fits(struct qnpu_nic *nic, const struct qnpu_connection *connection,
                  const struct qnpu_roce *roce)
 {
@@ -106,7 +106,7 @@ static bool take(struct qnpu_worker *worker, struct qnpu_nic *nic,
     struct qnpu_roce roce;
     uint64_t arrived;
 
-    /* The NIC has checked both, in order to find the stream. */
+    /* Neither call can fail: the NIC made both to find the stream. */
     qnpu_frame_read(frame, &roce);
     connection = qnpu_connection_find(nic, roce.qp);
     worker->work += FRAME_NS;

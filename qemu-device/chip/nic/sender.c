@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The sending half of a connection. It repeats only the frames that are lost:
- * those that later ones have overtaken by far, and those that a probe finds.
+ * The sending half of a connection. It retransmits only lost frames: those that
+ * much later frames have overtaken, and those that a probe shows to be missing.
  */
 #include "connection.h"
 
@@ -9,7 +9,10 @@
 #include <string.h>
 
 #define OVERTAKEN_BY 4
-/* A peer that is only busy is not probed, until the link has lost something. */
+/*
+ * Until the link has lost a frame, use the long timeout, so that a peer that is
+ * merely busy is not probed.
+ */
 #define LONGEST_TIMEOUT (250 * QNPU_MS)
 #define LOSSY_TIMEOUT (4 * QNPU_MS)
 #define MAX_DOUBLINGS 8
@@ -104,7 +107,7 @@ static void note_arrival(struct qnpu_nic *nic,
     sender->arrived |= UINT64_C(1) << index;
     sender->timeouts = 0;
     restart_timer(nic, connection);
-    /* Of a repeated frame, nobody knows which copy it was. */
+    /* For a retransmitted frame, we cannot know which copy arrived. */
     if (!sent->repeated) {
         sender->arrived_stamp = qnpu_max(sender->arrived_stamp, sent->stamp);
     }
@@ -121,7 +124,7 @@ bool qnpu_sender_acknowledge(struct qnpu_worker *worker,
     uint64_t count =
         (psn + 1 - sender->psn - sender->acknowledged) & QNPU_PSN_MASK;
 
-    /* A later one has overtaken it. */
+    /* Ignore an acknowledgement that a later one has overtaken. */
     if (count > qnpu_in_flight(connection)) {
         return true;
     }
@@ -159,7 +162,7 @@ bool qnpu_sender_tick(struct qnpu_worker *worker,
     }
     if (nic->now >= sender->resend_at) {
         if (!connection->peer_qp) {
-            qnpu_connection_greet(nic, connection);
+            qnpu_connection_send_connect(nic, connection);
         } else if (!repeat(worker, connection, sender->acknowledged, true)) {
             return false;
         }

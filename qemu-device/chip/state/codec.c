@@ -9,7 +9,7 @@
 
 #include "../core/internal.h"
 
-/* The largest is a job with all the parameters that it can have. */
+/* The largest record is a job with the maximum number of parameters. */
 #define RECORD_ROOM QNPU_MIB
 #define LEB128_MORE 0x80
 
@@ -302,7 +302,7 @@ uint64_t qnpu_chunk_pages(uint64_t size, uint64_t index)
 void qnpu_codec_memory(struct qnpu_codec *codec, enum qnpu_record kind,
                        void *data, uint64_t size)
 {
-    for (uint64_t i = 0; i < qnpu_pieces(size, QNPU_CHUNK_SIZE); i++) {
+    for (uint64_t i = 0; i < qnpu_div_round_up(size, QNPU_CHUNK_SIZE); i++) {
         uint8_t *chunk = (uint8_t *)data + i * QNPU_CHUNK_SIZE;
         uint64_t pages = qnpu_chunk_pages(size, i);
 

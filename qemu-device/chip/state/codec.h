@@ -17,7 +17,7 @@
 #include "../snapshot.h"
 #include "../util/util.h"
 
-/* A bit of a 64-bit mask stands for each page of a chunk of memory. */
+/* A chunk has 64 pages, so that a 64-bit mask has one bit for each. */
 #define QNPU_CHUNK_SIZE (256 * QNPU_KIB)
 
 /* X(NAME, name). Saved states hold their numbers, so add only at the end. */
@@ -65,7 +65,7 @@ struct qnpu_codec {
     void *opaque;
     struct qnpu_message *why;
 
-    /* The record that is open, and the place in its fields. */
+    /* The open record, and the current offset in its fields. */
     bool open;
     struct qnpu_record_header record;
     uint8_t *fields;
@@ -78,34 +78,34 @@ struct qnpu_codec {
 void qnpu_codec_start(struct qnpu_codec *codec, struct qnpu_chip *chip,
                       bool loading, qnpu_transfer_fn *transfer, void *opaque,
                       struct qnpu_message *why);
-/* Adds the last record. Returns whether all went well. */
+/* Adds the last record. Returns whether everything succeeded. */
 bool qnpu_codec_finish(struct qnpu_codec *codec);
 
 /*
- * Opens a record, if it is @present in the chip that is saved, or comes next in
- * the state that is loaded. An index is thus never taken from the state.
- * These three call the host, so no lock may be held.
+ * Opens a record: when saving, if it is @present; when loading, if it comes
+ * next. So an index is never taken from the saved state. These three functions
+ * call the host, so no lock may be held.
  */
 bool qnpu_codec_record(struct qnpu_codec *codec, enum qnpu_record kind,
                        uint32_t index, bool present);
-/* The same for one that every state has. */
+/* The same for a record that every state has. */
 bool qnpu_codec_require(struct qnpu_codec *codec, enum qnpu_record kind);
 /*
- * Whether any more of @kind follow in the state that is loaded, or @may in the
- * chip that is saved. It closes the open record, and spares a loop the rest.
+ * When loading, returns whether more records of @kind follow; when saving,
+ * returns @may. This lets a loop end early. It closes the open record.
  */
 bool qnpu_codec_more(struct qnpu_codec *codec, enum qnpu_record kind, bool may);
 
-/* Both return false. The second says that the open record is wrong. */
+/* Both return false. The second reports that the open record is invalid. */
 bool qnpu_codec_fail(struct qnpu_codec *codec, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 bool qnpu_codec_refuse(struct qnpu_codec *codec, const char *problem);
 
-/* Returns whether @sound holds, and nothing has failed before. */
-static inline bool qnpu_codec_check(struct qnpu_codec *codec, bool sound,
+/* Fails unless @valid. Returns whether there has been no failure so far. */
+static inline bool qnpu_codec_check(struct qnpu_codec *codec, bool valid,
                                     const char *problem)
 {
-    return sound ? !codec->failed : qnpu_codec_refuse(codec, problem);
+    return valid ? !codec->failed : qnpu_codec_refuse(codec, problem);
 }
 
 /* Returns @memory, and fails if that is NULL. */
@@ -129,7 +129,7 @@ uint64_t qnpu_codec_number(struct qnpu_codec *codec, uint64_t value,
     QNPU_FIELD_UP_TO(codec, field, UINT64_MAX >> (64 - 8 * sizeof(field)))
 #define QNPU_FLAG(codec, field) QNPU_FIELD_UP_TO(codec, field, 1)
 
-/* Unsigned numbers of @size bytes each. Zeros at the end take no room. */
+/* Unsigned numbers of @size bytes each. Trailing zeros are not stored. */
 void qnpu_codec_array(struct qnpu_codec *codec, void *array, size_t size,
                       size_t count, const char *name);
 #define QNPU_ARRAY(codec, array)                                 \
@@ -137,14 +137,14 @@ void qnpu_codec_array(struct qnpu_codec *codec, void *array, size_t size,
                      QNPU_COUNT(array), #array)
 
 void qnpu_codec_real(struct qnpu_codec *codec, double *value);
-/* A reading of the host's clock, or zero. It keeps its age. */
+/* A reading of the host's clock, or zero. Its age is what is preserved. */
 void qnpu_codec_time(struct qnpu_codec *codec, uint64_t *time);
-/* Only for what the hardware's contract lays out. */
+/* Only for data whose layout is part of the hardware's interface. */
 void qnpu_codec_bytes(struct qnpu_codec *codec, void *data, size_t size);
 
 /*
- * The pages in the mask @pages, of the chunk at @data, less those that hold
- * only zeros. A load leaves the others as they are.
+ * Saves or loads the pages of the chunk at @data that are in the mask @pages
+ * and are not all zeros. A load leaves the other pages unchanged.
  */
 void qnpu_codec_chunk(struct qnpu_codec *codec, uint8_t *data, uint64_t pages);
 /* The mask of the pages that chunk @index has, in @size bytes of memory. */
@@ -153,7 +153,7 @@ uint64_t qnpu_chunk_pages(uint64_t size, uint64_t index);
 void qnpu_codec_memory(struct qnpu_codec *codec, enum qnpu_record kind,
                        void *data, uint64_t size);
 
-/* The parts of the chip. A load finds each as it is at power-on. */
+/* The parts of the chip. A load starts with each in its power-on state. */
 struct qnpu_stream;
 /* snapshot_stream.c */
 void qnpu_streams_describe(struct qnpu_codec *codec);
@@ -161,10 +161,10 @@ void qnpu_streams_describe(struct qnpu_codec *codec);
 void qnpu_nic_describe(struct qnpu_codec *codec);
 void qnpu_connections_describe(struct qnpu_codec *codec,
                                struct qnpu_stream *stream);
-/* Those of the stream's EXCHANGE, which has been checked, go on. */
+/* Resumes the transfers of the stream's EXCHANGE, which has been checked. */
 void qnpu_transfers_describe(struct qnpu_codec *codec,
                              struct qnpu_stream *stream);
-/* Once the stream's job is known. */
+/* Call this after the stream's job has been described. */
 void qnpu_peers_describe(struct qnpu_codec *codec, struct qnpu_stream *stream);
 /* snapshot_timeline.c */
 void qnpu_timeline_describe(struct qnpu_codec *codec,

@@ -13,10 +13,12 @@
 #include "../core/faults.h"
 #include "../faults/inject_text.h"
 
-/* Changes only if a state can no longer be read as codec.h says. */
+/* Changes only if old states can no longer be read by the rules in codec.h. */
 #define FORMAT_VERSION 1
 #define NAME_SIZE QNPU_PROFILE_NAME_SIZE
-/* Each release fits these anew, and only modelled time follows from them. */
+/*
+ * Each release fits these parameters again, and they affect only modelled time.
+ */
 #define FIGURE_BIT(name) (UINT64_C(1) << QNPU_FIGURE_##name)
 #define FITTED_FIGURES                                         \
     (FIGURE_BIT(PACKET_NS) | FIGURE_BIT(HBM_EFFICIENCY) |      \
@@ -74,7 +76,10 @@ static void describe_config(struct qnpu_codec *codec)
                         version, FORMAT_VERSION);
     }
     match_name(codec, "profile", config->profile);
-    /* The level decides the bits of a sum, and each thread has a TPC core. */
+    /*
+     * These must match: the SIMD level affects the bits of a sum, and each
+     * thread has a TPC core.
+     */
     match_name(codec, "simd", qnpu_simd_level_name(codec->chip->simd.level));
     match_number(codec, "threads", config->threads);
     QNPU_FIELD_UP_TO(codec, figures, QNPU_FIGURE_END);
@@ -131,7 +136,7 @@ static void describe_share(struct qnpu_codec *codec, double *share)
                      "a share is not between 0 and 1");
 }
 
-/* The chip neither cools nor uses energy while it lies in a file. */
+/* The chip neither cools nor uses energy between the save and the load. */
 static void describe_sensors(struct qnpu_codec *codec)
 {
     struct qnpu_chip *chip = codec->chip;
@@ -140,7 +145,7 @@ static void describe_sensors(struct qnpu_codec *codec)
     if (!qnpu_codec_require(codec, QNPU_RECORD_SENSORS)) {
         return;
     }
-    qnpu_sensors_book(chip, codec->now, codec->now);
+    qnpu_sensors_add_busy(chip, codec->now, codec->now);
     pthread_mutex_lock(&chip->lock);
     qnpu_codec_time(codec, &sensors->powered_on);
     QNPU_FIELD(codec, sensors->busy_ns);
@@ -197,12 +202,15 @@ static void describe_faults(struct qnpu_codec *codec)
     }
 }
 
-/* A chunk is a word of each map. Free pages are scrubbed before their use. */
+/*
+ * A chunk is one word of each bitmap. Free pages are not saved, since they are
+ * cleared before use.
+ */
 static void describe_hbm(struct qnpu_codec *codec)
 {
     struct qnpu_hbm *hbm = &codec->chip->hbm;
 
-    for (uint64_t i = 0; i < qnpu_pieces(hbm->size, QNPU_CHUNK_SIZE) &&
+    for (uint64_t i = 0; i < qnpu_div_round_up(hbm->size, QNPU_CHUNK_SIZE) &&
                          qnpu_codec_more(codec, QNPU_RECORD_HBM, true);
          i++) {
         uint64_t allocated = hbm->allocated[i], bad = hbm->bad[i];
@@ -246,7 +254,7 @@ static void describe_contexts(struct qnpu_codec *codec)
     }
 }
 
-/* After the streams, since admitting one moves these times. */
+/* This must follow the streams, since admitting one changes these times. */
 static void describe_scheduler(struct qnpu_codec *codec)
 {
     struct qnpu_scheduler *scheduler = &codec->chip->scheduler;
@@ -285,7 +293,7 @@ bool qnpu_chip_save(struct qnpu_chip *chip, qnpu_transfer_fn *write,
     return describe(&codec);
 }
 
-/* Unlike a reset, this leaves nothing, and tells no peer. */
+/* Unlike a reset, this clears all state, and notifies no peer. */
 static void power_cycle(struct qnpu_chip *chip)
 {
     struct qnpu_scheduler *scheduler = &chip->scheduler;

@@ -5,12 +5,12 @@
 #include "codec.h"
 #include "../core/internal.h"
 
-/* Far from where adding a timeout to it could overflow. */
+/* Low enough that adding a timeout cannot overflow. */
 #define MAX_TIME (UINT64_MAX / 2)
 #define MAX_FRAME_SIZE (QNPU_FRAME_HEADERS + QNPU_MAX_MTU)
 #define MAX_QP (qnpu_qp(QNPU_QP_CHIPS - 1, UINT16_MAX))
 
-/* Returns @frame, or the one that a load has made; NULL after a failure. */
+/* Returns @frame or, when loading, a new frame; NULL after a failure. */
 static struct qnpu_frame *describe_frame(struct qnpu_codec *codec,
                                          struct qnpu_frame *frame)
 {
@@ -85,7 +85,7 @@ void qnpu_nic_describe(struct qnpu_codec *codec)
         }
     }
     describe_frames(codec, QNPU_RECORD_FRAME, &nic->inbox);
-    nic->has_mail = nic->inbox.first;
+    nic->has_frames = nic->inbox.first;
 }
 
 static bool is_request(const struct qnpu_sent *sent)
@@ -104,7 +104,7 @@ static void describe_sender(struct qnpu_codec *codec,
 
     QNPU_FIELD(codec, sender->psn);
     QNPU_FIELD_UP_TO(codec, sender->acknowledged, MAX_TIME);
-    /* Between two transfers, at most a request for a sign of life is left. */
+    /* Between two transfers, at most a keepalive is in flight. */
     QNPU_FIELD_UP_TO(codec, in_flight,
                      connection->has_offered ? QNPU_WINDOW : 1);
     sender->next = sender->acknowledged + in_flight;
@@ -128,7 +128,7 @@ static void describe_sender(struct qnpu_codec *codec,
     QNPU_FLAG(codec, sender->lossy);
 }
 
-/* No acknowledgement is owed between two slices. */
+/* No acknowledgement is owed between two time slices. */
 static void describe_receiver(struct qnpu_codec *codec,
                               struct qnpu_receiver *receiver)
 {
@@ -222,7 +222,9 @@ void qnpu_transfers_describe(struct qnpu_codec *codec,
     }
 }
 
-/* As the NIC made sure before it gave the frame to the stream. */
+/*
+ * Repeats the checks that the NIC made before it gave the frame to the stream.
+ */
 static bool is_for(struct qnpu_chip *chip, const struct qnpu_frame *frame,
                    const struct qnpu_stream *stream)
 {

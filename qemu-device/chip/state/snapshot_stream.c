@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The saved state of streams and their jobs. Of a packet that has begun, only
- * the packet, its cut and its progress are loaded: its engine checks it again,
- * as it does one from the guest.
- *
- * What check=on knows of a job is left out, so that job ends unchecked.
+ * The saved state of streams and their jobs. For a packet that has begun, only
+ * the packet, its split into units and its progress are loaded: its engine
+ * checks it again, like a packet from the guest. The checker's state is not
+ * saved, so with check=on the running job finishes unchecked.
  */
 #include <stdlib.h>
 
@@ -39,8 +38,10 @@ static void describe_samples(struct qnpu_codec *codec, struct qnpu_work *work)
     }
 }
 
-/* Progress is counted in units, so the cut that was saved replaces ours. */
-static void describe_cut(struct qnpu_codec *codec, struct qnpu_work *work)
+/*
+ * Progress is counted in units, so the saved split replaces the one we chose.
+ */
+static void describe_split(struct qnpu_codec *codec, struct qnpu_work *work)
 {
     bool taken = true;
 
@@ -49,19 +50,19 @@ static void describe_cut(struct qnpu_codec *codec, struct qnpu_work *work)
     case QNPU_OP_FILL:
         QNPU_FIELD(codec, work->copy.across);
         QNPU_ARRAY(codec, work->copy.tile);
-        taken = qnpu_copy_take_cut(work);
+        taken = qnpu_copy_apply_split(work);
         break;
     case QNPU_OP_GEMM:
     case QNPU_OP_QUANTIZED_GEMM:
         QNPU_ARRAY(codec, work->gemm.block);
-        taken = qnpu_gemm_take_cut(work);
+        taken = qnpu_gemm_apply_split(work);
         break;
     case QNPU_OP_CONV:
         QNPU_FLAG(codec, work->conv.depthwise);
         QNPU_FLAG(codec, work->conv.gather_input);
         QNPU_FLAG(codec, work->conv.gather_weights);
         QNPU_ARRAY(codec, work->conv.block);
-        taken = qnpu_conv_take_cut(work);
+        taken = qnpu_conv_apply_split(work);
         break;
     case QNPU_OP_LAUNCH:
         describe_samples(codec, work);
@@ -76,7 +77,7 @@ static void describe_indexed(struct qnpu_codec *codec, struct qnpu_work *work)
 {
     const struct qnpu_indexed *packet = (const void *)work->body;
     struct qnpu_indexed_plan *plan = &work->indexed;
-    /* The table becomes the third operand with the first row that moves. */
+    /* The table becomes the third operand when the first row is copied. */
     uint64_t table = work->result_size ? work->operands[2].addr : 0;
 
     QNPU_FIELD_UP_TO(codec, plan->offset, packet->row_bytes - 1);
@@ -98,7 +99,7 @@ static void describe_progress(struct qnpu_codec *codec,
 {
     bool is_launch = work->header.opcode == QNPU_OP_LAUNCH;
 
-    describe_cut(codec, work);
+    describe_split(codec, work);
     /* Cores may still be at work on a launch's last instances. */
     QNPU_FIELD_UP_TO(codec, work->next,
                      is_launch ? work->launch.samples : work->units - 1);
@@ -148,7 +149,7 @@ static void describe_packet(struct qnpu_codec *codec,
     }
 }
 
-/* Each lies within the one before it, and has the current packet in it. */
+/* Each loop is nested in the previous one, and contains the current packet. */
 static void describe_loops(struct qnpu_codec *codec, struct qnpu_queue *queue)
 {
     uint64_t limit = queue->size;
@@ -210,7 +211,7 @@ static void describe_instance(struct qnpu_codec *codec, struct qnpu_core *core)
         QNPU_FIELD(codec, core->gemm_addr);
         QNPU_ARRAY(codec, core->gemm_block);
         qnpu_codec_bytes(codec, &core->issued, sizeof(core->issued));
-        qnpu_codec_check(codec, qnpu_tpc_gemm_can_go_on(core),
+        qnpu_codec_check(codec, qnpu_tpc_gemm_can_resume(core),
                          "the kernel's GEMM is not valid");
     }
 }
@@ -315,7 +316,7 @@ static void describe_hang(struct qnpu_codec *codec, struct qnpu_hang *hang)
     }
 }
 
-/* A doorbell that has not been collected yet counts as if it had. */
+/* A doorbell that the scheduler has not seen yet is treated as seen. */
 static void describe_turn(struct qnpu_codec *codec, struct qnpu_stream *stream)
 {
     struct qnpu_scheduler *scheduler = &codec->chip->scheduler;
@@ -340,7 +341,7 @@ static void describe_stream(struct qnpu_codec *codec,
     QNPU_FIELD_UP_TO(codec, stream->priority, QNPU_PRIORITY_COUNT - 1);
     QNPU_FIELD(codec, stream->ring);
     QNPU_FIELD(codec, stream->slots);
-    qnpu_codec_check(codec, qnpu_ring_is_sound(stream->ring, stream->slots),
+    qnpu_codec_check(codec, qnpu_ring_is_valid(stream->ring, stream->slots),
                      "the ring is not valid");
     QNPU_FIELD(codec, stream->completed);
     QNPU_FIELD(codec, stream->started);
@@ -349,7 +350,7 @@ static void describe_stream(struct qnpu_codec *codec,
     QNPU_FIELD(codec, stream->job_run_ns);
     QNPU_ARRAY(codec, stream->counters);
     qnpu_codec_bytes(codec, &stream->error, sizeof(stream->error));
-    QNPU_FLAG(codec, stream->error_told);
+    QNPU_FLAG(codec, stream->error_reported);
     QNPU_FLAG(codec, stream->garbled);
     describe_hang(codec, &stream->hang);
     describe_turn(codec, stream);
@@ -359,7 +360,7 @@ static void describe_stream(struct qnpu_codec *codec,
     describe_trace_ring(codec, &timing->next_ring);
     QNPU_FIELD(codec, timing->records);
 
-    /* A stream that has stopped never looks at anything else again. */
+    /* A stream that has stopped never uses the rest of its state. */
     if (stream->error.error_class) {
         return;
     }
@@ -373,7 +374,7 @@ static void describe_stream(struct qnpu_codec *codec,
     qnpu_peers_describe(codec, stream);
 }
 
-/* Returns the stream, which a load makes; or NULL. */
+/* Returns the stream, which is created when loading; or NULL. */
 static struct qnpu_stream *describe_origin(struct qnpu_codec *codec,
                                            unsigned id)
 {

@@ -12,7 +12,7 @@ static bool is_sync(const struct qnpu_step *step)
            step->header.opcode == QNPU_OP_SIGNAL;
 }
 
-/* Their count comes first, so that there can be more resources one day. */
+/* The count is stored first, so that resources can be added later. */
 static void describe_reals(struct qnpu_codec *codec, double *values,
                            unsigned count)
 {
@@ -47,7 +47,7 @@ static void describe_lane(struct qnpu_codec *codec, struct qnpu_lane *lane,
 {
     unsigned count = lane->end - lane->first;
 
-    /* Work that has begun has been promised a step. */
+    /* A packet that has begun needs a free step when it ends. */
     QNPU_FIELD_UP_TO(codec, count,
                      QNPU_LANE_STEPS -
                          (queue->loaded && !qnpu_queue_is_waiting(queue)));

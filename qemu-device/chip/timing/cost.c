@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What each kind of packet would ask of real silicon. */
+/* The cost of each kind of packet on real silicon. */
 #include "cost.h"
 
 #include "../nic/connection.h"
@@ -38,7 +38,7 @@ static void add_view(struct qnpu_worker *worker, struct qnpu_cost *cost,
     add_runs(worker, cost, view->addr, bytes / run, run, span);
 }
 
-/* The memories work beside each other, and beside the engine. */
+/* The memories work in parallel with each other and with the engine. */
 static void finish(const struct qnpu_worker *worker, struct qnpu_cost *cost)
 {
     const uint64_t *figures = figures_of(worker);
@@ -81,8 +81,9 @@ void qnpu_indexed_cost(struct qnpu_worker *worker, struct qnpu_stream *stream,
 }
 
 /*
- * All chips are taken to do alike, and at the same time. So a link carries a
- * transfer once for each link of its way that the transfer crosses.
+ * We assume that all chips do the same exchange at the same time. So a link
+ * carries a transfer once for each link that the transfer crosses in that
+ * direction.
  */
 void qnpu_exchange_cost(struct qnpu_worker *worker, struct qnpu_stream *stream,
                         const struct qnpu_work *work, struct qnpu_cost *cost)
@@ -134,7 +135,8 @@ static void multiply(struct qnpu_worker *worker, const struct qnpu_work *work,
     double passes = 1;
 
     /*
-     * The smaller stays in half of SRAM, a part at a time. The larger passes.
+     * The smaller factor is kept in half of SRAM, one part at a time. The
+     * larger one is read once for each part.
      */
     if (p.k > 0 && work->operand_count > 2) {
         double smaller = qnpu_min(operands[0].bytes, operands[1].bytes);
@@ -187,7 +189,7 @@ void qnpu_conv_cost(struct qnpu_worker *worker, struct qnpu_stream *stream,
     multiply(worker, work, products, cost);
 }
 
-/* What a kernel reads again of a tensor, it finds on the chip. */
+/* When a kernel rereads part of a tensor, that counts as SRAM traffic. */
 static void add_tensor(struct qnpu_worker *worker, struct qnpu_cost *cost,
                        const struct qnpu_tensor *tensor, const uint64_t *tally)
 {
@@ -219,7 +221,10 @@ void qnpu_launch_cost(struct qnpu_worker *worker, struct qnpu_stream *stream,
     double tpc = qnpu_tpc_ns(figures, (double)sums[QNPU_TALLY_ISSUED] +
                                           sums[QNPU_TALLY_INSTRUCTIONS]);
     double mme = sums[QNPU_TALLY_MME_FS] / QNPU_FS_PER_NS;
-    /* Cores idle in the last wave of instances, or in all but one at a time. */
+    /*
+     * Cores sit idle in the last wave of instances. In an in-order launch, only
+     * one core works at a time.
+     */
     double slots = launch->flags & QNPU_LAUNCH_IN_ORDER
                        ? instances * cores
                        : qnpu_round_up(instances, cores);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a packet would ask of real silicon. qnpu/timing.h has the rates. */
+/* A packet's cost on real silicon. qnpu/timing.h has the rates. */
 #ifndef QNPU_COST_H
 #define QNPU_COST_H
 
@@ -8,16 +8,16 @@
 #include "../engine/engine.h"
 
 struct qnpu_cost {
-    /* It first waits for this long, and uses nothing meanwhile. */
+    /* The packet first waits for this long, and uses no resource meanwhile. */
     double latency_ns;
-    /* Then it takes this long if it is alone, which is at least each of @ns. */
+    /* It then takes this long without contention: at least each of @ns. */
     double alone_ns;
     double ns[QNPU_RESOURCE_COUNT];
     double mme_ops, tpc_lanes;
     double bytes[QNPU_MEMORY_COUNT];
 };
 
-/* For a packet that has ended, and had work to do. */
+/* Called for a packet that has finished and was not empty. */
 typedef void qnpu_cost_fn(struct qnpu_worker *worker,
                           struct qnpu_stream *stream,
                           const struct qnpu_work *work, struct qnpu_cost *cost);

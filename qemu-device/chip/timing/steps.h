@@ -16,9 +16,9 @@ struct qnpu_step {
 
 struct qnpu_lane {
     struct qnpu_step steps[QNPU_LANE_STEPS];
-    /* These count up. */
+    /* Free-running indices into @steps. */
     unsigned first, end;
-    /* Of the first step, if that is work. */
+    /* The progress of the first step, unless it is a WAIT or a SIGNAL. */
     bool begun, streaming;
     double start_ns, left_ns;
 };
@@ -26,10 +26,10 @@ struct qnpu_lane {
 struct qnpu_timeline {
     struct qnpu_lane lanes[QNPU_ENGINE_COUNT];
     uint64_t sync[QNPU_SYNC_OBJECTS];
-    /* From the end of the job's launch. */
+    /* Measured from the end of the job's launch latency. */
     double now_ns;
     double busy_ns[QNPU_RESOURCE_COUNT];
-    /* The job has added a step, so the above are its own. */
+    /* The current job has added a step, so the fields above describe it. */
     bool used;
 };
 

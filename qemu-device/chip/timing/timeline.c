@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Plays a job's packets in modelled time, and writes their records. */
+/*
+ * Simulates a job's packets in modelled time, and writes their profile records.
+ */
 #include "timeline.h"
 
 #include <stdlib.h>
@@ -10,7 +12,7 @@
 #define STEP_NS 40
 #define PS_PER_NS 1000
 
-/* Assumed: the shares of the power above idle that each takes at full use. */
+/* Assumed: each resource's share of the power above idle, when fully used. */
 static const double power_shares[QNPU_RESOURCE_COUNT] = {
     [QNPU_RESOURCE_MME] = 0.55,
     [QNPU_RESOURCE_TPC] = 0.15,
@@ -35,7 +37,7 @@ static uint64_t stream_ps(const struct qnpu_config *config,
 {
     double launch = config->figures[QNPU_FIGURE_LAUNCH_NS];
 
-    return timing->clock_ps + qnpu_whole((launch + ns) * PS_PER_NS);
+    return timing->clock_ps + qnpu_round_sat((launch + ns) * PS_PER_NS);
 }
 
 static bool record_work(struct qnpu_worker *worker, struct qnpu_timing *timing,
@@ -55,19 +57,19 @@ static bool record_work(struct qnpu_worker *worker, struct qnpu_timing *timing,
         .end_ps = stream_ps(worker->config, timing, timeline->now_ns),
         .host_start_ns = step->host_start_ns,
         .host_end_ns = step->host_end_ns,
-        .mme_ops = qnpu_whole(cost->mme_ops),
-        .tpc_lanes = qnpu_whole(cost->tpc_lanes),
+        .mme_ops = qnpu_round_sat(cost->mme_ops),
+        .tpc_lanes = qnpu_round_sat(cost->tpc_lanes),
     };
 
     for (unsigned i = 0; i < QNPU_RESOURCE_COUNT; i++) {
-        record.busy_ps[i] = qnpu_whole(cost->ns[i] * PS_PER_NS);
+        record.busy_ps[i] = qnpu_round_sat(cost->ns[i] * PS_PER_NS);
         if (cost->ns[i] > longest) {
             longest = cost->ns[i];
             record.bound = i;
         }
     }
     for (unsigned i = 0; i < QNPU_MEMORY_COUNT; i++) {
-        record.bytes[i] = qnpu_whole(cost->bytes[i]);
+        record.bytes[i] = qnpu_round_sat(cost->bytes[i]);
     }
     return write_record(worker, timing, &record);
 }
@@ -78,7 +80,8 @@ static bool has_ended(const struct qnpu_queue *queue)
 }
 
 /*
- * A sync object that is counted down can also be open in modelled time alone.
+ * Whether the queue is blocked on the host. If a semaphore is counted down, its
+ * wait can be satisfied in modelled time but not on the host.
  */
 static bool is_held(const struct qnpu_timing *timing, unsigned engine)
 {
@@ -89,7 +92,9 @@ static bool is_held(const struct qnpu_timing *timing, unsigned engine)
            timing->job->sync[sync->object] < sync->value;
 }
 
-/* Takes the steps that take no time. */
+/*
+ * Completes the WAIT and SIGNAL steps that can complete, which takes no time.
+ */
 static void pass_syncs(struct qnpu_timeline *timeline)
 {
     for (bool signalled = true; signalled;) {
@@ -114,8 +119,9 @@ static void pass_syncs(struct qnpu_timeline *timeline)
 }
 
 /*
- * A sync object that is counted down can let the host through a wait that stays
- * shut in modelled time. If all wait, one that the host has passed goes on.
+ * If a semaphore is counted down, the host can pass a wait that is never
+ * satisfied in modelled time. So when all queues wait, release a wait that the
+ * host has passed.
  */
 static bool release_a_wait(struct qnpu_timing *timing)
 {
@@ -131,7 +137,7 @@ static bool release_a_wait(struct qnpu_timing *timing)
     return false;
 }
 
-/* Those who ask a resource for more than all of it are slowed alike. */
+/* When a resource is oversubscribed, all its users are slowed equally. */
 static void find_slowdowns(const struct qnpu_cost *const streaming[],
                            double slowdowns[QNPU_ENGINE_COUNT])
 {
@@ -153,7 +159,10 @@ static void find_slowdowns(const struct qnpu_cost *const streaming[],
     }
 }
 
-/* Moves on to the end of some packet's latency or work. One has begun. */
+/*
+ * Advances time to the next end of a packet's latency or work. At least one
+ * packet must have begun.
+ */
 static bool pass_time(struct qnpu_worker *worker, struct qnpu_timing *timing)
 {
     struct qnpu_timeline *timeline = timing->timeline;
@@ -201,7 +210,7 @@ static bool pass_time(struct qnpu_worker *worker, struct qnpu_timing *timing)
     return true;
 }
 
-/* Plays as far as the steps so far tell. */
+/* Simulates as far as the steps recorded so far allow. */
 static bool play(struct qnpu_worker *worker, struct qnpu_timing *timing)
 {
     struct qnpu_timeline *timeline = timing->timeline;
@@ -335,7 +344,7 @@ bool qnpu_timeline_end_job(struct qnpu_worker *worker,
     }
     timing->clock_ps = record.end_ps;
     worker->counters[QNPU_COUNTER_MODELLED_PS] += ps;
-    worker->counters[QNPU_COUNTER_MODELLED_NJ] += qnpu_whole(
+    worker->counters[QNPU_COUNTER_MODELLED_NJ] += qnpu_round_sat(
         energy_nj(worker->config->figures, (double)ps / PS_PER_NS, timeline));
     return true;
 }

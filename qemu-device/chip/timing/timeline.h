@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Modelled time. Each queue notes its packets as the host runs them, and they
- * are then played again in the order that silicon would have: queues side by
- * side, held by their waits, and sharing the memories and the MME.
+ * Modelled time. Each queue records its packets as the host runs them. They are
+ * then simulated in the order that silicon would run them: the queues run in
+ * parallel, block on their waits, and share the memories and the MME.
  *
- * Time moves only when the next step of every queue is known. So it does not
+ * Time advances only when the next step of every queue is known, so it does not
  * depend on the order in which the host ran the queues.
  */
 #ifndef QNPU_TIMELINE_H
@@ -15,7 +15,7 @@
 
 struct qnpu_timeline;
 
-/* Where records go; none if @count is zero. */
+/* Where profile records go; none are written if @count is zero. */
 struct qnpu_trace_ring {
     uint64_t addr, count;
 };
@@ -30,19 +30,19 @@ struct qnpu_timing {
     uint64_t records;
 };
 
-/* Those that give false leave a trap. */
+/* Those that return false have set a trap. */
 void qnpu_timeline_begin_job(struct qnpu_chip *chip,
                              struct qnpu_timing *timing);
 bool qnpu_timeline_end_job(struct qnpu_worker *worker,
                            struct qnpu_timing *timing);
 
-/* Before each packet. QNPU_BLOCKED if other queues must catch up first. */
+/* Call before each packet. QNPU_BLOCKED if other queues must catch up first. */
 enum qnpu_progress qnpu_timeline_make_room(struct qnpu_worker *worker,
                                            struct qnpu_timing *timing,
                                            unsigned engine);
-/* A WAIT as it begins, or a SIGNAL. */
+/* Records a WAIT as it begins, or a SIGNAL. */
 void qnpu_timeline_add_sync(struct qnpu_timing *timing, unsigned engine);
-/* Any other packet as it ends. */
+/* Records any other packet as it ends. */
 void qnpu_timeline_add_work(struct qnpu_chip *chip, struct qnpu_timing *timing,
                             unsigned engine, const struct qnpu_cost *cost);
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Timing a launch from some of its instances, or from an earlier one. */
+/*
+ * Estimates a launch's time from a sample of its instances, or from an
+ * identical earlier launch.
+ */
 #include "sample.h"
 
 #include <stdlib.h>
@@ -32,9 +35,10 @@ static uint64_t gcd(uint64_t a, uint64_t b)
 }
 
 /*
- * Steps of the golden section spread evenly over the whole index space. A step
- * with no factor of its size also takes each place in dimension 0 in turn,
- * where instances differ most: in a short last tile, or along a causal mask.
+ * A golden-ratio stride spreads samples evenly over the index space. A stride
+ * that is coprime with its size also visits each position of dimension 0 in
+ * turn. Instances differ most along that dimension: in a short last tile, or
+ * along a causal mask.
  */
 uint64_t qnpu_sample_plan(const struct qnpu_launch *launch, uint64_t instances,
                           uint64_t *stride)
@@ -42,7 +46,7 @@ uint64_t qnpu_sample_plan(const struct qnpu_launch *launch, uint64_t instances,
     uint64_t width = launch->grid[0];
     uint64_t samples = width > MOST_SAMPLES
                            ? MOST_SAMPLES
-                           : qnpu_pieces(LEAST_SAMPLES, width) * width;
+                           : qnpu_div_round_up(LEAST_SAMPLES, width) * width;
 
     if (instances <= samples) {
         *stride = 1;
@@ -64,7 +68,9 @@ static uint64_t mix(uint64_t key, const __le64 *words, unsigned count)
     return key;
 }
 
-/* Only indices are loaded, so it does not matter where other tensors lie. */
+/*
+ * Only index tensors are loaded, so the addresses of the others do not matter.
+ */
 static uint64_t key_of(const struct qnpu_work *work)
 {
     const struct qnpu_launch *launch = (const void *)work->body;
@@ -88,7 +94,10 @@ static uint64_t key_of(const struct qnpu_work *work)
     return key;
 }
 
-/* The interpreter has counted the instructions and lanes in @ran. */
+/*
+ * Adds the tally to the counters, less the instructions and lanes in @ran,
+ * which the interpreter has already counted.
+ */
 static void count(struct qnpu_worker *worker, const struct qnpu_work *work,
                   const struct qnpu_tally *tally, const uint64_t *ran)
 {
@@ -135,7 +144,7 @@ bool qnpu_sample_recall(struct qnpu_worker *worker, struct qnpu_stream *stream,
 static void scale(uint64_t *values, unsigned count, double factor)
 {
     for (unsigned i = 0; i < count && factor != 1; i++) {
-        values[i] = qnpu_whole((double)values[i] * factor);
+        values[i] = qnpu_round_sat((double)values[i] * factor);
     }
 }
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * With timing-only, a launch runs a sample of its instances. And since nothing
- * is stored, a launch that a job repeats, as each layer of a model does, would
- * do just what it did before.
+ * With timing-only, a launch runs only a sample of its instances. Nothing is
+ * stored either, so a launch that a job repeats, as each layer of a model does,
+ * would behave the same again and need not run.
  */
 #ifndef QNPU_SAMPLE_H
 #define QNPU_SAMPLE_H
@@ -21,10 +21,10 @@ static inline uint64_t qnpu_sample_instance(const struct qnpu_work *work,
     return (unsigned __int128)number * work->launch.stride % work->units;
 }
 
-/* Whether the job has had this launch. If so, the stream has its tally. */
+/* Whether the job has already run this launch. If so, restores its tally. */
 bool qnpu_sample_recall(struct qnpu_worker *worker, struct qnpu_stream *stream,
                         const struct qnpu_work *work);
-/* Makes the stream's tally that of all instances, and keeps it. */
+/* Scales the stream's tally up to all instances, and remembers it. */
 void qnpu_sample_finish(struct qnpu_worker *worker, struct qnpu_stream *stream,
                         const struct qnpu_work *work);
 

@@ -76,7 +76,7 @@ void qnpu_tally_gemm(const struct qnpu_tpc *tpc,
                      const struct qnpu_product *product)
 {
     struct qnpu_core *core = tpc->core;
-    uint64_t fs = qnpu_whole(
+    uint64_t fs = qnpu_round_sat(
         QNPU_FS_PER_NS *
         qnpu_mme_ns(figures_of(tpc), product->factors[QNPU_ROLE_A].dtype,
                     product->format ? QNPU_BF16
@@ -101,7 +101,7 @@ void qnpu_tally_wait(const struct qnpu_tpc *tpc)
                                 core_lanes(core) - core->lanes_at_issue);
 
         core->tally.sums[QNPU_TALLY_OVERLAP_FS] +=
-            qnpu_min(core->pending_fs, qnpu_whole(QNPU_FS_PER_NS * ns));
+            qnpu_min(core->pending_fs, qnpu_round_sat(QNPU_FS_PER_NS * ns));
         core->pending_fs = 0;
     }
 }

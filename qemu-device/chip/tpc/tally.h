@@ -13,11 +13,14 @@
 enum {
     QNPU_TALLY_INSTRUCTIONS,
     QNPU_TALLY_LANES,
-    /* Of arithmetic: whole vectors, times the cycles of the operation. */
+    /*
+     * Arithmetic: lanes, rounded up to whole vectors, times the operation's
+     * cycles.
+     */
     QNPU_TALLY_ISSUED,
     QNPU_TALLY_MME_OPS,
     QNPU_TALLY_MME_FS,
-    /* The part of that in which the core had work of its own. */
+    /* The part of the MME's time that overlapped with the core's own work. */
     QNPU_TALLY_OVERLAP_FS,
     QNPU_TALLY_SUMS
 };
@@ -38,7 +41,7 @@ struct qnpu_tpc;
 struct qnpu_plane;
 struct qnpu_product;
 
-/* Each is told of one instruction. */
+/* Each of these counts one instruction. */
 void qnpu_tally_tile(const struct qnpu_tpc *tpc, uint32_t insn);
 void qnpu_tally_transfer(const struct qnpu_tpc *tpc, unsigned tensor,
                          const struct qnpu_plane *line, bool write);
@@ -46,7 +49,7 @@ void qnpu_tally_block(const struct qnpu_tpc *tpc, unsigned tensor,
                       uint64_t bytes);
 void qnpu_tally_gemm(const struct qnpu_tpc *tpc,
                      const struct qnpu_product *product);
-/* Also at the end of an instance. */
+/* This is also called at the end of an instance. */
 void qnpu_tally_wait(const struct qnpu_tpc *tpc);
 
 /* Adds @part to @total, and clears it. */

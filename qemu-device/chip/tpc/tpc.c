@@ -11,10 +11,13 @@
 #define REG_SP 2
 #define REG_A0 10
 
-/* Tile instructions use the start of the bounce buffer; this is its end. */
+/*
+ * The image goes at the end of the bounce buffer; tile instructions use the
+ * start.
+ */
 #define IMAGE_BOUNCE (QNPU_BOUNCE_SIZE - QNPU_TPC_IMAGE_MAX)
 
-/* The packet, for one slice. */
+/* The packet's state during one time slice. */
 struct run {
     struct qnpu_work *work;
     struct qnpu_core **cores;
@@ -73,7 +76,7 @@ bool qnpu_launch_check(struct qnpu_worker *worker, struct qnpu_work *work)
         }
     }
     for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
-        instances = qnpu_times(instances, launch->grid[dim]);
+        instances = qnpu_mul_sat(instances, launch->grid[dim]);
     }
     work->units = instances;
     work->launch = (struct qnpu_launch_plan){ instances, 1 };
@@ -108,15 +111,15 @@ static void start_instance(struct qnpu_core *core,
 }
 
 /*
- * Whether what is left is worth a hand-off, going by the @done instances that
- * took @work.
+ * Whether the remaining instances are worth sharing among threads, given that
+ * @done instances took @work.
  */
 static bool is_worth_sharing(const struct run *run, uint64_t done,
                              uint64_t work)
 {
     uint64_t left = run->work->launch.samples - run->next_instance;
 
-    return left > 1 && qnpu_times(left, work / done) >= QNPU_SHARE_NS;
+    return left > 1 && qnpu_mul_sat(left, work / done) >= QNPU_SHARE_NS;
 }
 
 /*
@@ -233,7 +236,10 @@ static const uint8_t *find_image(struct qnpu_worker *worker,
                : NULL;
 }
 
-/* Takes in what the cores have stored. Returns whether any is still busy. */
+/*
+ * Collects the lowest address that the cores stored to. Returns whether any
+ * core is still busy.
+ */
 static bool collect(struct qnpu_work *work, struct qnpu_core **cores,
                     unsigned count)
 {
@@ -286,7 +292,7 @@ enum qnpu_progress qnpu_launch_resume(struct qnpu_worker *worker,
         return QNPU_FAILED;
     }
 
-    /* Only running a kernel tells how long it takes. */
+    /* A kernel's run time is unknown until it runs, so start on one thread. */
     if (!work->share) {
         if (!qnpu_pool_run(pool, false, run_first_core, &run)) {
             return QNPU_FAILED;

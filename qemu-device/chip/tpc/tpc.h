@@ -19,24 +19,27 @@ struct qnpu_core {
     uint64_t pc;
     uint32_t fflags, frm;
     uint32_t tile_length;
-    /* It is in the middle of @instance. */
+    /* The core is in the middle of running @instance. */
     bool busy;
     uint64_t instance;
-    /* A GEMM that it has issued, until the last of its blocks has run. */
+    /* The GEMM that the core has issued, kept until its last block has run. */
     struct qnpu_tile_quantized_gemm issued; /* with no format if plain */
     uint64_t gemm_addr;
-    /* The m and n of those blocks, which is chosen as the first runs. */
+    /* The m and n of its blocks, chosen when the first block runs. */
     uint64_t gemm_block[2];
     uint64_t gemm_blocks_done;
     /* The lowest element that it has stored in this launch, if any. */
     uint64_t result;
     unsigned result_size;
     struct qnpu_tally tally;
-    /* Modelled: its GEMMs that it has not waited for, and since when. */
+    /*
+     * For the timing model: the time of the GEMMs that the core has not waited
+     * for, and its lane count when it issued the first.
+     */
     uint64_t pending_fs, lanes_at_issue;
 };
 
-/* A core at work on a launch, within one slice. */
+/* A core running a launch, during one time slice. */
 struct qnpu_tpc {
     struct qnpu_core *core;
     struct qnpu_worker *worker;
@@ -89,13 +92,16 @@ static inline bool qnpu_tpc_is_transfer(uint32_t insn)
             QNPU_FUNCT3(insn) == QNPU_TILE_STORE);
 }
 
-/* With timing-only, these alone are loaded: a kernel's path may follow them. */
+/*
+ * With timing-only, only these tensors are loaded, since a kernel's control
+ * flow may depend on them.
+ */
 static inline bool qnpu_holds_indices(const struct qnpu_tensor *tensor)
 {
     return tensor->dtype == QNPU_I32 || tensor->dtype == QNPU_I64;
 }
 
-/* These two leave a trap that lacks only the pc, and return false. */
+/* These two set a trap, except for its pc, and return false. */
 static inline bool qnpu_tpc_illegal(const struct qnpu_tpc *tpc, uint32_t insn)
 {
     return qnpu_mmu_trap(&tpc->worker->mmu, QNPU_ERROR_TPC_INSTRUCTION, 0,
@@ -113,7 +119,7 @@ static inline bool qnpu_tpc_within(uint64_t addr, uint64_t size, uint64_t base,
     return size <= region_size && addr - base <= region_size - size;
 }
 
-/* Both give NULL, with a trap, unless one region holds the whole range. */
+/* Both return NULL, with a trap, unless one region holds the whole range. */
 static inline uint8_t *qnpu_tpc_writable(const struct qnpu_tpc *tpc,
                                          uint64_t addr, uint64_t size)
 {
@@ -155,7 +161,9 @@ static inline struct qnpu_kernel_site qnpu_tpc_site(const struct qnpu_tpc *tpc)
                                       tpc->core->pc };
 }
 
-/* Runs the core's instance until it ends or fails, or the slice is over. */
+/*
+ * Runs the core's instance until it ends or fails, or the time slice is over.
+ */
 enum qnpu_progress qnpu_tpc_run(const struct qnpu_tpc *tpc);
 
 /* Each runs one instruction of its kind, or fails with a trap. */
@@ -167,7 +175,7 @@ bool qnpu_tpc_transfer(const struct qnpu_tpc *tpc, uint32_t insn, uint8_t *dst,
 bool qnpu_tpc_gemm(const struct qnpu_tpc *tpc, uint32_t insn);
 /* Runs one more block of the core's GEMM. */
 bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc);
-/* Whether the core's GEMM is one that it could have begun. */
-bool qnpu_tpc_gemm_can_go_on(const struct qnpu_core *core);
+/* Whether the core's GEMM is valid to resume: one that it could have begun. */
+bool qnpu_tpc_gemm_can_resume(const struct qnpu_core *core);
 
 #endif

@@ -2,9 +2,9 @@
 /*
  * The TPC's F extension, exact in every rounding mode and flag on any host.
  *
- * Each operation is done in double, in a way that keeps the result off the
- * floats and their midpoints unless it truly lies there. Rounding that double
- * with integers then gives what rounding the true result would.
+ * Each operation is done in double, in such a way that the result equals a
+ * float, or the midpoint of two, only if the exact result does. Rounding that
+ * double with integer arithmetic then gives the correctly rounded result.
  */
 #include "tpc.h"
 
@@ -108,7 +108,7 @@ static uint32_t overflow(bool negative, unsigned mode, uint32_t *flags)
     return (negative ? SIGN : 0) | (INFINITE - stays_finite);
 }
 
-/* @value is no NaN. Nothing that floats can give is subnormal as a double. */
+/* @value is not a NaN. No operation on floats gives a subnormal double. */
 static uint32_t narrow(double value, unsigned mode, uint32_t *flags)
 {
     uint64_t bits = bits_of(value), one = UINT64_C(1) << DOUBLE_FRACTION;
@@ -142,7 +142,7 @@ static uint32_t narrow(double value, unsigned mode, uint32_t *flags)
     return sign | rounded;
 }
 
-/* The sum, rounded to odd: inexact, it has its last bit set. */
+/* The sum, rounded to odd: if it is inexact, its last bit is set. */
 static double add(double a, double b, unsigned mode)
 {
     double sum = a + b, part = sum - a;
@@ -193,8 +193,8 @@ static uint32_t fused(unsigned opcode, uint32_t a, uint32_t b, uint32_t c,
 }
 
 /*
- * Products are exact in double. A quotient or root that is not exact stays
- * further from any 25-bit number than double's own rounding could move it.
+ * Products are exact in double. An inexact quotient or root is further from any
+ * 25-bit number than rounding to double could move it.
  */
 static uint32_t arithmetic(unsigned operation, uint32_t a, uint32_t b,
                            unsigned mode, uint32_t *flags)
@@ -339,7 +339,7 @@ static bool run_rounding(struct qnpu_core *core, uint32_t insn)
     return true;
 }
 
-/* The instructions whose funct3 picks a variant. False if it is none. */
+/* The instructions whose funct3 selects a variant. False if illegal. */
 static bool run_exact(struct qnpu_core *core, uint32_t insn)
 {
     unsigned funct3 = QNPU_FUNCT3(insn), rd = QNPU_RD(insn);

@@ -6,10 +6,11 @@
 
 #include "../mme/product.h"
 
-/* This many multiplications are one block, whatever their strides. */
+/* Up to this many multiplications run as one block, whatever the strides. */
 #define SMALL_WORK 65536
 
-_Static_assert(QNPU_TILE_GEMM_MAX_SIDE <= QNPU_GEMM_WHOLE_K, "K is never cut");
+_Static_assert(QNPU_TILE_GEMM_MAX_SIDE <= QNPU_GEMM_WHOLE_K,
+               "K is never split");
 
 static bool place_locally(const struct qnpu_tpc *tpc,
                           const struct qnpu_block *block, uint64_t rows,
@@ -34,7 +35,9 @@ static bool has_type(const struct qnpu_tensor *tensor, bool codes)
                  : qnpu_dtype_is_float(tensor->dtype);
 }
 
-/* False, with no trap, if the block is not a part of a tensor of its type. */
+/*
+ * False, with no trap, unless the block is part of a tensor of the right type.
+ */
 static bool place_in_tensor(const struct qnpu_tpc *tpc,
                             const struct qnpu_block *block, uint64_t rows,
                             uint64_t columns, bool codes,
@@ -115,8 +118,8 @@ static bool is_quantization(const struct qnpu_tile_quantized_gemm *issued)
 
 static uint64_t count_blocks(const struct qnpu_core *core)
 {
-    return qnpu_pieces(core->issued.gemm.m, core->gemm_block[0]) *
-           qnpu_pieces(core->issued.gemm.n, core->gemm_block[1]);
+    return qnpu_div_round_up(core->issued.gemm.m, core->gemm_block[0]) *
+           qnpu_div_round_up(core->issued.gemm.n, core->gemm_block[1]);
 }
 
 /* Narrows @product to the core's next block, and counts that as done. */
@@ -127,12 +130,13 @@ static void take_block(struct qnpu_core *core, struct qnpu_product *product)
     uint64_t at[3] = { 0 }, block = core->gemm_blocks_done;
 
     core->gemm_blocks_done = (block + 1) % count_blocks(core);
-    at[0] = size[0] * qnpu_take_digit(&block, qnpu_pieces(product->m, size[0]));
+    at[0] = size[0] *
+            qnpu_take_digit(&block, qnpu_div_round_up(product->m, size[0]));
     at[1] = size[1] * block;
     qnpu_product_narrow(product, at, size);
 }
 
-bool qnpu_tpc_gemm_can_go_on(const struct qnpu_core *core)
+bool qnpu_tpc_gemm_can_resume(const struct qnpu_core *core)
 {
     const struct qnpu_tile_gemm *gemm = &core->issued.gemm;
 
@@ -168,7 +172,10 @@ bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc)
         qnpu_tally_gemm(tpc, &product);
     }
     if (qnpu_timing_only(tpc->worker->config)) {
-        /* Only a damaged state has any done, and it must still end. */
+        /*
+         * Blocks are done only in a corrupt saved state; that GEMM must end
+         * too.
+         */
         core->gemm_blocks_done = 0;
         return true;
     }
@@ -184,7 +191,7 @@ bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc)
         return qnpu_product_run(tpc->worker, &product);
     }
     if (!done) {
-        qnpu_product_cut(tpc->worker->simd, &product, 1, size);
+        qnpu_product_split(tpc->worker->simd, &product, 1, size);
         memcpy(core->gemm_block, size, sizeof(core->gemm_block));
     }
     take_block(core, &product);
@@ -206,7 +213,10 @@ bool qnpu_tpc_gemm(const struct qnpu_tpc *tpc, uint32_t insn)
     }
     core->issued.format = 0;
     memcpy(&core->issued, descriptor, size);
-    /* It may lie in the image, which the guest can change. */
+    /*
+     * Use only the copy: the source may be in the image, which the guest can
+     * change.
+     */
     atomic_signal_fence(memory_order_seq_cst);
     if (!is_tile_gemm(gemm) || (quantized && !is_quantization(&core->issued))) {
         return qnpu_tpc_illegal(tpc, insn);

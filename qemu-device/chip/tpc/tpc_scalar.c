@@ -9,7 +9,9 @@
 #include <string.h>
 
 #define INSTRUCTION_NS 2
-/* Instructions between two looks at the slice. */
+/*
+ * How many instructions run between two checks for the end of the time slice.
+ */
 #define BURST 4096
 
 #define REG_A0 10
@@ -259,7 +261,8 @@ static bool op_system(const struct qnpu_tpc *tpc, uint32_t insn)
 }
 
 /*
- * One jump picks both the opcode and funct3, which is a constant in each arm.
+ * One jump dispatches on both the opcode and funct3, so that funct3 is a
+ * constant in each case.
  */
 #define KEY(opcode, funct3) ((opcode) | (funct3) << 7)
 #define ARM(opcode, funct3, function, flag) \

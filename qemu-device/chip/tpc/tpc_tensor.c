@@ -90,7 +90,10 @@ bool qnpu_tpc_transfer(const struct qnpu_tpc *tpc, uint32_t insn, uint8_t *dst,
         return false;
     }
     memcpy(at, coordinates, sizeof(at));
-    /* They may lie in the image, which the guest can change. */
+    /*
+     * Use only the copy: the source may be in the image, which the guest can
+     * change.
+     */
     atomic_signal_fence(memory_order_seq_cst);
     clip(tensor, at, QNPU_TILE_DIM(insn), length, &first, &line);
     count = line.size[0];

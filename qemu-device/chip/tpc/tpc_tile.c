@@ -158,7 +158,10 @@ bool qnpu_tpc_tile(const struct qnpu_tpc *tpc, uint32_t insn)
         return true;
     }
     if (has_class && QNPU_FUNCT3(insn) == QNPU_TILE_MME) {
-        /* A GEMM ends before the next instruction, so none is waited for. */
+        /*
+         * A GEMM ends before the next instruction, so there is nothing to wait
+         * for.
+         */
         if (QNPU_FUNCT7(insn) != QNPU_MME_WAIT) {
             return qnpu_tpc_gemm(tpc, insn);
         }

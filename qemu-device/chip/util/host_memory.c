@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The host's memory: pages of it, and how much this process may use. */
+/* Allocates host pages, and finds how much memory this process may use. */
 #include "util.h"
 
 #include <stdio.h>
@@ -12,7 +12,7 @@ static uint64_t whole_pages(uint64_t size)
 {
     uint64_t page = getauxval(AT_PAGESZ);
 
-    return qnpu_pieces(size, page) * page;
+    return qnpu_div_round_up(size, page) * page;
 }
 
 void *qnpu_pages_new(uint64_t size, bool huge)
@@ -48,7 +48,7 @@ void qnpu_pages_free(void *pages, uint64_t size)
     }
 }
 
-/* The lowest limit on @group and its ancestors. Cuts @group short. */
+/* The lowest limit on @group and its ancestors. Truncates the string @group. */
 static uint64_t cgroup_limit(const char *mount, char *group, const char *name)
 {
     uint64_t lowest = UINT64_MAX;
@@ -78,7 +78,7 @@ static uint64_t cgroup_limit(const char *mount, char *group, const char *name)
 
 uint64_t qnpu_host_memory(void)
 {
-    uint64_t size = qnpu_times(sysconf(_SC_PHYS_PAGES), getauxval(AT_PAGESZ));
+    uint64_t size = qnpu_mul_sat(sysconf(_SC_PHYS_PAGES), getauxval(AT_PAGESZ));
     FILE *groups = fopen("/proc/self/cgroup", "re");
     char line[1024];
 

@@ -87,7 +87,7 @@ bool qnpu_sparse_map(struct qnpu_sparse *sparse, uint64_t size)
         errno = ENOMEM;
         return false;
     }
-    sparse->size = qnpu_pieces(size, page) * page;
+    sparse->size = qnpu_div_round_up(size, page) * page;
     sparse->base = reserve(sparse->size);
     if (sparse->base && choose_backing(sparse) &&
         map_range(sparse, 0, sparse->size)) {
@@ -118,8 +118,8 @@ void qnpu_sparse_restore(struct qnpu_sparse *sparse, uint64_t offset,
 }
 
 /*
- * The host's pages may be bigger than the chip's. Zeroes the ends of a range
- * that are only part of a page, and cuts the range to the rest.
+ * The host's pages may be bigger than the chip's. This zeroes the partial pages
+ * at the ends of a range, and shrinks the range to the whole pages.
  */
 static void zero_ends(struct qnpu_sparse *sparse, uint64_t *offset,
                       uint64_t *size)

@@ -56,7 +56,10 @@ static bool take_digits(const char **text, unsigned base, uint64_t *number)
     }
 }
 
-/* As 2.46e12, exactly. strtod() would round, and heed the locale. */
+/*
+ * Parses a number such as 2.46e12 exactly. strtod() would round, and depends on
+ * the locale.
+ */
 static bool parse_with_exponent(const char *text, uint64_t *number)
 {
     bool past_point = false;

@@ -14,7 +14,7 @@ int qnpu_thread_create(pthread_t *thread, void *(*body)(void *), void *arg)
     int error;
 
     sigfillset(&blocked);
-    /* These come from the thread itself, and cannot be put off. */
+    /* These signals are synchronous, so they must not be blocked. */
     sigdelset(&blocked, SIGSEGV);
     sigdelset(&blocked, SIGBUS);
     sigdelset(&blocked, SIGFPE);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the scheduler's thread and the pool's have in common. */
+/* Thread helpers that the scheduler and the worker pool share. */
 #ifndef QNPU_THREAD_H
 #define QNPU_THREAD_H
 
@@ -10,7 +10,7 @@
 /* The thread takes no signals. Returns an errno value. */
 int qnpu_thread_create(pthread_t *thread, void *(*body)(void *), void *arg);
 
-/* For waits. The host's own clock may stand still, as it does under qtest. */
+/* The clock for waits. The host's own clock may be stopped, as under qtest. */
 uint64_t qnpu_real_ns(void);
 /* The CPU time that a live thread has had. It costs a system call. */
 uint64_t qnpu_cpu_ns(pthread_t thread);

@@ -25,8 +25,10 @@ static inline uint64_t qnpu_max(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-/* Saturates: work of 2^64 steps never ends, whatever its true size. */
-static inline uint64_t qnpu_times(uint64_t a, uint64_t b)
+/*
+ * Multiplies and saturates: 2^64 steps never end, so the exact count is moot.
+ */
+static inline uint64_t qnpu_mul_sat(uint64_t a, uint64_t b)
 {
     uint64_t product;
 
@@ -34,7 +36,7 @@ static inline uint64_t qnpu_times(uint64_t a, uint64_t b)
 }
 
 /* Rounds, and saturates. */
-static inline uint64_t qnpu_whole(double value)
+static inline uint64_t qnpu_round_sat(double value)
 {
     if (value < 0) {
         return 0;
@@ -42,8 +44,8 @@ static inline uint64_t qnpu_whole(double value)
     return value < 0x1p63 ? (uint64_t)(value + 0.5) : UINT64_C(1) << 63;
 }
 
-/* How many pieces of @piece cover @total. */
-static inline uint64_t qnpu_pieces(uint64_t total, uint64_t piece)
+/* How many pieces of size @piece cover @total: division, rounded up. */
+static inline uint64_t qnpu_div_round_up(uint64_t total, uint64_t piece)
 {
     return total <= piece ? total != 0 : (total - 1) / piece + 1;
 }
@@ -71,8 +73,8 @@ bool qnpu_explain_more(struct qnpu_message *why, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /*
- * Decimal or 0x hexadecimal, times a power of 1024 for K, M, G or T; or as
- * 2.5e9.
+ * Parses a decimal or 0x hexadecimal number, with an optional suffix K, M, G or
+ * T for a power of 1024; or a number with an exponent, such as 2.5e9.
  */
 bool qnpu_parse_number(const char *text, uint64_t *number);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What injected faults do to the job, packet or interrupt that they strike. */
+/* The effects of injected faults on a job, a packet or an interrupt. */
 #include "../core/faults.h"
 
 /* The first queue that has not ended, or the MME's if all have. */
@@ -14,7 +14,7 @@ static unsigned first_busy_engine(const struct qnpu_stream *stream)
     return QNPU_ENGINE_MME;
 }
 
-static bool strike_hang(struct qnpu_chip *chip, struct qnpu_stream *stream,
+static bool inject_hang(struct qnpu_chip *chip, struct qnpu_stream *stream,
                         enum qnpu_fault fault)
 {
     struct qnpu_fault_slot *slot = &chip->faults.slots[fault];
@@ -59,16 +59,16 @@ void qnpu_hang_end(struct qnpu_chip *chip, struct qnpu_stream *stream)
     }
 }
 
-/* One fault strikes; any other that is pending waits for the next job. */
-bool qnpu_strike_job(struct qnpu_chip *chip, struct qnpu_stream *stream)
+/* Only one fault is injected; other pending ones wait for the next job. */
+bool qnpu_inject_job_fault(struct qnpu_chip *chip, struct qnpu_stream *stream)
 {
     struct qnpu_mmu *mmu = &chip->pool.workers->mmu;
     const struct qnpu_queue *queue;
     struct qnpu_fault_slot slot;
 
-    if (!chip->faults.pending || strike_hang(chip, stream, QNPU_FAULT_HANG) ||
-        strike_hang(chip, stream, QNPU_FAULT_ENGINE_HANG) ||
-        strike_hang(chip, stream, QNPU_FAULT_CHIP_HANG)) {
+    if (!chip->faults.pending || inject_hang(chip, stream, QNPU_FAULT_HANG) ||
+        inject_hang(chip, stream, QNPU_FAULT_ENGINE_HANG) ||
+        inject_hang(chip, stream, QNPU_FAULT_CHIP_HANG)) {
         return true;
     }
     queue = &stream->job.queues[first_busy_engine(stream)];
@@ -83,8 +83,8 @@ bool qnpu_strike_job(struct qnpu_chip *chip, struct qnpu_stream *stream)
     return true;
 }
 
-bool qnpu_strike_operand(struct qnpu_worker *worker,
-                         const struct qnpu_work *work)
+bool qnpu_inject_bad_page(struct qnpu_worker *worker,
+                          const struct qnpu_work *work)
 {
     struct qnpu_chip *chip = worker->chip;
 
@@ -103,7 +103,7 @@ bool qnpu_strike_operand(struct qnpu_worker *worker,
         pthread_mutex_lock(&chip->lock);
         taken = qnpu_fault_take_locked(chip, QNPU_FAULT_ECC_UNCORRECTED);
         if (taken) {
-            qnpu_hbm_spoil(&chip->hbm, page);
+            qnpu_hbm_mark_bad(&chip->hbm, page);
         }
         pthread_mutex_unlock(&chip->lock);
         return !taken ||
@@ -112,8 +112,8 @@ bool qnpu_strike_operand(struct qnpu_worker *worker,
     return true;
 }
 
-void qnpu_strike_result(struct qnpu_worker *worker,
-                        const struct qnpu_work *work)
+void qnpu_inject_bit_flip(struct qnpu_worker *worker,
+                          const struct qnpu_work *work)
 {
     unsigned bits = 8 * work->result_size, bit;
     struct qnpu_fault_slot slot;
@@ -122,7 +122,10 @@ void qnpu_strike_result(struct qnpu_worker *worker,
     if (!bits || !qnpu_fault_take(worker->chip, QNPU_FAULT_BIT_FLIP, &slot)) {
         return;
     }
-    /* By default the top of a float's exponent, which no tolerance hides. */
+    /*
+     * By default, flip the top bit of a float's exponent, which no tolerance
+     * hides.
+     */
     bit = slot.has_value ? slot.value % bits : bits - 2;
     byte = qnpu_mmu_span(&worker->mmu, work->result + bit / 8, 1, true);
     if (byte) {
@@ -130,7 +133,7 @@ void qnpu_strike_result(struct qnpu_worker *worker,
     }
 }
 
-bool qnpu_strike_completion(struct qnpu_chip *chip, struct qnpu_ring *ring)
+bool qnpu_inject_bad_completion(struct qnpu_chip *chip, struct qnpu_ring *ring)
 {
     __le64 *const fields[] = { &ring->job_run_ns, &ring->started,
                                &ring->completed };
@@ -139,7 +142,7 @@ bool qnpu_strike_completion(struct qnpu_chip *chip, struct qnpu_ring *ring)
     if (!qnpu_fault_take(chip, QNPU_FAULT_CORRUPT_COMPLETION, &slot)) {
         return false;
     }
-    /* Never a value that could be true: no driver could tell that one. */
+    /* Never write a plausible value, since no driver could detect that. */
     if (slot.random & 0x100) {
         __atomic_store_n(&ring->state, slot.random, __ATOMIC_RELEASE);
     }
@@ -151,7 +154,7 @@ bool qnpu_strike_completion(struct qnpu_chip *chip, struct qnpu_ring *ring)
     return true;
 }
 
-bool qnpu_strike_interrupt(struct qnpu_chip *chip, unsigned vector)
+bool qnpu_inject_lost_irq(struct qnpu_chip *chip, unsigned vector)
 {
     bool lost;
 
