@@ -28,7 +28,9 @@ static const struct figure {
     [QNPU_FIGURE_##name] = { least, most, { __VA_ARGS__ } }
 #define FITTED(name, least, most) \
     [QNPU_FIGURE_##name] = { least, most, FITTED_##name }
-    FIGURE(HBM_SIZE, QNPU_MIB, 1024 * QNPU_GIB, QNPU_PROFILES(PROFILE_HBM)),
+    [QNPU_FIGURE_HBM_SIZE] = { QNPU_MIB, 1024 * QNPU_GIB, {
+        QNPU_PROFILES(PROFILE_HBM)
+    } },
     FIGURE(HBM_RATE, 1, UINT64_C(1) << 50,
            2460 * GIGA, 3700 * GIGA, 1200 * GIGA, 820 * GIGA),
     FIGURE(SRAM_SIZE, QNPU_PAGE_SIZE, QNPU_VA_END - QNPU_SRAM_BASE,
