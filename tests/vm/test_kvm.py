@@ -24,8 +24,8 @@ inject = subprocess.Popen([sys.argv[1], "inject", "all-ones"])
 seen = set()
 while inject.poll() is None:
     seen.add(hbm[:][-1])
-hbm[:] = b"Y" * len(hbm)
 print(inject.returncode, seen <= {0x5A, 0xFF}, set(hbm[:]))
+hbm[:] = b"Y" * len(hbm)
 """
 
 
