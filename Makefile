@@ -1,29 +1,43 @@
 # SPDX-License-Identifier: MIT
 #
-# Each part of the tree says how it is built in its own build.mk.
+# Installs and downloads what a target needs, and has Meson build it. See docs/building.md.
 
-VERSION := 0.1.0
 BUILD ?= build
 QNPU_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/qnpu
-export QNPU_CACHE
-
+export BUILD QNPU_CACHE
 # A user's text. From version 4.4 on, make would expand it for each $(shell).
 unexport MODEL PROMPT TOKENS DTYPE
 
-.DEFAULT_GOAL := all
+MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(V),,--silent) \
+	$(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all api-reference clean FORCE
 
-include scripts/make/rules.mk
-include $(wildcard scripts/make/setup.mk qemu-device/build.mk)
-include $(wildcard libaccel/build.mk tools/*/build.mk examples/build.mk)
-include $(wildcard integrations/*/build.mk scripts/silicon/build.mk)
-include scripts/make/install.mk
-include $(wildcard tests/*/build.mk)
-include $(wildcard scripts/make/test.mk scripts/make/lint.mk)
+BIN := $(BUILD)/bin
+PYTHON := /usr/bin/python3 -B
+# $(call packages,GROUP...): installs the Debian packages in scripts/setup/packages/GROUP.txt.
+packages = $(1:%=$(BUILD)/stamps/packages-%)
+TOOLCHAIN := $(call packages,build)
+# Follow this with Meson's targets. A file that is copied into bin or lib is NAME.placed there.
+MESON = scripts/meson/build $(BUILD) $(MESON_ARGS)
 
-.PHONY: all clean
-all: $(ALL)
+all: | $(TOOLCHAIN)
+	$(MESON) programs
+$(BIN)/accel-%: FORCE | $(TOOLCHAIN)
+	$(MESON) tools/accel-$*.placed
+$(BUILD)/lib/libaccel.so: FORCE | $(TOOLCHAIN)
+	$(MESON) libaccel/libaccel.placed
+$(BUILD)/examples/%: FORCE | $(TOOLCHAIN)
+	$(MESON) examples/$*
+api-reference: | $(TOOLCHAIN)
+	$(MESON) packaging/api.md.placed
+$(call packages,%): scripts/setup/packages/%.txt
+	scripts/setup/install-packages $*
+	mkdir -p $(@D) && touch $@
 
-clean:
+# A cluster's lock is among what would go, so it could not be found again.
+clean: $(if $(wildcard $(BUILD)/cluster),cluster-down)
 	rm -rf $(BUILD)
 
--include $(OBJECTS:.o=.d)
+include $(addprefix scripts/make/,setup.mk run.mk install.mk test.mk lint.mk)

@@ -1,21 +1,25 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=bash
 #
-# What the packaging scripts share. scripts/make/install.mk sets their variables.
+# What the packaging scripts share.
 
 # shellcheck source=scripts/setup/lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../scripts/setup/lib.sh"
 
-: "${BUILD:?run this through make}" "${VERSION:?run this through make}"
 PACKAGING=$ROOT/packaging
-# shellcheck disable=SC2034
-VM_DIR=$BUILD/lib/qnpu
+VERSION=$(sed -n "s/^project(.*, version: '\([^']*\)'.*/\1/p" "$ROOT/meson.build")
+VM_DIR=$(realpath -m "${BUILD:-$ROOT/build}")/lib/qnpu
 umask 022
 
 # release_date FORMAT: the time of the last commit, so that builds repeat.
 release_date() {
     local time=${SOURCE_DATE_EPOCH:-$(git -C "$ROOT" log -1 --format=%ct 2>/dev/null)}
     date --utc --date="@${time:-$EPOCHSECONDS}" "$1"
+}
+
+# A copy of the source that has no history is told its commit in QNPU_COMMIT.
+commit() {
+    echo "${QNPU_COMMIT:-$(git -C "$ROOT" describe --always --dirty --abbrev=12 2>/dev/null || echo unknown)}"
 }
 
 # fill TEMPLATE NAME=VALUE...: print packaging/TEMPLATE with each @NAME@ replaced.

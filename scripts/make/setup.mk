@@ -11,7 +11,7 @@ endif
 
 # accel-vm looks here, relative to itself.
 VM_DIR := $(BUILD)/lib/qnpu
-ACCEL_VM := $(BUILD)/bin/accel-vm
+ACCEL_VM := $(BIN)/accel-vm
 files_under = $(sort $(shell find $(1) 2>/dev/null))
 
 # $(call qemu,SERIES): the QEMU binary.
@@ -20,14 +20,13 @@ QEMU := $(call qemu,$(QEMU_SERIES))
 
 $(call qemu,%): $(call files_under,qemu-device include/qnpu scripts/setup/qemu*) \
 		| $(call packages,qemu)
-	$(call say,QEMU,$@)
-	$(Q)scripts/setup/qemu $* $(@D)
-	@touch $@
+	scripts/setup/qemu $* $(@D)
+	touch $@
 
 VIRTIOFSD := $(VM_DIR)/virtiofsd/virtiofsd
 $(VIRTIOFSD): scripts/setup/virtiofsd | $(call packages,guest)
-	$(Q)scripts/setup/virtiofsd $(@D)
-	@touch $@
+	scripts/setup/virtiofsd $(@D)
+	touch $@
 
 # $(call kdir,KERNEL): its headers. $(call guest,KERNEL): a prerequisite that
 # makes it ready to boot, with its module.
@@ -41,8 +40,8 @@ $(filter-out $(wildcard $(kernel_stamps)),$(kernel_stamps)): FORCE
 $(call kernel_stamp,debug): tools/vm/guest.config scripts/setup/debug.config \
 	| $(call packages,kernel)
 $(call kernel_stamp,%): scripts/setup/modules.txt | $(call packages,guest)
-	$(Q)scripts/setup/kernel $*
-	@touch $@
+	scripts/setup/kernel $*
+	touch $@
 
 MODULE_SOURCES := $(call files_under,Kbuild kmod include/qnpu include/uapi)
 build_module = scripts/setup/module $(1) $(2) $(if $(WERROR),KCFLAGS=-Werror) \
@@ -50,24 +49,22 @@ build_module = scripts/setup/module $(1) $(2) $(if $(WERROR),KCFLAGS=-Werror) \
 
 $(VM_DIR)/kernel-%/qnpu.ko: $(MODULE_SOURCES) $(call kernel_stamp,%) \
 		$(if $(KBUILD_ARGS),FORCE)
-	$(call say,KMOD,$@)
-	$(Q)$(call build_module,$(call kdir,$*),$(@D))
-	@touch $@
+	$(call build_module,$(call kdir,$*),$(@D))
+	touch $@
 
 $(call guest,%): $(call kernel_stamp,%) scripts/setup/guest $(VM_DIR)/kernel-%/qnpu.ko
-	$(Q)scripts/setup/guest $* $(VM_DIR)/kernel-$*
+	scripts/setup/guest $* $(VM_DIR)/kernel-$*
 
 # VM is all that accel-vm needs to boot, and VM_FLAGS are its options for the
 # KERNEL, KDIR, MODULE and QEMU_SERIES that make was given.
-VM := $(ACCEL_VM) $(VM_DIR)/init $(VIRTIOFSD) $(QEMU)
+VM := $(ACCEL_VM) $(VIRTIOFSD) $(QEMU)
 VM_FLAGS := --qemu $(QEMU_SERIES)
 
 ifdef KDIR
 # Only Kbuild knows whether someone else's tree has changed.
 BUILT_MODULE := $(VM_DIR)/kdir$(realpath $(KDIR))/qnpu.ko
 $(BUILT_MODULE): FORCE | $(call packages,guest)
-	$(call say,KMOD,$@)
-	$(Q)$(call build_module,$(KDIR),$(@D))
+	$(call build_module,$(KDIR),$(@D))
 VM += $(if $(MODULE),,$(BUILT_MODULE))
 VM_FLAGS += --kdir $(KDIR)
 else
@@ -77,10 +74,10 @@ VM_FLAGS += --kernel $(KERNEL)
 endif
 VM_FLAGS += $(if $(MODULE),--module $(MODULE))
 
-.PHONY: vm qemu module doctor FORCE
+.PHONY: vm qemu module doctor
 vm: $(VM)
 qemu: $(QEMU)
 module: $(BUILT_MODULE)
 
 doctor:
-	$(Q)scripts/setup/doctor
+	scripts/setup/doctor

@@ -18,11 +18,12 @@ BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 def copy_checkout(folder):
-    """With the files' times, so that make has nothing to do."""
+    """With the files' times, so that little is built again."""
     tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT)
     copy = ["rsync", "--archive"]
     subprocess.run([*copy, "-0", "--files-from=-", ROOT, folder], input=tracked, check=True)
-    left_out = [f"--exclude=/{name}" for name in ("asan", "cluster", "fuzz", "lint", "tsan")]
+    other_builds = "asan", "cluster", "coverage", "fuzz", "install", "lint", "tsan"
+    left_out = [f"--exclude=/{name}" for name in other_builds]
     subprocess.run([*copy, *left_out, f"{BUILD}/", folder / "build"], check=True)
 
 

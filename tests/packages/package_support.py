@@ -37,9 +37,14 @@ def run(*command, **options):
 
 
 def make_command(*arguments):
-    # Spelt as the first build spelt it, or the files of dependencies would not match.
-    build = BUILD.relative_to(ROOT) if BUILD.is_relative_to(ROOT) else BUILD
-    return ["make", "-C", ROOT, f"BUILD={build}", *arguments]
+    return ["make", "-C", ROOT, f"BUILD={BUILD}", *arguments]
+
+
+def copy_source(folder):
+    """The files that a clone would have."""
+    folder.mkdir(parents=True)
+    run("sh", "-c", 'git ls-files -z | xargs -0 cp --parents -t "$0"', folder, cwd=ROOT)
+    return folder
 
 
 def setup_output(script):

@@ -151,6 +151,14 @@ def test_uninstall_leaves_just_what_was_there_before(tmp_path):
     assert "nothing is installed in" in attempt(*make_command("uninstall", *places)).stderr
 
 
+def test_without_the_vm_nothing_is_downloaded(tmp_path):
+    cache, prefix = tmp_path / "cache", tmp_path / "prefix"
+    run(*make_command("install", "WITH_VM=0", f"PREFIX={prefix}", f"QNPU_CACHE={cache}"))
+    assert not cache.exists()
+    assert {path.name for path in prefix.glob("bin/*")} == set(COMMANDS) - {"accel-vm"}
+    assert sorted(path.name for path in prefix.glob("lib/qnpu/*")) == ["manifest", "tpc"]
+
+
 def test_a_relative_prefix_is_refused():
     result = attempt(*make_command("install", "PREFIX=~/.local"))
     assert result.returncode != 0

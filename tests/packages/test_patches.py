@@ -28,7 +28,7 @@ def small_checkout(tmp_path):
     for name in (
         *(".clang-format", "Kbuild", "include/qnpu/types.h", "kmod/qnpu_ring.c"),
         *("kmod/qnpu_ring.h", "kmod/compat/pfn_t.c", "qemu-device/chip/core/pool.c"),
-        *("qemu-device/meson.build", "qemu-device/build.mk", "kmod/Kconfig"),
+        *("qemu-device/meson.build", "kmod/Kconfig"),
     ):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, root / name)

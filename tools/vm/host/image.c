@@ -59,8 +59,8 @@ static char *require(char *path, const char *home, const Part *part,
         return path;
     }
     cause = strerror(errno);
-    /* Only a build folder has obj next to lib. */
-    if (access(format("%s/../../obj/tools/vm", home), F_OK) == 0) {
+    /* Only a build folder has this file next to lib. */
+    if (access(format("%s/../../build.ninja", home), F_OK) == 0) {
         die("%s: %s; run 'make %s%s'", path, cause, part->make, value);
     }
     die("%s: %s; %s", path, cause, part->installed);
