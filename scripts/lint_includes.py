@@ -147,11 +147,6 @@ ALLOWED = {
 }
 # These may include anything, and nothing else may include them.
 UNRESTRICTED = "tests"
-# TODO: remove these includes, from the first folder to the second. Each closes a circle.
-KNOWN_CIRCLES = {
-    ("tools/llm/model", "tools/llm"),
-    ("tools/vm/host", "tools/vm/host/supervisor"),
-}
 
 # The folders that the build passes with -I: to every file, and to some.
 COMMON_PATH = ["include", "include/uapi"]
@@ -199,7 +194,7 @@ def circles(includes: list[Include]) -> Iterator[str]:
     steps: dict[Path, dict[Path, Include]] = {}
     for include in includes:
         user, used = include.source.parent, include.header.parent
-        if user != used and (str(user), str(used)) not in KNOWN_CIRCLES:
+        if user != used:
             steps.setdefault(user, {}).setdefault(used, include)
     while True:
         try:

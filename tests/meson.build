@@ -52,7 +52,7 @@ table = [
   ['graph/{api,lookups,ops,overflow,passes,products,random,windows}.c', 'host guest', 'reference libaccel'],
   ['graph/races.c', 'host', 'reference libaccel-parts wrap-emit'],
   ['kubernetes/selector.c', 'host', 'jansson', '../tools/smi/selector.c'],
-  ['llm/test_sampler.c', 'host', 'llm glib-2.0', '../tools/llm/{sampler,util/memory}.c'],
+  ['llm/test_sampler.c', 'host', 'llm glib-2.0', '../tools/llm/{model/sampler,util/memory}.c'],
   ['mesh/{collectives,comms}.c', 'host guest', 'reference libaccel', 'mesh/team.c'],
   ['mesh/{ops,shard}.c', 'host', 'reference libaccel', 'mesh/team.c'],
   ['opt/{text,cache}.c', 'host', 'libaccel libxxhash', 'opt/support.c'],

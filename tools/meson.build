@@ -19,7 +19,7 @@ table = {
   'opt': ['libaccel common', 'opt/*.c'],
   'prof': ['common', 'prof/*.c'],
   'smi': ['libaccel common gnutls libmicrohttpd', 'smi/*.c'],
-  'vm': ['jansson libkmod', 'vm/{common,host}/**/*.c common/{cli,fail}.c'],
+  'vm': ['jansson libkmod', 'vm/main.c vm/{common,host}/**/*.c common/{cli,fail}.c'],
 }
 to_libdir = run_command('realpath', '-ms', get_option('prefix') / get_option('libdir'), '--relative-to',
                         get_option('prefix') / get_option('bindir'), check: true).stdout().strip()

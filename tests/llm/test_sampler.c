@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "sampler.h"
+#include "model/sampler.h"
 
 enum {
     VOCAB = 5,

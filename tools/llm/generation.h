@@ -4,7 +4,7 @@
 #define LLM_GENERATION_H
 
 #include "model/session.h"
-#include "sampler.h"
+#include "model/sampler.h"
 
 typedef struct Request {
     Ids prompt;

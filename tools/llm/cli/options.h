@@ -5,7 +5,7 @@
 
 #include "../../common/mesh.h"
 #include "model/quantize.h"
-#include "sampler.h"
+#include "model/sampler.h"
 #include "util/memory.h"
 
 typedef enum {

@@ -4,7 +4,7 @@
 #define LLM_MODEL_DECODING_H
 
 #include "model/config.h"
-#include "sampler.h"
+#include "model/sampler.h"
 
 typedef struct Decoding {
     StopIds stop;

@@ -6,7 +6,7 @@
  * numbers from a table, good to 0.02%, and only the tokens that a filter keeps
  * are ever sorted.
  */
-#include "sampler.h"
+#include "model/sampler.h"
 
 #include <math.h>
 

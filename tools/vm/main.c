@@ -6,13 +6,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../../common/fail.h"
-#include "client.h"
-#include "manage.h"
-#include "nodes.h"
-#include "snapshot.h"
-#include "standard_io.h"
-#include "supervisor/supervisor.h"
+#include "../common/fail.h"
+#include "host/client.h"
+#include "host/manage.h"
+#include "host/nodes.h"
+#include "host/snapshot.h"
+#include "host/standard_io.h"
+#include "host/supervisor/supervisor.h"
 
 int main(int argc, char **argv)
 {
