@@ -20,7 +20,7 @@ struct qnpu_file {
 	struct xarray streams;
 	/** @next_handle: Handles are allocated cyclically, so that a stale one is rejected. */
 	u32 next_handle;
-	/** @past_ns: Engine time of the streams that are gone. */
+	/** @past_ns: Engine time used by its destroyed streams. */
 	u64 past_ns[QNPU_ENGINE_COUNT];
 	/** @shown_ns: The times that fdinfo last reported, which must never decrease. */
 	u64 shown_ns[QNPU_ENGINE_COUNT];

@@ -95,7 +95,7 @@ static void qnpu_bind_remove(struct qnpu_bind *bind, struct drm_gpuva *va)
 	bind->removed = mapping;
 }
 
-/* Drops what the bind holds. The removed mappings must be flushed from the TLB. */
+/* Drops what the bind holds. The caller must have flushed the TLB. */
 static void qnpu_bind_finish(struct qnpu_bind *bind)
 {
 	while (bind->spare_count)

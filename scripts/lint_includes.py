@@ -190,7 +190,7 @@ def wrong_directions(includes: list[Include]) -> Iterator[str]:
 
 
 def circles(includes: list[Include]) -> Iterator[str]:
-    """Describe each circle by one include for each of its steps."""
+    """Describe each include cycle, with one example include for each of its edges."""
     steps: dict[Path, dict[Path, Include]] = {}
     for include in includes:
         user, used = include.source.parent, include.header.parent
@@ -201,7 +201,7 @@ def circles(includes: list[Include]) -> Iterator[str]:
             TopologicalSorter(steps).prepare()
             return
         except CycleError as error:
-            # Removing the steps lets the next round find another circle.
+            # Removing these edges lets the next iteration find another cycle.
             found = [steps[user].pop(used) for used, user in pairwise(error.args[1])]
             yield "\n  ".join(["these folders include each other:", *map(str, reversed(found))])
 

@@ -73,7 +73,10 @@ static bool names_a_connection(const struct accel_fault *fault)
                sizeof(struct qnpu_packet);
 }
 
-/* False if the error is not about a peer. A peer's connection is its rank. */
+/*
+ * False if the error is not about a peer. A peer's connection number equals its
+ * rank.
+ */
 static bool say_peer(struct failure *failure)
 {
     const struct accel_fault *fault = &failure->fault;

@@ -111,7 +111,9 @@ uint64_t stream_sram_size(const struct accel_stream *stream)
                : stream->device->figures[QNPU_FIGURE_SRAM_SIZE];
 }
 
-/* Whether the queue ended, as in a reset, with no job to lose. */
+/*
+ * Whether the queue ended while idle, as in a reset, so that no job was lost.
+ */
 static bool ended_idle(const struct queue *queue)
 {
     const struct failure *failure = queue_failure(queue);

@@ -25,7 +25,7 @@ STRUCT = re.compile(
 
 def describe_library(library: Path, include: Path, facts: list[str]) -> str:
     def hide_private(struct: re.Match[str]) -> str:
-        """abidw takes a private header for public if one of those has the same name."""
+        """abidw mistakes a private header for a public one that has the same name."""
         if any(fact.startswith(f"sizeof({struct[1]})") for fact in facts):
             return struct[0]
         opaque = "is-struct='yes' visibility='default' is-declaration-only='yes'"
@@ -39,7 +39,7 @@ def describe_library(library: Path, include: Path, facts: list[str]) -> str:
 
 
 def compare_library(recorded: Path, current: str) -> list[str]:
-    """The fields of public structs are left to the layouts, which know what may grow."""
+    """layouts.py checks the fields of public structs, since it knows which may grow."""
     growing = re.findall(r"<class-decl name='(\w+)'.*\n.*\n *<var-decl name='struct_size'", current)
     with tempfile.TemporaryDirectory() as folder:
         now, rules = Path(folder, "now.abi"), Path(folder, "rules")

@@ -15,7 +15,7 @@ from elftools.elf.elffile import ELFFile
 
 HEADERS = ("accel/*.h", "qnpu/*.h", "uapi/drm/*.h", "tpc/kernel_file.h")
 OURS = re.compile(r"(accel|qnpu|drm_qnpu|drm_ioctl_qnpu|tpc_file)_", re.IGNORECASE)
-# New fields are made out of these.
+# New fields may replace these.
 SPARE = re.compile(r"(reserved|pad)\w*")
 # The last name of an enum, if it counts the others.
 COUNT = re.compile(r".*_(END|COUNT)")
@@ -82,7 +82,7 @@ def members(prefix: str, record: Any, start: int) -> Iterator[str]:
 
 
 def may_grow(record: Any) -> bool:
-    """Whoever passes one of these passes its size too. The chip takes no other size."""
+    """A struct may grow if callers pass its size. The chip's structs have fixed sizes."""
     first = name_of(next(record.iter_children()))
     return first == "struct_size" or name_of(record).startswith("drm_qnpu_")
 

@@ -4,8 +4,8 @@
 
 .PHONY: run run-sim fetch-model llama gguf serve torch cluster cluster-down cluster-parts
 
-# These reach the command through the environment, so that neither make nor the
-# shell reads anything into them.
+# These reach the command through the environment, so that neither make nor the shell expands
+# anything in them.
 run run-sim fetch-model: export RUN_MODEL := $(or $(value MODEL),openai-community/gpt2)
 run run-sim: export RUN_PROMPT := $(or $(value PROMPT),The best way to test a device driver is)
 run run-sim: export RUN_TOKENS := $(or $(value TOKENS),32)
@@ -21,7 +21,7 @@ run-sim: fetch-model
 fetch-model: $(BIN)/accel-llm
 	$< fetch --if-missing -- "$$RUN_MODEL" >/dev/null
 
-# llama.cpp. The stamps of downloads are in the cache, so that they go when it does.
+# llama.cpp. Download stamps are in the cache, so that they are deleted with it.
 LLAMA_SOURCE := $(QNPU_CACHE)/llama/version
 ONEDNN := $(QNPU_CACHE)/conda/onednn/.specs
 $(filter-out $(wildcard $(LLAMA_SOURCE) $(ONEDNN)),$(LLAMA_SOURCE) $(ONEDNN)): FORCE
@@ -71,7 +71,7 @@ $(VM_DIR)/cluster/images.tar: integrations/kubernetes/images.py $(BUILD)/lib/lib
 		$(addprefix $(BIN)/accel-,bench device-plugin smi) \
 		$(addprefix $(VM_DIR)/llama/,launcher libggml-qnpu.so) | $(call packages,cluster)
 	mkdir -p $(@D) && $(PYTHON) $< $(BUILD) $@
-# It is quick once the cache has them, and the cache may have gone.
+# This always runs, since the cache may have been deleted. It is quick otherwise.
 cluster-parts: $(BIN)/accel-cluster $(VM_DIR)/cluster/images.tar $(VM) llama $(call packages,cluster)
 	scripts/setup/kubernetes $(VM_DIR)/cluster
 cluster: cluster-parts

@@ -33,7 +33,7 @@ $(VIRTIOFSD): scripts/setup/virtiofsd | $(call packages,guest)
 kdir = $(QNPU_CACHE)/kernel-$(1)/build
 guest = $(VM_DIR)/kernel-$(1)/modules/modules.dep
 
-# These stamps are in the cache, so that they go when it does.
+# These stamps are in the cache, so that they are deleted with it.
 kernel_stamp = $(QNPU_CACHE)/kernel-$(1)/ready
 kernel_stamps := $(foreach name,$(KERNELS),$(call kernel_stamp,$(name)))
 $(filter-out $(wildcard $(kernel_stamps)),$(kernel_stamps)): FORCE

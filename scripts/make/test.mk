@@ -71,7 +71,7 @@ test-driver soak test-removal fuzz-ioctls: $(BUILD)/tests/driver$(BITS:64=) $(VM
 small_hbm = $(and $(findstring iommu,$(TIERS)),$(filter debug,$(KERNEL)),--set hbm-size=512M)
 test-driver:
 	$(call driver_tests,$(small_hbm)) --tiers $(TIERS) '$(FILTER)'
-# What a stress run does to files is of no use to the host.
+# Keep the files that a stress run writes inside the guest.
 scratch := --scratch /tmp --scratch /var/tmp --scratch "$$HOME"
 soak:
 	$(call driver_tests,$(scratch)) --tiers stress --seconds $(or $(SECONDS),600) ^soak/

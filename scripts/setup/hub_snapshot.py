@@ -11,7 +11,7 @@ FILES = ["*.json", "*.jinja", "*.txt", "*.model", "model*.safetensors"]
 def main(name: str) -> None:
     try:
         print(snapshot_download(name, allow_patterns=FILES, ignore_patterns=["onnx/*"]))
-    except Exception as error:  # Which kinds there are changes with the client's release.
+    except Exception as error:  # The exception types vary between client releases.
         sys.exit(f"cannot download {name}: {error}")
 
 

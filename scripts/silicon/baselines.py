@@ -9,7 +9,7 @@ import numpy as np
 from rows import Row, config_of
 
 ELEMENT_BYTES = {"bf16": 2, "fp8": 1}
-# The vendors' figures, in operations and in bytes a second.
+# The vendors' peak rates, in operations and in bytes per second.
 PEAKS = {
     "gaudi2": {"bf16": 432e12, "fp8": 865e12},
     "gaudi3": {"bf16": 1677e12, "fp8": 1677e12},
@@ -73,7 +73,7 @@ def roofline(row: Row) -> float:
 
 
 def least_squares(row: Row, rows: Sequence[Row]) -> float:
-    """A constant, operations and bytes, fitted for the least relative error on the row's chip."""
+    """A linear model in operations and bytes, fitted for least relative error on the row's chip."""
 
     def terms(of: Row) -> list[float]:
         phases = phases_of(of)

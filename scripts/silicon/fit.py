@@ -16,7 +16,7 @@ HEADER = ROOT / "qemu-device/chip/timing/fitted.h"
 ROUNDS = 6
 NUDGE = 0.05
 LONGEST_STEP = 0.5
-# An error below this counts by its square, and above it by its size.
+# The loss is quadratic for errors below this, and linear above it.
 SMALL_ERROR = 0.02
 # A constant that strays from its guess by a factor of e costs as much as this error in one row.
 STRAYING = 0.1
@@ -59,7 +59,7 @@ def settings_of(constants: Sequence[Constant], logs: Vector, known: Settings) ->
 
 
 def fit(rows: Sequence[Row], among: Sequence[Constant], known: Settings) -> Settings:
-    """Reweighted Gauss-Newton on logarithms, for the constants that these rows bear on."""
+    """Reweighted Gauss-Newton on logarithms, for the constants that affect these rows."""
     constants = [c for c in among if any(row.profile in c.profiles for row in rows)]
     guess, most = np.log([c.guess for c in constants]), np.log([c.most for c in constants])
     measured = np.log([row.seconds for row in rows])

@@ -17,7 +17,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BIN = Path(os.environ.get("BUILD", ROOT / "build")) / "bin"
 
-# The figures to override on each profile.
+# The hardware parameters to override on each profile.
 Settings = Mapping[str, Mapping[str, int]]
 
 
@@ -43,7 +43,7 @@ class Row:
         return self.unit in ("TFLOPS", "tokens/s", "GB/s")
 
     def _scale(self) -> float:
-        if self.unit == "GB/s":  # of the bus, as nccl-tests counts it
+        if self.unit == "GB/s":  # bus bandwidth, as nccl-tests defines it
             others = 1 - 1 / math.prod(map(int, self.mesh.split("x")))
             return 1e-9 * self.shape[0] * others * (2 if self.model == "all-reduce" else 1)
         scales = {
@@ -62,7 +62,7 @@ class Row:
         return self._scale() / seconds if self.is_rate else seconds * self._scale()
 
     def error(self, seconds: float) -> float:
-        """Of a prediction, as a share of the published figure."""
+        """The error of a prediction, relative to the published value."""
         return self.in_unit(seconds) / self.value - 1
 
 

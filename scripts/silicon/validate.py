@@ -33,7 +33,7 @@ GROUPS = (
     Group("Gaudi GEMMs", GAUDI, "gemm"),
 )
 
-# For each row of several chips.
+# The largest error allowed in each multi-chip measurement.
 MESH_TARGETS = {"collective": 0.25, "tokens": 0.35}
 
 COLUMNS = f"{'rows':>5}{'modelled':>10}{'roofline':>10}{'least sq.':>10}"

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support import BUILD, ROOT
 
-# A library in small, over the real headers. Its private header has a public one's name.
+# A miniature library that uses the real headers. Its private header is named like a public one.
 SOURCES = {
     "library.c": """
 #include "accel/accel.h"

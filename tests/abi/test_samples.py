@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Files that the first release wrote must stay readable. They are never made anew.
+"""Files that the first release wrote must stay readable. They are never regenerated.
 
 The samples of recipes, graphs as text, kernels, captures and saved devices are
 with the tests of those.

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Any bytes give a reply or a reason, and the same one however they are cut. */
+/*
+ * Any input parses to a reply or an error, and to the same one however it is
+ * split into pieces.
+ */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""accel-bench serve, against a server whose every move is known."""
+"""accel-bench serve, against a mock server with scripted behaviour."""
 
 import json
 import os

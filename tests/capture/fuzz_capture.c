@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Fuzzes the replay of captures, with the size and the checksums put right. */
+/* Fuzzes the replay of captures, with the size and the checksums corrected. */
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>

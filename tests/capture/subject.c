@@ -190,7 +190,7 @@ static void graph(void)
     accel_buffer_destroy(out);
 }
 
-/* 100 jobs, beside much memory of which little changes. */
+/* 100 jobs, with large buffers that barely change. */
 static void sparse(void)
 {
     struct accel_buffer *mapped = new_buffer(256 * PAGE);

@@ -341,7 +341,7 @@ static void sensors_follow_the_work(void **state)
     rig->clock += 1000000000;
     assert_int_equal(rig_read(rig, QNPU_REG_ENERGY) - energy, 100000000);
 
-    /* Twenty seconds of work, with the clock's steps between slices idle. */
+    /* Twenty seconds of work. Clock steps between time slices count as idle. */
     rig->clock_step = 50000000;
     energy = rig_read(rig, QNPU_REG_ENERGY);
     stream_submit(&rig->stream, job_endless());

@@ -231,7 +231,7 @@ static void check_problem(const struct bench *one, const struct bench *four)
 
 static void every_geometry_agrees_with_double_at_every_level(void **state)
 {
-    /* A cut K, many blocks of pixels and of filters, and depthwise blocks. */
+    /* A split K, many blocks of pixels and of filters, and depthwise blocks. */
     static const struct qnpu_conv large[] = {
         { 1, 1, 301, 9, { { 4, 4, 3, 1, 1, 1 }, { 3, 3, 3, 1, 1, 1 } } },
         { 2, 1, 2, 10, { { 30, 15, 3, 2, 1, 1 }, { 20, 20, 2, 1, 1, 0 } } },
@@ -245,7 +245,7 @@ static void every_geometry_agrees_with_double_at_every_level(void **state)
         struct bench four =
             bench_new(qnpu_simd_level(level), 4, IN_SCATTERED_HBM);
 
-        /* Every look at the clock ends the slice. */
+        /* Every read of the clock ends the time slice. */
         four.rig->clock_step = 1000000000;
         for (size_t round = 0; round < 68; round++) {
             random_sizes();

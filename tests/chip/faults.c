@@ -19,7 +19,10 @@ static void assert_event(struct rig *rig, enum qnpu_event event, uint64_t value)
     assert_int_equal(rig_read(rig, QNPU_REG_EVENT_VALUE), value);
 }
 
-/* Interrupts follow the write that they tell of; a command follows both. */
+/*
+ * An interrupt comes after the write that it announces, so run a command first:
+ * it completes after both.
+ */
 static uint64_t interrupts(struct rig *rig, unsigned vector)
 {
     assert_status(OK, rig, QNPU_CMD_NOP);
@@ -281,7 +284,7 @@ static void a_bad_page_fails_every_job_that_touches_it(void **state)
                  data.va + PAGE, 0);
     assert_event(rig, QNPU_EVENT_ECC_UNCORRECTED, bad);
 
-    /* Only a driver that retires the page is rid of it. */
+    /* The page stays bad when it is reallocated, so a driver must retire it. */
     assert_status(OK, rig, QNPU_CMD_HBM_FREE, bad, PAGE);
     assert_status(OK, rig, QNPU_CMD_HBM_ALLOC, bad, PAGE);
     assert_error(rig_run(rig, store_job(data.va + PAGE, 0)), ECC,

@@ -114,7 +114,7 @@ static void create_world(const char *settings)
     struct context *context, other;
 
     world->rig = rig_new(settings);
-    /* Every look at the clock ends a slice. */
+    /* Every read of the clock ends the time slice. */
     world->rig->clock_step = 1000000000;
     context = &world->rig->context;
     context_create(world->rig, &other);

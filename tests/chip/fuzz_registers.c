@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Fuzzes what a driver controls: registers, commands, doorbells and page
- * tables, amid injected faults. Whatever it does, a reset must mend the chip.
+ * tables, while faults are injected. Whatever happens, a reset must restore the
+ * chip.
  */
 #include "fuzz.h"
 

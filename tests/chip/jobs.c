@@ -129,7 +129,7 @@ static void queues_are_ordered_by_sync_objects(void **state)
         job_patch(job, engine, VALUE, QNPU_SOURCE_REGISTER, 31, 10);
         EMIT(job, engine, SIGNAL, qnpu_sync, 255, 2);
     }
-    /* The second job must find the objects at zero again. */
+    /* The second job must find the semaphores at zero again. */
     for (int round = 0; round < 2; round++) {
         memset(out.data, 0, 8);
         assert_runs(rig, job);
@@ -161,7 +161,7 @@ static void nested_loops_take_counts_from_parameters(void **state)
     struct job *job = job_new();
     uint32_t outer, inner;
 
-    /* Row i gets i entries, so the first inner loop runs no round. */
+    /* Row i gets i entries, so the first inner loop runs zero times. */
     job->param_count = 2;
     job->params[0] = 5;
     job->params[1] = out.va;

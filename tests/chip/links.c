@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The NIC, against a peer that is played by hand. */
+/* The NIC, against a peer that the test drives frame by frame. */
 #include "check.h"
 #include "peer.h"
 
@@ -18,7 +18,10 @@ static void offer(struct peer *peer, uint64_t tag, uint64_t send,
                         .size = sizeof(ours), .payload = (const void *)&ours });
 }
 
-/* The first @count of the rig's frames have come, and those of @later. */
+/*
+ * Acknowledges the rig's first @count frames, and the later ones whose bits are
+ * set in @later.
+ */
 static void acknowledge(struct peer *peer, unsigned count, uint64_t later)
 {
     peer_send(peer, (struct qnpu_roce){ QNPU_ROCE_ACK, .qp = peer->qp,

@@ -155,7 +155,7 @@ static void make_quantized(unsigned format, const uint64_t shape[6])
     }
 }
 
-/* With @placement of PLACEMENTS, each operand gets one at random. */
+/* If @placement is PLACEMENTS, each operand is placed at random. */
 static void solve(struct bench *bench, int placement, uint8_t *out)
 {
     struct qnpu_gemm gemm = problem.gemm;
@@ -294,7 +294,10 @@ static void every_type_agrees_with_double_at_every_level(void **state)
 
 static void cuts_of_every_dimension_change_no_bits(void **state)
 {
-    /* Many blocks, a bounce that cuts K, a decode step, and a cut K. */
+    /*
+     * Many blocks, K split to fit a bounce buffer, a decode step, and K above
+     * QNPU_GEMM_WHOLE_K.
+     */
     static const uint64_t shapes[][6] = {
         { 300, 290, 70, 1, 1, 1 },
         { 3, 257, 1100, 1, 1, 1 },
@@ -307,7 +310,7 @@ static void cuts_of_every_dimension_change_no_bits(void **state)
     random_seed(3);
     bench_init(&one, "", 1);
     bench_init(&four, "", 4);
-    /* Every look at the clock ends the slice. */
+    /* Every read of the clock ends the time slice. */
     four.rig->clock_step = 1000000000;
     for (size_t i = 0; i < COUNT(shapes) * COUNT(types); i++) {
         unsigned dtype = types[i % COUNT(types)];
@@ -321,7 +324,10 @@ static void cuts_of_every_dimension_change_no_bits(void **state)
 
 static void quantized_weights_agree_with_double_at_every_level(void **state)
 {
-    /* Many blocks of scales, a bounce that cuts K, and a cut K. */
+    /*
+     * Many blocks of scales, K split to fit a bounce buffer, and K above
+     * QNPU_GEMM_WHOLE_K.
+     */
     static const uint64_t shapes[][6] = {
         { 7, 70, 1101, 1, 1, 1 },
         { 13, 66, 2200, 1, 1, 1 },

@@ -111,7 +111,10 @@ static void unreachable_host_memory_is_a_dma_error(void **state)
     context_flush(&rig->context);
     assert_error(rig_run(rig, store_job(SPARE_VA, 0)), DMA, SPARE_VA, 0);
 
-    /* With no way to its ring, a stream tells of its end once there is one. */
+    /*
+     * A stream that cannot reach its ring reports that it has stopped once the
+     * bus works again.
+     */
     rig->bus_broken = true;
     stream_submit(&rig->stream, job_new());
     AWAIT(rig_counter(rig, QNPU_COUNTER_ERRORS) == 3);
@@ -132,7 +135,7 @@ static void a_flush_ends_the_use_of_old_entries(void **state)
 
     assert_runs(rig, store_job(old.va, 1));
     *entry = 0;
-    /* A driver that forgets the flush is found out. */
+    /* A driver that forgets the flush gets the stale translation. */
     assert_runs(rig, store_job(old.va, 2));
     context_flush(&rig->context);
     assert_int_equal(rig->flushes, flushes + 1);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Plays chip 1 to a rig that is chip 0, frame by frame. */
+/* Emulates chip 1, frame by frame, as the peer of a rig that is chip 0. */
 #include "peer.h"
 
 #include <stdlib.h>

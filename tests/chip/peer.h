@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Plays chip 1 to a rig that is chip 0, frame by frame. */
+/* Emulates chip 1, frame by frame, as the peer of a rig that is chip 0. */
 #ifndef TESTS_CHIP_PEER_H
 #define TESTS_CHIP_PEER_H
 
@@ -12,7 +12,7 @@
 
 struct peer {
     struct rig *rig;
-    /* The rig's own, and what it has offered. */
+    /* The rig's queue pair and sequence number, and the offer it sent. */
     uint32_t qp, psn;
     struct qnpu_offer offer;
     struct qnpu_notice greeting; /* ours */

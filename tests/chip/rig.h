@@ -100,10 +100,13 @@ struct rig {
     struct context context;
     struct stream stream;
 
-    /* If not zero, each look at the clock moves it on by this much. */
+    /* If not zero, each read of the clock advances it by this much. */
     _Atomic uint64_t clock_step;
     _Atomic bool clock_frozen;
-    /* Host memory is handed out page by page, as through an IOMMU; or not. */
+    /*
+     * bus_paged: host memory is mapped page by page, as through an IOMMU.
+     * bus_broken: it cannot be mapped at all.
+     */
     _Atomic bool bus_paged, bus_broken;
     /* Pauses the chip at the end of the next slice, and is then cleared. */
     _Atomic bool stepping;
@@ -144,7 +147,7 @@ void rig_inject(struct rig *rig, const char *text);
 unsigned rig_command(struct rig *rig, const uint64_t *words);
 
 void context_create(struct rig *rig, struct context *context);
-/* The entry of @level for @va; tables on the way are made in host memory. */
+/* The entry of @level for @va; missing tables are created in host memory. */
 uint64_t *context_entry(struct context *context, uint64_t va, unsigned level);
 void context_flush(struct context *context);
 
@@ -168,7 +171,7 @@ void job_packet(struct job *job, unsigned engine, unsigned opcode,
 /* Patches the last packet's field at byte @offset of the body. */
 void job_patch(struct job *job, unsigned engine, size_t offset, unsigned source,
                unsigned index, uint64_t scale);
-/* Returns what ends the loop takes. */
+/* Returns the value to pass to job_end_loop(). */
 uint32_t job_loop(struct job *job, unsigned engine, uint64_t count,
                   unsigned reg);
 void job_end_loop(struct job *job, unsigned engine, uint32_t loop);
@@ -179,9 +182,9 @@ struct job *job_endless(void);
 
 void stream_create(struct context *context, struct stream *stream,
                    unsigned priority);
-/* Destroys it, and makes it again in the same memory. */
+/* Destroys the stream, and creates it again in the same memory. */
 void stream_renew(struct stream *stream);
-/* Fills the next slot, which the caller may change before it rings. */
+/* Fills the next slot, which the caller may change before stream_ring(). */
 struct qnpu_job *stream_prepare(struct stream *stream, const struct job *job);
 void stream_ring(struct stream *stream);
 void stream_submit(struct stream *stream, const struct job *job);

@@ -311,7 +311,10 @@ static bool signals(uint32_t bits)
     return (bits & 0x7fc00000) == 0x7f800000 && bits & 0x3fffff;
 }
 
-/* Exponents that meet, and fractions that make ties and carries. */
+/*
+ * Favours exponents that are close together, and fractions that cause ties and
+ * carries.
+ */
 static uint32_t random_float(void)
 {
     static const uint32_t exponents[] = { 0,   0,   1,   2,   24,  63,
@@ -427,7 +430,10 @@ static uint32_t reference(int op, const struct operands *in, int mode,
             value = wide < 0 ? down : up;
         }
     }
-    /* IEEE 754 leaves this open beside a quiet NaN, and RISC-V does not. */
+    /*
+     * RISC-V raises invalid for 0 * infinity even if the addend is a quiet NaN.
+     * IEEE 754 leaves that to the implementation.
+     */
     if (op >= MADD && op <= NMADD &&
         ((isinf(x) && y == 0) || (x == 0 && isinf(y)))) {
         *flags |= NV;

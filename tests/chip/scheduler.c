@@ -129,7 +129,7 @@ static void priorities_share_by_weight_however_many_streams(void **state)
     AWAIT(run_ns(&streams[0]) >= 100 * MS);
     rig_pause(rig);
     low = run_ns(&streams[0]);
-    /* The four of high priority share sixteen parts. */
+    /* Each high-priority stream gets four times the low-priority one's time. */
     for (size_t i = 1; i < COUNT(streams); i++) {
         assert_in_range(100 * run_ns(&streams[i]) / low, 370, 430);
     }

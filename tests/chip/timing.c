@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Modelled time, on a chip whose figures are round enough to check by hand. */
+/*
+ * Modelled time, on a chip whose parameters are round enough to check by hand.
+ */
 #include "check.h"
 
 #include "qnpu/trace.h"

@@ -133,7 +133,10 @@ static void an_instance_starts_at_the_entry_with_clean_registers(void **state)
     struct qnpu_launch launch;
     struct qnpu_error error;
 
-    /* Instance 0 dirties a register. Instance 1 traps with it plus sp. */
+    /*
+     * Instance 0 dirties a register. Instance 1 traps, with that register plus
+     * sp as the code.
+     */
     kernel.count = 2000;
     put(&kernel, rv_branch(1, A0, ZERO, 12));
     put(&kernel, rv_addi(S1, ZERO, 5));
@@ -168,7 +171,7 @@ static void local_memory_is_private_to_a_stream(void **state)
     stream_submit(&other, job);
     assert_error(stream_finish(&other), TPC_TRAP, 0, 0);
     assert_error(run(rig, &read, NULL), TPC_TRAP, 0, LOCAL_END);
-    /* That error has renewed the stream. */
+    /* The rig recreated the stream after that error. */
     assert_error(run(rig, &read, NULL), TPC_TRAP, 0, 0);
 }
 

@@ -16,7 +16,7 @@
 #define HBM 0
 #define HOST DRM_QNPU_BO_HOST
 #define DMA QNPU_ENGINE_DMA0
-/* No client binds anything here by itself. */
+/* An address that the client's own allocator never uses. */
 #define FREE_VA (1ULL << 40)
 #define NO_SUCH_HANDLE 0x7654321
 
@@ -51,13 +51,13 @@ struct client {
     uint32_t stream;
     /* In host memory, for the test's own use. */
     struct buffer data;
-    /* A ring of command buffers, after the gate's word. */
+    /* The flag that open_gate() clears, then a ring of command buffers. */
     struct buffer commands;
     uint32_t commands_used;
     uint64_t next_va;
 };
 
-/* Only a descriptor. */
+/* Returns a bare file descriptor, with no client. */
 int open_device(void);
 /* With a stream and @data. */
 struct client *client_new(void);

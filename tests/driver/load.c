@@ -140,7 +140,10 @@ static bool run_checked_job(struct worker *w)
 
 static void work(struct load *load, uint64_t seed)
 {
-    /* Whoever disturbs the device must get the guest's CPU when it wants. */
+    /*
+     * Run at low priority, so that the process that disturbs the device gets
+     * the CPU at once.
+     */
     assert_int_equal(setpriority(PRIO_PROCESS, 0, 19), 0);
     while (!load->stop) {
         struct worker w = { .load = load, .seed = seed++ * 0x9e3779b97f4a7c15 };

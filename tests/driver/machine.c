@@ -308,7 +308,7 @@ void bind_driver(void)
 
 void unplug(void)
 {
-    /* The counts go with the device. */
+    /* Check now, since unplugging the device loses its fault counts. */
     assert_faults_fired();
     disturb();
     RUN("accel-vm", "unplug", "--device", device_number);

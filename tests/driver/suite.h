@@ -28,9 +28,9 @@ enum tier {
     /* These need a machine that was started for them. */
     TIER_IOMMU = 1 << 2,
     TIER_DEBUG_KERNEL = 1 << 3,
-    /* These run for as long as they are told to. */
+    /* These run for a given time or number of rounds. */
     TIER_STRESS = 1 << 4,
-    /* Not for the debug kernel: pciehp draws a lockdep report of its own. */
+    /* Not for the debug kernel: pciehp itself triggers a lockdep report. */
     TIER_HOTPLUG = 1 << 5,
 };
 

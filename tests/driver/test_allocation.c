@@ -53,7 +53,10 @@ static void set_filter(const char *filter, const char *function)
         }
     }
     assert_true(start || !function);
-    /* It ends where the next begins, and a module's symbols are not sorted. */
+    /*
+     * The function ends at the next higher symbol. A module's symbols are not
+     * sorted, so search them all.
+     */
     rewind(symbols);
     while (function && fgets(line, sizeof(line), symbols)) {
         uint64_t address = strtoull(line, NULL, 16);
@@ -76,7 +79,10 @@ static void arm(int nth)
     assert_int_equal(pwrite(fail_nth_fd, text, size, 0), size);
 }
 
-/* Returns how many more it would have taken. The read may itself fail. */
+/*
+ * Returns how many allocations were left before the injected failure. The read
+ * may itself fail.
+ */
 static int disarm(void)
 {
     char text[16] = "";
@@ -258,7 +264,7 @@ static void fail_each_allocation_of(int (*step)(struct scene *s))
             assert_either(error, ENOMEM, EFAULT);
             failures++;
         }
-        /* What failed for want of memory works at the second try. */
+        /* A step that ran out of memory must succeed when it is retried. */
         assert_ok(error ? step(&s) : 0);
         open_gate(s.c);
         assert_ok(run_store(s.c, s.hbm.va, nth));

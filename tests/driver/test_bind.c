@@ -137,7 +137,7 @@ TEST(a_read_only_mapping_can_be_read_and_not_written)
         uint64_t va = bind_bo(c, tagged_bo(c->fd, 3, flags, 100), 3 * PAGE,
                               DRM_QNPU_BIND_READ_ONLY);
 
-        /* What is left of a mapping that was split is as strict. */
+        /* The rest of a mapping that was split is still read-only. */
         assert_ok(vm_unmap(c->fd, va + PAGE, PAGE));
         va += 2 * PAGE;
         assert_errno(run_store(c, va, 1), EIO);

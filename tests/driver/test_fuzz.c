@@ -48,7 +48,7 @@ static uint64_t edge(struct fuzzer *f)
     return values[below(f, ARRAY_SIZE(values))];
 }
 
-/* Now and then spoils one field, of 32 or of 64 bits. */
+/* Occasionally corrupts one field, of 32 or of 64 bits. */
 static void spoil(struct fuzzer *f, void *data, size_t size)
 {
     size_t width = below(f, 2) ? 8 : 4;
@@ -59,7 +59,7 @@ static void spoil(struct fuzzer *f, void *data, size_t size)
     }
 }
 
-/* A spoilt pointer must not be one to the fuzzer's own memory. */
+/* A corrupted pointer must not point into the fuzzer's own memory. */
 static void tame(struct fuzzer *f, __u64 *pointer, uint64_t original)
 {
     const uint64_t wild[] = { 0, 8, POINTER(f->arena + ARENA_SIZE - 4), -PAGE,

@@ -217,7 +217,9 @@ SLOW_TEST(no_kind_of_corrupt_completion_signals_a_job_that_did_not_run)
         emit_spin(&spin);
         fence = submit(c, stream, DMA, &spin, 0);
         open_gate(c);
-        /* The next job mends the header, perhaps before the driver looks. */
+        /*
+         * The next job rewrites the header, perhaps before the driver reads it.
+         */
         assert_either(finish(c, gate), EIO, 0);
         assert_in_range(stream_state(c, stream).completed, 0, 1);
         assert_ok(stream_destroy(c->fd, stream));

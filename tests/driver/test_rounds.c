@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Reset, unbind and hot-unplug under load, for --rounds rounds each. The other
- * device works all the while, so that in a guest with several CPUs some of them
- * access its registers while the memory map changes.
+ * device stays busy throughout, so that in a guest with several CPUs some of
+ * them access its registers while the memory map changes.
  */
 #include <stdio.h>
 

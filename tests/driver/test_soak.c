@@ -60,7 +60,10 @@ static void see_through(enum qnpu_fault fault, struct load *load)
     }
 }
 
-/* What moves once the driver has dealt with a fault that takes it a while. */
+/*
+ * For a fault that is slow to handle, the counter that rises once the driver
+ * has handled it.
+ */
 static const char *counter_of(enum qnpu_fault fault)
 {
     switch (fault) {
@@ -161,7 +164,7 @@ TEST_IN(TIER_STRESS, checked_jobs_go_on_through_every_fault)
            QNPU_FAULT_END, fewest, load->started - load->count, load->flipped,
            (int)(longest / MS));
     assert_true(longest < 60 * SECOND);
-    /* Before the rebind that follows the test could hide a leak. */
+    /* Check for leaks now, since the rebind after the test would hide them. */
     fd = open_device();
     assert_eventually(memory_info(fd).hbm_used == 0);
 }

@@ -55,7 +55,10 @@ static int tear_down(void **state)
     return 0;
 }
 
-/* Times a row, it moves each element on by @shift, and multiplies it by 127. */
+/*
+ * Sets @weights to a matrix that rotates a row by @shift elements and scales it
+ * by 127.
+ */
 static void set_shift(struct ggml_tensor *weights, int shift)
 {
     static float values[K][K], bytes[K * K];

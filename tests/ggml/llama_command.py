@@ -44,7 +44,7 @@ def real_model(kind="F16"):
 
 
 def perplexity(model, *options, **env):
-    """The figure and the log."""
+    """Returns the perplexity and the log."""
     options = ["-m", model, "-f", PROSE, "-t", 1, "-v", *options]
     log = run("llama-perplexity", *options, **WHOLE_LOG, **env)
     return float(re.search(r"Final estimate: PPL = ([\d.]+)", log)[1]), log

@@ -14,7 +14,7 @@ COMPARABLE = 0.9
 
 
 def size(parameters):
-    """Roughly, from the numbers that are sizes."""
+    """Estimates a case's size as the product of the sizes among its parameters."""
     sizes = re.sub(
         r"\b(type\w*|per\w*|eps|prec|\w*bias|\w*cap|scale)=(\[.*?\]|[^,]*)", "", parameters
     )

@@ -64,7 +64,7 @@ def test_make_serve_streams_batches_and_survives_faults():
         assert server.complete(texts[0], 12) == alone[0]
 
         run("accel-vm", "unplug", "--vm", server.vm)
-        # It ends instead if it first reads a tensor, which has no way to fail.
+        # The server exits instead if it first reads a tensor, as that cannot return an error.
         with suppress(ConnectionError):
             assert server.complete(texts[0], 12)["code"] == 500
         server.wait_until(lambda: re.search(r"QNPU0: cannot (read|write|start)", server.log))

@@ -38,7 +38,9 @@ static struct size any_size(struct generator *g)
     return N(number);
 }
 
-/* The same in every run, unlike the count of elements. */
+/*
+ * Uses an upper bound, which unlike the element count is the same in every run.
+ */
 static bool is_small(const struct shape *shape)
 {
     long bound = 1;

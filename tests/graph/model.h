@@ -71,7 +71,7 @@ struct model_case {
     /* The symbols of each run. Their ranges are from 0 to the largest here. */
     const long (*runs)[MODEL_SYMBOLS];
     size_t run_count;
-    /* To slice for; zero for the device's own. */
+    /* The SRAM size to tile for, or zero for the device's own. */
     uint64_t sram_size;
     /* If not NULL: what each job must fail with. */
     const char *failure;
@@ -104,7 +104,10 @@ void shape_dims(const struct shape *shape, accel_dim *dims);
 /* Checks that the graph inferred the same type and shape. */
 struct tensor *new_tensor(struct model *model, struct accel_value *value,
                           enum accel_dtype dtype, struct shape shape);
-/* Random elements from -@spread to @spread, or from 0 where it is negative. */
+/*
+ * Random elements from -@spread to @spread, or from 0 to -@spread if @spread is
+ * negative.
+ */
 struct tensor *input(struct model *model, enum accel_dtype dtype,
                      struct shape shape, double spread);
 struct tensor *input_of(struct model *model, enum accel_dtype dtype,

@@ -215,7 +215,7 @@ static uint64_t cost_on(const char *chip, const char *skip_passes,
     return value;
 }
 
-/* Its memory is as slow as its SRAM is small. */
+/* The chip has little SRAM, and correspondingly slow HBM. */
 static uint64_t cost_on_small_chip(const char *skip_passes, const char *counter)
 {
     return cost_on("sram-size=64K,hbm-rate=1000000000,check=on", skip_passes,
@@ -422,7 +422,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(without_sram_they_share_two_places_in_hbm),
     };
 
-    /* These need a chip with other figures. */
+    /* These need a chip with other hardware parameters. */
     static const struct CMUnitTest sim_tests[] = {
         cmocka_unit_test(
             slices_are_made_only_where_they_are_modelled_to_be_faster),

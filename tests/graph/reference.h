@@ -12,14 +12,14 @@ struct point {
 };
 
 struct point point_of(const struct tensor *x, size_t index);
-/* An axis of size 1 takes any coordinate. */
+/* An axis of size 1 is broadcast, so its coordinate is ignored. */
 struct element *element_at(const struct tensor *x, struct point point);
 struct size inner_size(const struct shape *shape, unsigned index);
 struct shape broadcast_shapes(struct shape a, struct shape b);
 
 /* What f32 arithmetic may add to the error, relative to its terms. */
 #define F32_SLACK 2e-6
-/* Sets an element of @x, with what storing it in @x's type may cost. */
+/* Sets an element of @x, and adds the rounding error of @x's type to @error. */
 void set_element(struct tensor *x, size_t index, double value, double error);
 
 /* Moving data. */

@@ -155,7 +155,7 @@ static double unary_error(enum accel_unary op, struct element x, double value)
     bool wavy = op == ACCEL_SIN || op == ACCEL_COS || op >= ACCEL_SILU;
     double own = exact || !isfinite(value) ? 0 : F32_SLACK * fabs(value);
 
-    /* The sign of a zero is not followed, and these depend on it. */
+    /* The sign of a zero is not tracked, and these depend on it. */
     if ((op == ACCEL_RECIP || op == ACCEL_RSQRT) && fabs(x.value) <= x.error) {
         return INFINITY;
     }

@@ -12,7 +12,10 @@ static struct element along(const struct tensor *x, struct point point,
     return *element_at(x, point);
 }
 
-/* An operand of a sum: what comes of an infinity or a NaN is not followed. */
+/*
+ * An operand of a sum. An infinity or a NaN gets an infinite error bound, so
+ * the sum is not checked.
+ */
 static struct element term(const struct tensor *x, struct point point,
                            unsigned inner, long at)
 {

@@ -88,7 +88,7 @@ class Server(http.server.ThreadingHTTPServer):
         return connection, address
 
     def handle_error(self, request, client_address):
-        """Tests kill clients and let them time out, so a broken pipe is no news."""
+        """Tests kill clients and let them time out, so a broken pipe is expected."""
         if not isinstance(sys.exception(), ConnectionError):
             super().handle_error(request, client_address)
 

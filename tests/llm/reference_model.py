@@ -118,5 +118,5 @@ class Reference:
         return self.linear(head, self.norm(final, x))
 
     def logits_behind(self, result):
-        """The rows from which a run of accel-llm chose its tokens."""
+        """The rows of logits from which a run of accel-llm chose its tokens."""
         return self.logits(result["prompt_ids"] + result["ids"][:-1])[-len(result["ids"]) :]

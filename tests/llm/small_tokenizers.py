@@ -118,7 +118,7 @@ def gpt2():
 
 def llama3():
     tokenizer = byte_level(split("{1,3}"), {"ignore_merges": True}, use_regex=False)
-    # A token that no merge leads to shows whether ignore_merges is heeded.
+    # A token that no merge leads to shows whether ignore_merges is obeyed.
     vocab = tokenizer["model"]["vocab"]
     vocab["Ġsee"] = len(vocab)
     for token in tokenizer["added_tokens"]:

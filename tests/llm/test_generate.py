@@ -18,7 +18,7 @@ from small_models import (
     write_safetensors,
 )
 
-# Of the largest logit: a few dozen roundings at each type's precision.
+# Relative to the largest logit: a few dozen roundings at each type's precision.
 TOLERANCE = {"f32": 2e-5, "f16": 4e-3, "bf16": 4e-2}
 PROMPT = random_prompt(37)
 

@@ -4,7 +4,7 @@
 import pytest
 from llm_command import GPT2, PROSE, fetch_real, generate, generate_all, perplexity
 
-# Which way each activation rounds follows from the last bits of sums, and so from the level.
+# How an activation rounds depends on the last bits of sums, which vary with the SIMD level.
 ONE_LEVEL = {"ACCEL_SIM": "simd=avx2"}
 
 

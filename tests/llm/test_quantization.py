@@ -47,7 +47,7 @@ class Rounded(Reference):
 
 
 def error(folder, config, weights, dtype, *options, **env):
-    """The logits' distance from the exact ones, as a multiple of plain rounding's."""
+    """The error of the logits, divided by the error that plain rounding gives."""
     options = ["--tokens", 12, "--dtype", dtype, *options]
     result, logits = generate_with_logits(folder, PROMPT, *options, **env)
     exact = Reference(config, weights).logits_behind(result)

@@ -198,7 +198,7 @@ static void ports_lead_where_the_profile_says(void **state)
     static const struct {
         const char *settings;
         unsigned ranks, ports;
-        /* Of chip 0, with each peer as often as it has ports. */
+        /* Chip 0's peers. Each is reached by @bundle ports. */
         int32_t peers[8];
         unsigned bundle;
     } cases[] = {

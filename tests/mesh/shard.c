@@ -95,7 +95,7 @@ static void launch(struct rank_run *run, const struct member *member,
     assert_ok(accel_recipe_launch(run->recipe, member->stream, &job));
 }
 
-/* Each element must be right wherever it is, and be somewhere. */
+/* Each element must be on at least one rank, and right on all that have it. */
 static void compare(const struct rank_run *runs, const struct team *team,
                     const struct model *model, size_t tensor, uint64_t seed)
 {

@@ -53,7 +53,7 @@ void team_open(struct team *team, struct accel_mesh mesh, const char *settings)
 
 void team_join(struct team *team, uint64_t timeout_ns)
 {
-    /* Each node counts alike. */
+    /* Every node counts the same calls, so their keys match. */
     static uint64_t key;
     const struct accel_comm_options options = { .struct_size = sizeof(options),
                                                 .key = ++key,

@@ -29,7 +29,7 @@ struct team {
 #define MESH(...) \
     ((struct accel_mesh){ sizeof(struct accel_mesh), { __VA_ARGS__ } })
 
-/* On the sim backend, the chips are made to order with @settings. */
+/* On the sim backend, the chips are created with @settings. */
 void team_open(struct team *team, struct accel_mesh mesh, const char *settings);
 /* Gives each a new communicator, and waits until they have met. */
 void team_join(struct team *team, uint64_t timeout_ns);

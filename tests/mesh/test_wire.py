@@ -33,7 +33,7 @@ def all_reduce(pcap, size, mtu=65536, later_mtu=None, **env):
 
 
 def invariant_crc(packet):
-    """As annex A17 of the InfiniBand specification has it, from the real IP header."""
+    """The ICRC of InfiniBand's annex A17, computed with the packet's real IP header."""
     masked = bytearray(packet[14:-4])
     for at in 1, 8, 10, 11, 26, 27, 32:
         masked[at] = 0xFF

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Fuzzes the reader of recipes, with the size and the checksum put right. */
+/* Fuzzes the reader of recipes, with the size and the checksum corrected. */
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>

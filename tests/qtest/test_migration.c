@@ -243,7 +243,7 @@ static json_t *blockers(void)
 TEST(links_to_other_nodes_block_migration_while_the_device_is_there)
 {
     char properties[128];
-    /* As accel-vm does, this keeps runs apart by their addresses. */
+    /* Like accel-vm, give each concurrent run its own loopback addresses. */
     int id = getpid();
 
     snprintf(properties, sizeof(properties),

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Command buffers: patches, loops, sync objects, and the records of faults. */
+/* Command buffers: patches, loops, semaphores, and error records. */
 #include <inttypes.h>
 #include <stdio.h>
 

@@ -25,7 +25,7 @@
 struct rig {
     struct fixture f;
     struct accel_buffer *src, *dst;
-    /* Of another open, and idle while the fault strikes. */
+    /* A second open of the device, which is idle when the fault fires. */
     struct fixture bystander;
     char pci_address[32];
     /* The faults that have not been seen to fire, and their counts before. */
@@ -308,7 +308,7 @@ static void a_corrupt_completion_is_not_believed(void **state)
     struct rig *rig = start(state, "corrupt-completion", NULL);
     enum accel_status status = copy(rig, PATIENCE);
 
-    /* If the driver stops the stream first, the ring tells the truth again. */
+    /* If the driver stops the stream first, the ring is valid again. */
     if (status == ACCEL_OK && in_user_mode(rig)) {
         assert_int_equal(wrong_bits(rig), 0);
     } else {
@@ -600,7 +600,7 @@ int main(int argc, char **argv)
         TEST(a_failed_reset_loses_the_device),
         TEST(a_failed_boot_after_a_reset_loses_the_device),
         TEST(a_device_that_vanishes_under_a_job_ends_the_wait),
-        /* The last NEED_A_BUS. */
+        /* The remaining NEED_A_BUS tests need a real PCI bus. */
         TEST(mild_pcie_errors_lose_nothing),
         TEST(wiped_hbm_is_never_taken_for_data),
         TEST(unbinding_the_driver_wakes_a_waiter),

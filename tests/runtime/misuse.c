@@ -303,7 +303,7 @@ static void one_stream_too_many_is_refused_until_one_goes(void **state)
     assert_fails(accel_stream_create(f->device, &options, &streams[0]),
                  ACCEL_ERROR_UNSUPPORTED, "are in use");
 
-    /* Recovery needs no spare one. */
+    /* Recovery works even when no stream is free. */
     assert_ok(submit_store(f, f->stream, BAD_ADDRESS, 1));
     assert_fails(accel_stream_synchronize(f->stream, PATIENCE),
                  ACCEL_ERROR_JOB_FAILED, NULL);

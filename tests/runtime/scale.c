@@ -6,7 +6,8 @@
 #include "jobs.h"
 
 /*
- * A buffer costs the guest several interrupts, so there the limit comes down.
+ * Each buffer costs a guest several interrupts, so in a guest this lowers the
+ * limit on mappings.
  */
 static uint64_t choose_count(void)
 {

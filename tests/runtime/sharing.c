@@ -71,7 +71,7 @@ static void imports_of_ones_own_buffer_are_freed_separately(void **state)
     close(fd);
     accel_buffer_destroy(first);
 
-    /* This would take the handle, had it been closed. */
+    /* If the handle had been closed, this buffer would reuse it. */
     unrelated = new_buffer(f->device, 8192);
     fill(f->stream, second, 1);
     assert_int_equal(read_word(original, 4096), 0x0101010101010101);

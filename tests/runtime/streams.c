@@ -265,7 +265,9 @@ static void a_job_does_not_run_if_its_event_was_cancelled(void **state)
 {
     struct fixture *f = *state;
 
-    /* In user mode the call itself waits, so only the first order can be. */
+    /*
+     * In user mode the call itself waits, so only the first order is possible.
+     */
     for (int late = 0; late <= !in_user_mode(f); late++) {
         struct accel_stream *first = new_stream(f->device, 0);
         struct accel_buffer *word = new_buffer(f->device, 8);

@@ -49,7 +49,7 @@ def test_many_buffers_on_the_sim_backend():
 
 def test_a_stop_of_qemu_fails_no_job_and_counts_no_error():
     with Vm("--devices", "2") as vm:
-        # Device 0 is stopped amid a time slice, and device 1 between two of them.
+        # Device 0 is stopped during a time slice, and device 1 between two of them.
         output(vm.do("inject", "--device", "1", "slow,value=50"))
         assert '"active": true' in output(vm.do("inject", "--device", "1", "--list", "--json"))
         qemu = listed(vm.name)["qemu_pid"]

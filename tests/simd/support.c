@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Seeded values, fenced memory and reference formats for the vector tests. */
+/* Random values, guard pages and reference formats for the SIMD tests. */
 #include "support.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Seeded values, fenced memory and reference formats for the vector tests. */
+/* Random values, guard pages and reference formats for the SIMD tests. */
 #ifndef TESTS_SIMD_SUPPORT_H
 #define TESTS_SIMD_SUPPORT_H
 
@@ -17,7 +17,10 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define PICK(array) ((array)[random_below(COUNT(array))])
 
-/* Runs @tests once for each level of this host. Their state is a QnpuSimd. */
+/*
+ * Runs @tests once for each SIMD level that this host supports. Each test's
+ * cmocka state is a QnpuSimd.
+ */
 int run_at_each_level(const struct CMUnitTest *tests, size_t count);
 
 uint32_t random_bits(void);
@@ -26,8 +29,8 @@ size_t random_below(size_t limit);
 double random_unit(void);
 
 /*
- * Memory that has an inaccessible page right at one end, chosen at random,
- * since sanitizers do not see masked vector accesses. It starts as FILLER.
+ * Memory with a guard page directly before or after it, chosen at random, since
+ * sanitizers do not see masked vector accesses. Every byte starts as FILLER.
  */
 typedef struct Fenced {
     uint8_t *data;
@@ -44,7 +47,10 @@ void fenced_free(Fenced *memory);
 float float_of(uint32_t bits);
 uint32_t bits_of(float x);
 
-/* The formats by their definitions, in double, sharing no code with simd/. */
+/*
+ * A reference decoder, written from each format's definition. It shares no code
+ * with simd/.
+ */
 double decode(const QnpuSimd *simd, enum qnpu_dtype dtype, const void *element);
 /* The last finite code of a float type narrower than f32. */
 uint32_t largest_code(const QnpuSimd *simd, enum qnpu_dtype dtype);

@@ -222,7 +222,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(the_first_ports_lead_to_the_other_chip),
         cmocka_unit_test(busy_time_grows_by_that_of_the_jobs),
         cmocka_unit_test(misuse_is_refused_with_its_cause),
-        /* The last two are of the kernel's files. */
+        /* The last two need the kernel driver's files. */
         cmocka_unit_test(a_process_has_one_entry_for_all_its_opens),
         cmocka_unit_test(memory_shared_with_a_child_counts_once),
     };

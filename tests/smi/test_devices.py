@@ -23,7 +23,7 @@ def lab():
 
 
 def scrape_until(lab, condition):
-    """The first scrape that meets it. A chip that is late has no levels, and is passed over."""
+    """The first scrape that meets the condition, skipping those where a chip is not responding."""
     seen = []
 
     def met():

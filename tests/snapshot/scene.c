@@ -10,7 +10,7 @@
 
 #define STREAMS 2
 #define SIZE (4 * MIB)
-/* Places in HBM, which are the virtual addresses too. */
+/* Offsets in HBM. It is identity-mapped, so they are also virtual addresses. */
 #define TABLE(level) ((level)*PAGE)
 #define RING(stream) ((4 + 2 * (stream)) * PAGE)
 #define DATA (8 * PAGE)
@@ -90,7 +90,7 @@ static void fill_data(struct rig *rig)
     rig->hbm[TABLE_ROWS + 2 * ROW_BYTES - 1] = 'b';
 }
 
-/* A K that is cut, and a convolution of many blocks. */
+/* A GEMM with a split K, and a convolution of many blocks. */
 static void add_products(struct job *job, bool spread)
 {
     const struct qnpu_conv_axis wide = { CONV_SIDE, CONV_SIDE, 1, 1, 1 };
@@ -162,7 +162,9 @@ static void add_message_copy(struct job *job, unsigned engine, uint64_t dst,
          { dst, { 1 } }, { src, { 1 } });
 }
 
-/* A loop that parameters and a register steer, a gather, and a wait. */
+/*
+ * A loop that is patched from parameters and a register, a gather, and a wait.
+ */
 static void add_moves(struct job *job)
 {
     uint32_t loop;
@@ -244,7 +246,7 @@ void scene_begin(struct rig *rig, bool spread)
     add_exchange(job, 0);
     submit(rig, 0, 1, job, &commands);
 
-    /* The other end is late. */
+    /* Stream 1 starts its end of the exchange only after a long fill. */
     job = job_new();
     add_fill(job, DMA0);
     EMIT(job, DMA0, SIGNAL, qnpu_sync, 0, 1);

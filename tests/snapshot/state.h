@@ -15,7 +15,7 @@ struct record {
     uint32_t kind, index, size;
 };
 
-/* At power-on, with a clock that ends a slice at every look. */
+/* At power-on, with a clock whose every read ends the time slice. */
 struct rig *paused_rig(const char *settings);
 
 /* The chip must be paused. The caller frees the bytes. */

@@ -103,7 +103,10 @@ static uint32_t encode(unsigned dtype, double size)
     if (size >= decode(format, format->largest)) {
         return format->largest + (isinf(size) != 0);
     }
-    /* Counted from the subnormals', so that a carry runs into it. */
+    /*
+     * One less than a normal number's exponent field: the mantissa's leading
+     * bit, and any carry from rounding, are added to it.
+     */
     exponent =
         size < ldexp(1, 1 - format->bias) ? 0 : ilogb(size) + format->bias - 1;
     return ((uint32_t)exponent << format->mantissa_bits) +

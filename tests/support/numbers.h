@@ -26,7 +26,8 @@ void random_bytes(void *data, size_t size);
  */
 double element_load(unsigned dtype, const void *element);
 /*
- * A float rounds to nearest even, and saturates; an integer is cut and wraps.
+ * A float rounds to nearest even, and saturates; an integer is truncated and
+ * wraps.
  */
 void element_store(unsigned dtype, void *element, double value);
 /* The greatest relative error of rounding to the type; zero for integers. */

@@ -14,7 +14,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const struct accel_profile_header header = { ACCEL_PROFILE_MAGIC,
                                                  ACCEL_PROFILE_VERSION };
-    /* An odd size brings its own figures, and an even one has zeros. */
+    /*
+     * An odd-sized input supplies the header's hardware parameters. For an even
+     * size they are zero.
+     */
     size_t given =
         size % 2 ? offsetof(struct accel_profile_header, pid) : sizeof(header);
     char *file = allocated(malloc(given + size));

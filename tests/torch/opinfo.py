@@ -31,7 +31,7 @@ def widened(tree):
 
 
 def assert_close(got, eager, function, tensors):
-    """A result may also be nearer to the truth than the CPU's own is."""
+    """A result may also be nearer to the exact value than the CPU's own is."""
     assert [(x.shape, x.dtype) for x in got] == [(x.shape, x.dtype) for x in eager]
     for index, (ours, theirs) in enumerate(zip(got, eager, strict=True)):
         tolerance = TOLERANCES.get(ours.dtype, 0)

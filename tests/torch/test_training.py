@@ -43,7 +43,7 @@ def test_twenty_steps_follow_the_cpu_and_only_inputs_and_the_loss_cross(name):
     torch.save(ours.state_dict(), saved)
     loaded = torch.load(io.BytesIO(saved.getvalue()))
     for key, value in theirs.state_dict().items():
-        # Nothing depends on this one, so Adam makes much of its gradient's rounding.
+        # The loss does not depend on key.bias, so Adam amplifies its gradient's rounding error.
         if not key.endswith("key.bias"):
             torch.testing.assert_close(loaded[key], value, atol=5e-3, rtol=1e-2)
 

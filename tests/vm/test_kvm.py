@@ -73,7 +73,7 @@ def test_vector_loads_of_hbm_give_all_ones_once_the_device_has_left_the_bus(host
     ],
 )
 def test_it_says_why_it_uses_tcg(host, launcher, options, reason):
-    # A property that the device refuses saves the boot.
+    # A property that the device refuses ends QEMU early, so the test need not boot.
     script = f"chmod {'0' if launcher else '600'} /dev/kvm; {launcher} {ACCEL_VM} {options}"
     result = host.sh(f"{script} --set no=such true")
     assert re.search(f"using TCG.*{reason}", result.stderr.decode())

@@ -12,7 +12,10 @@ static Session open_chip(const Options *options)
                   options->timing_only)) {
         fail("out of memory");
     }
-    /* A large shape may take longer than the driver lets a fenced job run. */
+    /*
+     * A large shape may take longer than the driver's budget for a job
+     * submitted by ioctl.
+     */
     return session_open(options, STREAM_USER);
 }
 

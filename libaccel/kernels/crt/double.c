@@ -242,7 +242,9 @@ f64 __floatunsidf(uint32_t a)
     return __floatdidf(a);
 }
 
-/* C leaves a value that does not fit undefined. */
+/*
+ * In C, converting an out-of-range value is undefined, so any result is valid.
+ */
 uint64_t __fixunsdfdi(f64 a)
 {
     struct number x = unpack(a, binary64);

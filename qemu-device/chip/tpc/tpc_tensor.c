@@ -7,8 +7,8 @@
 #include "../engine/plane.h"
 
 /*
- * Finds the lanes that lie inside the tensor: @line->size[0] of them, which
- * may be none, from lane *@first on.
+ * Finds the lanes that lie inside the tensor. Sets *@first to the first of
+ * them, and @line->size[0] to their number, which may be zero.
  */
 static void clip(const struct qnpu_tensor *tensor, const int64_t *at,
                  unsigned along, uint64_t length, uint64_t *first,

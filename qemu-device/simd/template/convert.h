@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Converts between elements and 32-bit lanes. A "raw" vector holds elements as
- * they lie in memory, from its first byte on.
+ * Converts between elements and 32-bit lanes. A "raw" vector holds elements in
+ * their memory format, packed from its first byte.
  */
 #ifndef QNPU_SIMD_TEMPLATE_CONVERT_H
 #define QNPU_SIMD_TEMPLATE_CONVERT_H
 
-/* A float format with less range than f32. Codes are without the sign. */
+/* A float format with less range than f32. The codes exclude the sign bit. */
 typedef struct SmallFloat {
     unsigned bits, mantissa_bits, bias;
     uint32_t largest;  /* the last finite code */

@@ -19,7 +19,7 @@
 /* With lines this long the next group is too far, so prefetch within each. */
 #define LONG_LINE 16384
 #define LONG_LINE_LEAD ((size_t)5 * CACHE_LINE)
-/* Addresses a multiple of this apart share a set of L1, which holds eight. */
+/* Addresses a multiple of this apart map to the same 8-way set of L1. */
 #define SET_SPACING 4096
 
 typedef struct Fetcher {
@@ -68,8 +68,9 @@ INLINE void fetch(Fetcher *next, size_t lines, size_t piece)
 }
 
 /*
- * Lines that share a set would evict each other between the pieces of one cache
- * line. They are read from a copy, which is made a cache line at a time.
+ * Lines of B that map to the same cache set would evict each other before a
+ * whole cache line of each has been read. So they are read from a staging copy,
+ * which is filled one cache line at a time.
  */
 typedef struct Stage {
     _Alignas(CACHE_LINE) char lines[2 * LANES][CACHE_LINE];
@@ -80,7 +81,10 @@ INLINE bool needs_stage(size_t lines, ptrdiff_t stride, size_t length)
     return lines > 8 && stride % SET_SPACING == 0 && length % CACHE_LINE == 0;
 }
 
-/* Byte @at of the first line. The others follow CACHE_LINE apart. */
+/*
+ * Returns the staged copy of byte @at of the first line. The other lines follow
+ * it, CACHE_LINE bytes apart.
+ */
 INLINE const char *stage_lines(Stage *stage, const char *first, size_t lines,
                                ptrdiff_t stride, size_t at)
 {

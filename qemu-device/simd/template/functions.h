@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Elementary functions of f32 lanes, each within 4 ulp with or without FMA.
- * A NaN gives some NaN; the caller makes it canonical.
+ * Elementary functions of f32 lanes, each within 4 ulp with or without FMA. A
+ * NaN input gives an unspecified NaN, which the caller makes canonical.
  */
 #ifndef QNPU_SIMD_TEMPLATE_FUNCTIONS_H
 #define QNPU_SIMD_TEMPLATE_FUNCTIONS_H
 
-/* ln 2 in two parts. The first times any exponent is exact. */
+/* ln 2 in two parts. LN2_HIGH times any f32 exponent is exact. */
 #define LN2_HIGH (0x1.62ep0f / 2)
 #define LN2_LOW (0x1.0bfbe8p0f / 0x1p15f)
 
@@ -37,7 +37,7 @@ INLINE VecF at_most(VecF x, float limit)
     return choose_f(x > limit, splat_f(limit), x);
 }
 
-/* Of two zeros, the negative one is the lesser. */
+/* Treats -0 as less than +0. */
 INLINE Vec min_f(VecF x, VecF y)
 {
     Vec least = choose(x == y, (Vec)x | (Vec)y, (Vec)choose_f(x < y, x, y));
@@ -131,8 +131,9 @@ INLINE VecF tanh_f(VecF x)
 }
 
 /*
- * Interpolates, at Chebyshev nodes, erf(x) / x in x^2 below 1, and
- * log(erfc(x)) in x - 1 from there to 4, where erf rounds to 1.
+ * Uses two polynomials, interpolated at Chebyshev nodes. Below 1, a polynomial
+ * in x^2 gives erf(x) / x. From 1 to 4, a polynomial in x - 1 gives
+ * log(erfc(x)). Above 4, erf rounds to 1.
  */
 INLINE VecF erf_f(VecF x)
 {
@@ -172,7 +173,10 @@ INLINE VecF log_f(VecF x)
 
 #define LARGEST_REDUCED_ANGLE 0x1p20f
 
-/* Past that angle, reduction needs more digits of pi than two doubles hold. */
+/*
+ * Uses libm for larger angles, whose range reduction needs more digits of pi
+ * than two doubles hold.
+ */
 NOINLINE void finish_huge_angles(const float *x, float *y, bool cosine)
 {
     for (size_t i = 0; i < LANES; i++) {

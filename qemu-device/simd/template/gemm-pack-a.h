@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Turns rows of A, of any format and layout, into rows of words. */
+/*
+ * Packs rows of A, of any format and layout, into the 32-bit words that the
+ * multiply instruction takes.
+ */
 #ifndef QNPU_SIMD_TEMPLATE_GEMM_PACK_A_H
 #define QNPU_SIMD_TEMPLATE_GEMM_PACK_A_H
 

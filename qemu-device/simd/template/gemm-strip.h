@@ -5,7 +5,7 @@
 
 #include "gemm-sweep.h"
 
-/* Walks a strip's list of runs to prefetch. */
+/* A cursor in the list of address ranges that a strip prefetches. */
 typedef struct Lookahead {
     uintptr_t at;
     uintptr_t end;
@@ -65,8 +65,8 @@ INLINE void tile_steps(size_t rows, size_t vecs,
 }
 
 /*
- * The same for quantised weights. Each unit's sums are added to @totals, in
- * memory.
+ * The same for quantised weights. The sums of each unit (see weight-unit.h) are
+ * scaled and added to @totals, which stays in memory.
  */
 INLINE void scaled_steps(size_t rows, size_t vecs,
                          Vec totals[STRIP_ROWS][PANEL_VECS], Words a,

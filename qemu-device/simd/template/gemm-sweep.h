@@ -34,8 +34,9 @@ INLINE uint32_t *packed_at(const Sink *sink, size_t word, size_t col)
 }
 
 /*
- * Hands over the words from @word on, of @width vectors of columns from @col
- * on. They are in @v, word by word.
+ * Packs a block of B into @sink, or multiplies by it. The block starts at word
+ * @word of column @col, and is @words deep and @width vectors wide. @v holds it
+ * in row-major order.
  */
 INLINE void deliver(bool pack, const Sink *sink, const Vec *v, size_t words,
                     size_t width, size_t word, size_t col)
@@ -136,13 +137,13 @@ NOINLINE void sweep_any(const View *b, Sink sink, size_t word, size_t col,
     }
 }
 
-/* How many words' worth of elements fit in a lane. */
+/* How many words the raw elements in one lane expand to. */
 INLINE size_t words_per_lane(Format format)
 {
     return 4 / GROUP / format_size(format);
 }
 
-/* The @index-th word of each lane of elements. */
+/* Extracts word @index from the raw elements in each lane. */
 INLINE Vec word_in_lanes(Format format, Vec lanes, size_t index)
 {
     size_t bytes = GROUP * format_size(format);
@@ -168,7 +169,7 @@ INLINE size_t sweep_width(Format format)
 }
 
 /*
- * Takes LANES vectors' worth of bytes from the columns at @p. Elements are
+ * Sweeps one square: LANES vectors, loaded from the columns at @p. Elements are
  * transposed before they are widened, while they fill fewer vectors.
  */
 INLINE void sweep_square(Format format, bool pack, const Sink *sink,
@@ -224,7 +225,7 @@ typedef struct Swept {
     size_t words, cols;
 } Swept;
 
-/* Sweeps the columns from @col on that one square spans, along K. */
+/* Sweeps along K, over one square's width of columns, starting at @col. */
 INLINE void sweep_columns(Format format, bool pack, const View *b,
                           const Sink *sink, size_t col, size_t sink_col)
 {

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The GEMM kernels, for whichever instruction set and form precede this file.
+ * The GEMM kernels, for the instruction set and the multiply instruction (a
+ * header in form/) that were included before this file.
  *
- * A lane always belongs to one element of C, and takes that element's words in
- * order of K. So the kernels differ only in where B's vectors come from, and
- * all give the same bits.
+ * Each lane accumulates one element of C, in order of K. A "word" is the 32
+ * bits of A or B that a lane multiplies in one step: GROUP elements that are
+ * consecutive in K. So the kernels differ only in where B's vectors come from,
+ * and all give the same bits.
  */
 #ifndef QNPU_SIMD_TEMPLATE_GEMM_H
 #define QNPU_SIMD_TEMPLATE_GEMM_H

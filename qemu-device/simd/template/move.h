@@ -193,7 +193,10 @@ NOINLINE void transpose_edge(const QnpuCopy *c, size_t row, size_t col)
                      MIN_OF(c->cols - col, LANES));
 }
 
-/* In bands of rows, whose source lines stay cached until they are used up. */
+/*
+ * Works in bands of rows, so that each source cache line stays cached until all
+ * of it has been read.
+ */
 INLINE void transpose_bands(size_t size, const QnpuCopy *c)
 {
     const size_t band_rows = 128;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The tile operations, for whichever instruction set precedes this file. */
+/* The tile operations, for the instruction set included before this file. */
 #ifndef QNPU_SIMD_TEMPLATE_TILE_H
 #define QNPU_SIMD_TEMPLATE_TILE_H
 
@@ -24,7 +24,10 @@ INLINE Vec read_source(Source from, size_t offset, size_t bytes)
     return load_bytes(from.data + (offset & from.offset_mask), bytes);
 }
 
-/* Stores @value, an expression in at and bytes, to each vector of dst. */
+/*
+ * Stores @value to each vector of dst. The expression may use the vector's byte
+ * offset, "at", and its size, "bytes".
+ */
 #define MAP(value)                                             \
     do {                                                       \
         size_t at = 0;                                         \

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Sweeps quantised weights of any layout, and fastest if they are contiguous
- * along K. A band of columns is transposed a square at a time, so that a lane
- * holds four bytes of one column.
+ * Packs quantised weights, or multiplies by them. Any layout works, but weights
+ * that are contiguous along K are fastest. A band of columns is transposed a
+ * square at a time, so that a lane holds four bytes of one column.
  */
 #ifndef QNPU_SIMD_TEMPLATE_WEIGHT_COLUMNS_H
 #define QNPU_SIMD_TEMPLATE_WEIGHT_COLUMNS_H

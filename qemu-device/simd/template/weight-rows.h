@@ -12,7 +12,7 @@
 /* A whole cache line of each row, where there are registers for it. */
 #define LINE_VECS MIN_OF(CACHE_LINE / LANES, HELD_VECS)
 
-/* Takes @unit's rows up to column @end, @vecs vectors at a time. */
+/* Processes @unit's rows up to column @end, @vecs vectors at a time. */
 INLINE void take_along_rows(Format format, size_t vecs, Unit *unit, size_t end,
                             const Fetcher *next, ptrdiff_t scale_stride,
                             const Sink *sink)

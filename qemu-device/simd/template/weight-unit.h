@@ -2,7 +2,7 @@
 /*
  * Packs a unit of quantised weights, or multiplies by it directly. A unit is
  * UNIT rows that share a row of scales. Its products are summed unscaled, and
- * the sum is scaled once. For the f32 form only.
+ * the sum is scaled once. Used only with form/f32.h.
  */
 #ifndef QNPU_SIMD_TEMPLATE_WEIGHT_UNIT_H
 #define QNPU_SIMD_TEMPLATE_WEIGHT_UNIT_H
@@ -49,7 +49,8 @@ INLINE VecF lowering(Layout layout)
 }
 
 /*
- * An element of A above this might overflow when multiplied by such a weight.
+ * An element of A above this might overflow when multiplied by a weight that
+ * has not yet been scaled down.
  */
 #define MOST_RAISED_INPUT 0x1p90f
 
@@ -209,7 +210,10 @@ INLINE void take_unit(Layout layout, const Unit *unit, const Sink *sink)
     }
 }
 
-/* The same for a unit in lanes, of any @depth and with any A. */
+/*
+ * Like take_unit(), for layouts with nonzero lane_bits. It also handles a
+ * partial unit of @depth rows, and elements of A above MOST_RAISED_INPUT.
+ */
 NOINLINE void take_unit_slowly(Layout layout, const Unit *unit, size_t depth,
                                const Sink *sink)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Answers one row of operands, which come and go as pairs of i32. */
+/* Computes the results for one row of operands. Each value is two i32s. */
 #include "arithmetic.h"
 
 #include <tpc/tpc.h>

@@ -15,7 +15,7 @@ enum memory {
     MEMORY_NONE,
     MEMORY_INPUT,
     MEMORY_RESULT,
-    /* Data received from peers; and partial sums. */
+    /* Scratch memory: STAGING for data from peers, PARTIAL for partial sums. */
     MEMORY_STAGING,
     MEMORY_PARTIAL,
     MEMORY_COUNT
