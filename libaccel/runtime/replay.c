@@ -30,7 +30,7 @@
 #define refuse(...) error_set(ACCEL_ERROR_INVALID, __VA_ARGS__)
 
 struct replay_buffer {
-    /* First, so that the tree's nodes are these. */
+    /* Must be first, so that a tree node can be cast to this struct. */
     struct range range;
     struct accel_buffer *buffer;
     struct accel_cmdbuf *cmdbuf;
@@ -367,7 +367,10 @@ static enum accel_status submit(const struct replay_open *open,
     return err ? error_from_errno(err, "cannot submit a job") : ACCEL_OK;
 }
 
-/* It waits in steps, so that a pause of the process uses up only one. */
+/*
+ * Waits in short steps, so that a pause of the process uses up only one step of
+ * the timeout.
+ */
 static int wait_for_user_job(struct replay_stream *stream, uint64_t timeout_ns)
 {
     int err;

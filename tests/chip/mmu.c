@@ -17,7 +17,9 @@ static void every_page_size_translates(void **state)
     assert_runs(rig, copy_job(small.va, huge.va + across, PAGE));
     assert_memory_equal(small.data, huge.data + across, PAGE);
 
-    /* A gigabyte page over all of HBM reaches only what is allocated. */
+    /*
+     * A 1 GiB page that covers all of HBM gives access only to allocated HBM.
+     */
     *context_entry(&rig->context, SPARE_VA, 2) = LEAF;
     assert_runs(rig, store_job(SPARE_VA + huge.physical + 8, 77));
     assert_int_equal(buffer_word(&huge, 1), 77);

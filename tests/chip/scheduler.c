@@ -239,7 +239,7 @@ static uint64_t cpu_ns(void)
     return now.tv_sec * 1000 * MS + now.tv_nsec;
 }
 
-/* Else a watchdog would be late to find an endless job, or never would. */
+/* Otherwise a watchdog would detect an endless job late, or never. */
 static void endless_work_is_charged_whichever_thread_runs_it(void **state)
 {
     struct rig *rig = *state;

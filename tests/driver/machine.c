@@ -340,7 +340,7 @@ pid_t spawn(void)
     pid = fork();
     assert_true(pid >= 0);
     if (!pid) {
-        /* Or cmocka would go on to the next test in this process. */
+        /* On failure, abort: cmocka would run the next test in this child. */
         setenv("CMOCKA_TEST_ABORT", "1", true);
         for (size_t i = 0; i < ARRAY_SIZE(caught); i++) {
             signal(caught[i], SIG_DFL);

@@ -8,7 +8,7 @@ FLASH = ["-o", "FLASH_ATTN_EXT", "-p"]
 
 
 def test_every_op_but_attention():
-    # A pattern with a bracket would be taken for the name of one case.
+    # A pattern with a parenthesis would be mistaken for the name of one case.
     assert passed("-o", "[^F].*,F[^L].*,FL[^A].*") >= 3000
 
 

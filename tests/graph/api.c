@@ -123,7 +123,10 @@ a_failure_reaches_the_output_and_the_graph_stays_usable(void **state)
     accel_graph_destroy(other);
 }
 
-/* Else each reuse of a slot would add a size for every launch to work out. */
+/*
+ * Otherwise each reuse of a slot would add a size that every launch must
+ * compute.
+ */
 static void a_failed_size_reaches_the_output_with_its_status(void **state)
 {
     struct accel_graph *g = new_graph();

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Time in which the host does not run the chip counts towards no timeout. On
- * the sim backend each test stops a child process. In a guest, the program asks
- * test_runtime_slow.py to stop QEMU.
+ * Time during which the host does not run the chip must not count towards any
+ * timeout. On the sim backend each test stops a child process. In a guest, the
+ * program asks test_runtime_slow.py to stop QEMU.
  */
 #include <pthread.h>
 #include <sched.h>
@@ -32,7 +32,7 @@ static void run_with_pauses(void (*body)(void), unsigned pause_ms)
     child = fork();
     assert_true(child >= 0);
     if (child == 0) {
-        /* Or cmocka would go on to the next test in this process. */
+        /* On failure, abort: cmocka would run the next test in this child. */
         setenv("CMOCKA_TEST_ABORT", "1", 1);
         body();
         _exit(0);
@@ -106,7 +106,7 @@ static void pause_amid_jobs(void)
     assert_int_equal(pthread_join(allocator, &status), 0);
     assert_int_equal((intptr_t)status, ACCEL_OK);
     for (unsigned i = 0; i < 2; i++) {
-        /* The driver must have had a few looks at the job. */
+        /* Give the driver's watchdog time to check the job a few times. */
         assert_fails(accel_stream_synchronize(streams[i], 250 * MS),
                      ACCEL_ERROR_TIMEOUT, NULL);
         await_progress(streams[i]);

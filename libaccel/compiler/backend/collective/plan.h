@@ -37,7 +37,10 @@ struct combination {
     unsigned step;
     size_t order;
     struct span result, own;
-    /* @count spans, @pitch apart. @own comes after @position of them. */
+    /*
+     * The other operands: @count spans, @pitch apart. They are combined in
+     * order, with @own inserted at index @position.
+     */
     struct span others;
     accel_dim pitch;
     unsigned count, position, divisor;
@@ -54,7 +57,7 @@ struct plan {
     unsigned root;
     /* The size of the whole value, which is split among the members by rows. */
     accel_dim rows, row_elements;
-    /* Ranks, or -1. */
+    /* The ranks to send to and receive from, or -1 for none. */
     int to, from;
 
     /*
