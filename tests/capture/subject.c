@@ -253,7 +253,7 @@ int main(int argc, char **argv)
         { "child", child },
     };
 
-    /* So that a limit on the size of files acts like a full disk. */
+    /* Ignore the signal, so that a file size limit acts like a full disk. */
     signal(SIGXFSZ, SIG_IGN);
     setvbuf(stdout, NULL, _IOLBF, 0);
     open_device();

@@ -6,7 +6,7 @@
 #include "rig.h"
 
 #define PEER_QP qnpu_qp(1, 0x1234)
-/* So that the numbers wrap. */
+/* Near the maximum, so that sequence numbers wrap around. */
 #define PEER_FIRST_PSN (QNPU_PSN_MASK - 1)
 #define PEER_TAG 77
 

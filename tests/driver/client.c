@@ -46,7 +46,7 @@ struct client *client_on(int device)
     struct client *c = calloc(1, sizeof(*c));
 
     c->fd = open_or_fail(device);
-    /* Above 4 GiB, where an address that was cut to 32 bits shows. */
+    /* Above 4 GiB, to catch an address that is truncated to 32 bits. */
     c->next_va = 8 * GIB;
     c->commands = new_buffer(c, COMMANDS_SIZE, HOST);
     c->commands_used = RESERVED_WORDS * 8;

@@ -7,7 +7,7 @@
 #include "client.h"
 #include "load.h"
 
-/* So that ten minutes have each fault twenty times. */
+/* At this rate, a ten-minute run injects each fault twenty times. */
 #define SECONDS_PER_ROUND 30
 
 #define NAME(id, name, description) name,

@@ -23,7 +23,7 @@ def passed(*options, vm=False, **env):
     """How many cases ran. None may fail."""
     command = ["accel-vm", "--", BIN / "test-backend-ops"] if vm else ["test-backend-ops"]
     log = run(*command, "-b", "QNPU0", *options, **QUIET, **env)
-    # The backend's lines fall wherever the buffered ones were cut.
+    # The backend's log lines can land in the middle of buffered output, so remove them.
     whole = re.sub(r"QNPU0: (recipe|this graph|\d+ graphs).*\n", "", log)
     good, total = map(int, re.search(r"(\d+)/(\d+) tests passed", whole).groups())
     assert good == total and "mme_ops" in log

@@ -9,7 +9,8 @@ from backend_ops import cases, passed
 from llama_command import VM
 from support import ROOT
 
-# Upstream passes over a case that the CPU cannot do, or whose earlier ops are not supported.
+# The share of cases that must run. Upstream skips a case that the CPU cannot do, or whose earlier
+# ops are not supported.
 COMPARABLE = 0.9
 
 

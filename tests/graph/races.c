@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What check=on reports, in recipes with a wait taken out and in jobs by hand.
+ * What check=on reports, for recipes with one wait removed, and for jobs that
+ * are built packet by packet.
  */
 #include "qnpu/mmu.h"
 #include "qnpu/stream.h"
@@ -89,7 +90,10 @@ static void each_wait_of_a_double_buffered_loop_is_missed(void **state)
         4);
 }
 
-/* Columns from @first on of a matrix in SRAM, whose rows are 64 bytes apart. */
+/*
+ * Fills @columns columns, starting at @first, of a matrix in SRAM whose rows
+ * are 64 bytes apart.
+ */
 static void fill(struct accel_cmdbuf *cmdbuf, enum qnpu_engine engine,
                  const char *label, unsigned first, unsigned columns)
 {

@@ -30,7 +30,7 @@ struct rank_run {
     char *memory;
 };
 
-/* Of the first rank, in the last run. */
+/* What the first rank did in the last run. */
 struct outcome {
     uint64_t sent_bytes, held_elements;
     char collectives[256];

@@ -17,7 +17,7 @@ struct member {
 };
 
 struct team {
-    /* Of all ranks, and of those that are here. */
+    /* The number of ranks in all, and on this machine. */
     unsigned size, count;
     struct member members[MAX_MEMBERS];
 };

@@ -45,6 +45,6 @@ int main(int argc, char **argv)
         check(accel_stream_submit(stream, &job));
         check(accel_stream_synchronize(stream, ACCEL_FOREVER));
     }
-    /* As a program that is killed: it closes and flushes nothing. */
+    /* Exit like a killed program, without closing or flushing anything. */
     _Exit(EXIT_SUCCESS);
 }

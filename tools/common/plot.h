@@ -9,7 +9,9 @@
 /* A point is skipped if it is not finite, or not positive on a log axis. */
 typedef struct PlotPoint {
     double x, y;
-    /* Or NULL. Always a tooltip; also drawn if earlier labels leave room. */
+    /*
+     * May be NULL. Shown as a tooltip, and drawn if earlier labels leave room.
+     */
     const char *label;
 } PlotPoint;
 

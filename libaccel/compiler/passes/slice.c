@@ -238,7 +238,7 @@ static struct accel_value *cut(struct slicer *slicer, struct accel_value *whole)
     return slice;
 }
 
-/* @cuts is a mask of its inputs. */
+/* @cuts has a bit for each input of @node that must be split into tiles. */
 static enum accel_status add_member(struct slicer *slicer,
                                     struct accel_value *node, unsigned cuts)
 {

@@ -9,7 +9,7 @@
 
 #define REPLY_MAX_EVENT (16 << 20)
 
-/* Starts as zeros. Times are in seconds, as they were given. */
+/* Starts as zeros. Times are the values of @now, in seconds. */
 typedef struct Reply {
     /* The times of the first and the last event that had text. */
     double first, last;
@@ -27,7 +27,7 @@ typedef struct Reply {
 
 /* False once there is an error. */
 bool reply_feed(Reply *reply, const char *bytes, size_t size, double now);
-/* Frees its memory. False if there is an error, or it was cut short. */
+/* Frees the reply's memory. False if it has an error or is incomplete. */
 bool reply_end(Reply *reply, double now);
 
 /* Keeps the first cause, and returns false. */

@@ -20,7 +20,7 @@ typedef struct Model {
 
 /*
  * Fetches the files if need be. `decoding` is NULL unless tokens will be
- * chosen. Free `model` whether this succeeds or not.
+ * generated. Free `model` whether this succeeds or not.
  */
 bool model_read(Model *model, const Options *options, Decoding *decoding,
                 Error *err);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Run the steps that rewrite text and cut it into words. */
+/* Run the steps that rewrite text and split it into words. */
 #include "tokenizer/pipeline.h"
 
 #include "tokenizer/unicode.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Steps that rewrite text and cut it into words. Normalizers and
+ * Steps that rewrite text and split it into words. Normalizers and
  * pre-tokenizers are both made of them.
  */
 #ifndef LLM_TOKENIZER_PIPELINE_H

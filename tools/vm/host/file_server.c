@@ -82,8 +82,8 @@ static void add_user(Words *args)
 }
 
 /*
- * With no cache, each call in the guest is one on the host: the two can work in
- * a folder at once, and an append is never cut in two.
+ * With no cache, each file operation in the guest goes straight to the host. So
+ * both can work in a folder at once, and an append is never split.
  */
 static _Noreturn void execute(const Image *image, const FileServer *server,
                               int index, int listener)

@@ -9,9 +9,9 @@
 #include "file_server.h"
 
 /*
- * Adds a word for each file: "r" or "w", its size, the seconds and nanoseconds
- * of its last change, and its path. Fails for one that a restore could not
- * find. The guest must be stopped.
+ * Appends one string to @files for each file, with "r" or "w", its size, the
+ * seconds and nanoseconds of its last change, and its path. Fails for one that
+ * a restore could not find. The guest must be stopped.
  */
 bool open_files_list(const FileServers *servers, Words *files, Buffer *error);
 
