@@ -235,7 +235,8 @@ static void survive_unnoticed(void **state, const char *fault,
 static void *release_soon(void *flag)
 {
     usleep(50000);
-    return (void *)(intptr_t)accel_buffer_write(flag, 0, &(uint8_t){ 0 }, 1);
+    __atomic_store_n((uint8_t *)flag, 0, __ATOMIC_RELEASE);
+    return NULL;
 }
 
 static void a_lost_interrupt_only_delays_the_wait(void **state)
@@ -248,13 +249,13 @@ static void a_lost_interrupt_only_delays_the_wait(void **state)
     for (int round = 0; round < 100 && !has_fired(rig, 0); round++) {
         struct hold hold = hold_stream(rig->f.device, rig->f.stream);
         pthread_t releaser;
-        void *status;
+        void *flag;
 
-        assert_int_equal(
-            pthread_create(&releaser, NULL, release_soon, hold.flag), 0);
+        assert_ok(accel_buffer_map(hold.flag, &flag));
+        assert_int_equal(pthread_create(&releaser, NULL, release_soon, flag),
+                         0);
         assert_ok(accel_stream_synchronize(rig->f.stream, PATIENCE));
-        assert_int_equal(pthread_join(releaser, &status), 0);
-        assert_int_equal((intptr_t)status, ACCEL_OK);
+        assert_int_equal(pthread_join(releaser, NULL), 0);
         hold_free(&hold);
     }
     assert_fired(rig);
