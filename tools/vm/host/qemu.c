@@ -159,7 +159,8 @@ static void add_kernel(Words *args, const Options *options, const Image *image,
         "init_on_alloc=%d "
         /* The rest saves time. */
         "mitigations=off cryptomgr.notests noreplace-smp "
-        "swiotlb=noforce initcall_blacklist=jent_mod_init%s "
+        "swiotlb=noforce initcall_blacklist=jent_mod_init,crypto_kdf108_init,"
+        "bpf_dummy_struct_ops_init,bpf_tcp_ca_kfunc_init%s "
         "%s%s",
         options->console ? 7 : 5, kvm ? 0 : tsc_khz(), !kvm,
         /* Our kernels' modules have no signatures to check. */
