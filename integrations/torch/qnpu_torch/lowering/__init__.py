@@ -1,12 +1,23 @@
 # SPDX-License-Identifier: MIT
 """How each op of ATen is built from those of libaccel."""
 
-from . import creation, elementwise, functions, indexing, products, reductions, shapes, windows
+from . import (
+    convolutions,
+    creation,
+    elementwise,
+    functions,
+    indexing,
+    products,
+    reductions,
+    shapes,
+    windows,
+)
 from .registry import LOWERINGS, Call, memory_order
 
 __all__ = [
     "LOWERINGS",
     "Call",
+    "convolutions",
     "creation",
     "elementwise",
     "functions",
