@@ -25,13 +25,17 @@
 #define QNPU_TPC_LOCAL_SIZE	0x40000
 
 /*
- * A tile is a run of 32-bit lanes, f32 or i32, at a 4-byte aligned address. A
- * source tile may lie in any region. The core's tile length says how many lanes
- * an instruction works on; it is zero at entry.
+ * A tile is a dense array of lanes, row after row, at an address that is a
+ * multiple of the lane size. A source tile may lie in any region. The core's
+ * shape says what an instruction works on: the number of rows, the length of a
+ * row, and whether lanes are narrow (f32 or i32) or wide (f64 or i64). At entry
+ * it is one narrow row of length zero.
  *
  * Tile instructions write no register. They read rd as the address of the
- * destination. A destination may be exactly one of the source tiles; if it
+ * destination. A destination may start at the same address as a source; if it
  * overlaps one in any other way its lanes are unspecified.
+ *
+ * This limits the rows, the length, and their product.
  */
 #define QNPU_TILE_MAX_LENGTH	16384
 
@@ -42,41 +46,55 @@
 /* R4-type. funct3 is a mask of QNPU_TILE_SCALAR_*, funct2 a ternary one. */
 #define QNPU_TILE_OPCODE_TERNARY 0x5b
 
-/* The register holds no address: its low 32 bits are the value of every lane. */
+/* The register holds no address: its low bits are the value of every lane. */
 #define QNPU_TILE_SCALAR_RS1	1
 #define QNPU_TILE_SCALAR_RS2	2
 #define QNPU_TILE_SCALAR_RS3	4
 
 enum qnpu_tile_class {
-	/* The tile length becomes rs1. */
+	/* Sets the shape. rs1 is the length; funct7 holds QNPU_SHAPE_* flags. */
 	QNPU_TILE_LENGTH = 0,
 	/*
 	 * Move the tile at rd from or to the launch's tensor number rs1. rs2 is
-	 * the address of five signed 64-bit coordinates, those of lane 0, and
-	 * funct7 is the dimension along which the lanes run. Lanes outside the
-	 * tensor load its pad value, and are not stored.
+	 * the address of five signed 64-bit coordinates, those of lane 0.
+	 * funct7 is the dimension along which a row runs, plus
+	 * QNPU_TILE_ROWS_ALONG(). Lanes outside the tensor load its pad value,
+	 * and are not stored.
 	 *
-	 * A lane is f32 for a tensor of floats and i32 for one of integers.
-	 * Floats round to nearest even, and finite values saturate when
-	 * converted to FP8. Integers are extended or truncated.
+	 * A lane is a float for a tensor of floats, and otherwise an integer.
+	 * Floats round once, to nearest even, and finite values saturate when
+	 * converted to FP8. Integers are truncated, or extended as the tensor's
+	 * type is signed or not. A bool is 1 unless it is 0, in both
+	 * directions. The pad value is a narrow lane, extended like an element.
 	 */
 	QNPU_TILE_LOAD = 1,
 	QNPU_TILE_STORE = 2,
 	/* rd[i] = op(rs1[i]) */
 	QNPU_TILE_UNARY = 3,
-	/* rd[0] = op(rs1[0], rs1[1], ...); one lane is written. */
+	/* rd[r] = op(rs1[r][0], rs1[r][1], ...); see also QNPU_TILE_COLUMNS. */
 	QNPU_TILE_REDUCE = 4,
-	/* rd[i] = op(i, rs1, rs2) */
+	/* rd[i] = op(i, rs1, rs2), where i counts through all rows */
 	QNPU_TILE_GENERATE = 5,
 	/* funct7 is an enum qnpu_tile_mme. */
 	QNPU_TILE_MME = 6,
 };
+
+#define QNPU_SHAPE_WIDE		1	/* lanes have 64 bits, not 32 */
+#define QNPU_SHAPE_ROWS		2	/* there are rs2 rows, not one */
 
 /*
  * Add this to the funct7 of a load or store to declare that it may have lanes
  * outside the tensor. Its only effect is that check=on does not report them.
  */
 #define QNPU_TILE_CLIPPED	8
+/*
+ * The dimension along which the row number of a load or store runs. If the rows
+ * themselves run along it, each starts where the one before it ends.
+ */
+#define QNPU_TILE_ROWS_ALONG(dim) ((dim) << 4)
+
+/* Add this to a reduction's funct7 for rd[i] = op(rs1[0][i], rs1[1][i], ...). */
+#define QNPU_TILE_COLUMNS	64
 
 enum qnpu_tile_unary {
 	QNPU_UNARY_COPY = 0,
@@ -95,8 +113,35 @@ enum qnpu_tile_unary {
 	QNPU_UNARY_FLOOR = 13,
 	QNPU_UNARY_CEIL = 14,
 	QNPU_UNARY_ROUND = 15,		/* ties to even */
-	QNPU_UNARY_TO_FLOAT = 16,	/* from i32 */
+	QNPU_UNARY_TO_FLOAT = 16,	/* from a signed integer */
 	QNPU_UNARY_TO_INT = 17,		/* toward zero; saturates; NaN gives 0 */
+	QNPU_UNARY_EXPM1 = 18,
+	QNPU_UNARY_LOG1P = 19,
+	QNPU_UNARY_TAN = 20,
+	QNPU_UNARY_CBRT = 21,
+	QNPU_UNARY_ERFC = 22,
+	QNPU_UNARY_TRUNC = 23,
+	QNPU_UNARY_CLZ = 24,		/* 0 gives the lane's width */
+	QNPU_UNARY_POPCOUNT = 25,
+	QNPU_UNARY_UINT_TO_FLOAT = 26,
+	QNPU_UNARY_TO_UINT = 27,	/* toward zero; saturates; NaN gives 0 */
+	QNPU_UNARY_ROUND_BF16 = 28,	/* to that type and back */
+	QNPU_UNARY_ROUND_F16 = 29,
+	/* The source is narrow and the destination wide, whatever the shape. */
+	QNPU_UNARY_WIDEN_FLOAT = 30,
+	QNPU_UNARY_WIDEN_INT = 31,
+	QNPU_UNARY_WIDEN_UINT = 32,
+	/* The source is wide and the destination narrow, whatever the shape. */
+	QNPU_UNARY_NARROW_FLOAT = 33,
+	/* Rounds to odd, so that rounding on to 16 bits is as if done once. */
+	QNPU_UNARY_NARROW_FLOAT_ODD = 34,
+	QNPU_UNARY_NARROW_INT = 35,
+	QNPU_UNARY_NARROW_INT_TO_FLOAT = 36,
+	QNPU_UNARY_NARROW_UINT_TO_FLOAT = 37,
+	/* The source has one lane for each row: rd[r][i] = rs1[r]. */
+	QNPU_UNARY_SPREAD_ROWS = 38,
+	/* The source has one lane for each column: rd[r][i] = rs1[i]. */
+	QNPU_UNARY_SPREAD_COLUMNS = 39,
 	QNPU_UNARY_END
 };
 
@@ -106,7 +151,7 @@ enum qnpu_tile_binary {
 	QNPU_BINARY_SUB = 1,
 	QNPU_BINARY_MUL = 2,
 	QNPU_BINARY_DIV = 3,
-	QNPU_BINARY_MIN = 4,		/* NaN if either is */
+	QNPU_BINARY_MIN = 4,		/* NaN if either is; -0 is below +0 */
 	QNPU_BINARY_MAX = 5,
 	QNPU_BINARY_EQ = 6,
 	QNPU_BINARY_LT = 7,
@@ -122,9 +167,24 @@ enum qnpu_tile_binary {
 	QNPU_BINARY_AND = 17,
 	QNPU_BINARY_OR = 18,
 	QNPU_BINARY_XOR = 19,
-	QNPU_BINARY_SHL = 20,		/* shifts use the count's low five bits */
+	QNPU_BINARY_SHL = 20,		/* counts are modulo the lane's width */
 	QNPU_BINARY_SHR = 21,
 	QNPU_BINARY_SAR = 22,
+	/* Toward zero. x / 0 is all ones, x % 0 is x, and MIN / -1 is MIN. */
+	QNPU_BINARY_IDIV = 23,
+	QNPU_BINARY_IREM = 24,
+	QNPU_BINARY_UDIV = 25,
+	QNPU_BINARY_UREM = 26,
+	QNPU_BINARY_UMIN = 27,
+	QNPU_BINARY_UMAX = 28,
+	QNPU_BINARY_ULT = 29,
+	QNPU_BINARY_ULE = 30,
+	QNPU_BINARY_NE = 31,		/* 1 if either is NaN */
+	QNPU_BINARY_INE = 32,
+	/* These have the special cases of C's fmod(), pow() and atan2(). */
+	QNPU_BINARY_REM = 33,
+	QNPU_BINARY_POW = 34,
+	QNPU_BINARY_ATAN2 = 35,
 	QNPU_BINARY_END
 };
 
@@ -134,13 +194,26 @@ enum qnpu_tile_ternary {
 	QNPU_TERNARY_END
 };
 
-/* The order of a sum depends only on the length and the host's SIMD level. */
+/*
+ * Sums are pairwise. The order of a sum or product depends only on its number
+ * of terms, on QNPU_TILE_COLUMNS and on the host's SIMD level. A reduction of no
+ * lanes gives the operation's identity.
+ */
 enum qnpu_tile_reduce {
 	QNPU_REDUCE_SUM = 0,
 	QNPU_REDUCE_MIN = 1,		/* NaN if any is; +inf if empty */
 	QNPU_REDUCE_MAX = 2,		/* NaN if any is; -inf if empty */
 	QNPU_REDUCE_ARGMAX = 3,		/* first NaN, else first largest; or 0 */
 	QNPU_REDUCE_ISUM = 4,
+	QNPU_REDUCE_PRODUCT = 5,
+	QNPU_REDUCE_IPRODUCT = 6,
+	QNPU_REDUCE_IMIN = 7,
+	QNPU_REDUCE_IMAX = 8,
+	QNPU_REDUCE_UMIN = 9,
+	QNPU_REDUCE_UMAX = 10,
+	QNPU_REDUCE_AND = 11,
+	QNPU_REDUCE_OR = 12,
+	QNPU_REDUCE_XOR = 13,
 	QNPU_REDUCE_END
 };
 

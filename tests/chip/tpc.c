@@ -228,7 +228,7 @@ static void unknown_tile_instructions_are_illegal(void **state)
 {
     const uint32_t illegal[] = {
         rv_tile(LENGTH, 0, 0, SP, 0),
-        rv_tile(LENGTH, 1, 0, 0, 0),
+        rv_tile(LENGTH, 4, 0, 0, 0),
         rv_tile(LOAD, QNPU_DIMS, S0, 0, S0),
         rv_tile(STORE, 0, S0, ZERO, S0), /* there is no tensor */
         rv_tile(UNARY, QNPU_UNARY_END, S0, S0, 0),

@@ -12,13 +12,19 @@
     "s5 s6 s7 s8 s9 s10 s11 t3 t4 t5 t6"
 #define UNARY_NAMES                                                         \
     "copy neg abs recip sqrt rsqrt exp log sin cos tanh erf sigmoid floor " \
-    "ceil round to_float to_int"
-#define BINARY_NAMES                                                     \
-    "add sub mul div min max eq lt le iadd isub imul imin imax ieq ilt " \
-    "ile and or xor shl shr sar"
+    "ceil round to_float to_int expm1 log1p tan cbrt erfc trunc clz "       \
+    "popcount uint_to_float to_uint round_bf16 round_f16 widen_float "      \
+    "widen_int widen_uint narrow_float narrow_float_odd narrow_int "        \
+    "narrow_int_to_float narrow_uint_to_float spread_rows spread_columns"
+#define BINARY_NAMES                                                       \
+    "add sub mul div min max eq lt le iadd isub imul imin imax ieq ilt "   \
+    "ile and or xor shl shr sar idiv irem udiv urem umin umax ult ule ne " \
+    "ine rem pow atan2"
+#define REDUCE_NAMES \
+    "sum min max argmax isum product iproduct imin imax umin umax and or xor"
 
-_Static_assert(QNPU_UNARY_END == 18 && QNPU_BINARY_END == 23 &&
-                   QNPU_TERNARY_END == 2 && QNPU_REDUCE_END == 5 &&
+_Static_assert(QNPU_UNARY_END == 40 && QNPU_BINARY_END == 36 &&
+                   QNPU_TERNARY_END == 2 && QNPU_REDUCE_END == 14 &&
                    QNPU_GENERATE_END == 1 && QNPU_MME_END == 3,
                "a new operation needs its name here");
 
@@ -34,6 +40,7 @@ enum selector {
     ONLY,
     BY_F3,
     BY_F7,
+    BY_F6, /* funct7 without its top bit */
     BY_F2,
     BY_RS2
 };
@@ -89,12 +96,15 @@ static const struct form {
     { 0x53 | F7(0x70), ALL_F7 | RS2(31), BY_F3, "", "fmv.x.w fclass.s", "d,A" },
     { 0x53 | F7(0x78), ALL_F7 | RS2(31), BY_F3, "", "fmv.w.x", "D,1" },
 #define TILE(kind) QNPU_TILE_OPCODE | F3(QNPU_TILE_##kind), ALL_F3
-    { TILE(LENGTH), BY_F7, "tile.", "length", "1" },
+    { TILE(LENGTH), BY_F7, "tile.", "length length.wide", "1" },
+    { TILE(LENGTH), BY_F7, "tile.", "- - shape shape.wide", "1,2" },
     { TILE(LOAD), ONLY, "tile.", "load", "(d),1,(2),7" },
     { TILE(STORE), ONLY, "tile.", "store", "(d),1,(2),7" },
     { TILE(UNARY), BY_F7, "tile.", UNARY_NAMES, "(d),(1)" },
-    { TILE(REDUCE), BY_F7, "tile.reduce.", "sum min max argmax isum",
-      "(d),(1)" },
+    { TILE(REDUCE), BY_F7, "tile.reduce.", REDUCE_NAMES, "(d),(1)" },
+    { QNPU_TILE_OPCODE | F3(QNPU_TILE_REDUCE) | F7(QNPU_TILE_COLUMNS),
+      ALL_F3 | F7(QNPU_TILE_COLUMNS), BY_F6, "tile.reduce.columns.",
+      REDUCE_NAMES, "(d),(1)" },
     { TILE(GENERATE), BY_F7, "tile.", "ramp", "(d),1,2" },
     { TILE(MME), BY_F7, "tile.mme.", "gemm - quantized", "(1)" },
     { TILE(MME), BY_F7, "tile.mme.", "- wait", "" },
@@ -181,9 +191,8 @@ static void write_operand(FILE *out, char letter, uint32_t word,
 void write_tpc_instruction(FILE *out, uint32_t word, uint32_t address)
 {
     const unsigned indices[] = {
-        [BY_F3] = bits(word, 12, 3),
-        [BY_F7] = bits(word, 25, 7),
-        [BY_F2] = bits(word, 25, 2),
+        [BY_F3] = bits(word, 12, 3),  [BY_F7] = bits(word, 25, 7),
+        [BY_F6] = bits(word, 25, 6),  [BY_F2] = bits(word, 25, 2),
         [BY_RS2] = bits(word, 20, 5),
     };
 

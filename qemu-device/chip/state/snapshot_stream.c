@@ -194,6 +194,22 @@ static void describe_queue(struct qnpu_codec *codec, struct qnpu_stream *stream,
     }
 }
 
+/* A state without these fields reads as zeros, which must mean one narrow row.
+ */
+static void describe_shape(struct qnpu_codec *codec, struct qnpu_core *core)
+{
+    uint32_t rows_xor_1 = core->tile_rows ^ 1;
+
+    QNPU_FIELD(codec, rows_xor_1);
+    if (codec->loading) {
+        core->tile_rows = rows_xor_1 ^ 1;
+    }
+    QNPU_FLAG(codec, core->tile_wide);
+    qnpu_codec_check(codec,
+                     qnpu_tile_shape_fits(core->tile_rows, core->tile_length),
+                     "the kernel's tiles are too large");
+}
+
 static void describe_instance(struct qnpu_codec *codec, struct qnpu_core *core)
 {
     QNPU_FIELD(codec, core->instance);
@@ -214,6 +230,7 @@ static void describe_instance(struct qnpu_codec *codec, struct qnpu_core *core)
         qnpu_codec_check(codec, qnpu_tpc_gemm_can_resume(core),
                          "the kernel's GEMM is not valid");
     }
+    describe_shape(codec, core);
 }
 
 static struct qnpu_core *find_core(struct qnpu_codec *codec,

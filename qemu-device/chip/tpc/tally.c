@@ -8,6 +8,8 @@
 #include "../mme/product.h"
 #include "tpc.h"
 
+#define TILE_NS 15
+
 static const uint64_t *figures_of(const struct qnpu_tpc *tpc)
 {
     return tpc->worker->config->figures;
@@ -21,31 +23,41 @@ static uint64_t in_granules(const struct qnpu_tpc *tpc, uint64_t bytes)
     return (bytes + mask) & ~mask;
 }
 
+void qnpu_tally_lanes(const struct qnpu_tpc *tpc, uint64_t lanes,
+                      unsigned lane_size, uint64_t cycles)
+{
+    uint64_t *sums = tpc->core->tally.sums;
+
+    tpc->worker->work += TILE_NS + lanes * lane_size / 32;
+    tpc->worker->counters[QNPU_COUNTER_TPC_LANES] += lanes;
+    sums[QNPU_TALLY_LANES] += lanes;
+    sums[QNPU_TALLY_ISSUED] +=
+        in_granules(tpc, lanes * lane_size) / QNPU_LANE * cycles;
+}
+
 static bool is_function(uint32_t insn)
 {
     unsigned op = QNPU_FUNCT7(insn);
 
     if (QNPU_OPCODE(insn) == QNPU_TILE_OPCODE_BINARY) {
-        return op == QNPU_BINARY_DIV;
+        return op == QNPU_BINARY_DIV || op >= QNPU_BINARY_REM ||
+               (op >= QNPU_BINARY_IDIV && op <= QNPU_BINARY_UREM);
     }
     return QNPU_OPCODE(insn) == QNPU_TILE_OPCODE &&
-           QNPU_FUNCT3(insn) == QNPU_TILE_UNARY && op >= QNPU_UNARY_RECIP &&
-           op <= QNPU_UNARY_SIGMOID;
+           QNPU_FUNCT3(insn) == QNPU_TILE_UNARY &&
+           ((op >= QNPU_UNARY_RECIP && op <= QNPU_UNARY_SIGMOID) ||
+            (op >= QNPU_UNARY_EXPM1 && op <= QNPU_UNARY_ERFC));
 }
 
 void qnpu_tally_tile(const struct qnpu_tpc *tpc, uint32_t insn)
 {
-    uint64_t *sums = tpc->core->tally.sums, length = tpc->core->tile_length;
-    uint64_t lanes = in_granules(tpc, length * QNPU_LANE) / QNPU_LANE;
-
-    sums[QNPU_TALLY_LANES] += length;
     /* Loads and stores have issue slots of their own. */
-    if (!qnpu_tpc_is_transfer(insn)) {
-        sums[QNPU_TALLY_ISSUED] +=
-            is_function(insn)
-                ? lanes * figures_of(tpc)[QNPU_FIGURE_TPC_FUNCTION_CYCLES]
-                : lanes;
-    }
+    uint64_t cycles = is_function(insn)
+                          ? figures_of(tpc)[QNPU_FIGURE_TPC_FUNCTION_CYCLES]
+                          : !qnpu_tpc_is_transfer(insn);
+
+    qnpu_tally_lanes(tpc, qnpu_tile_lanes(tpc->core),
+                     qnpu_tile_lane_size(tpc->core), cycles);
 }
 
 void qnpu_tally_transfer(const struct qnpu_tpc *tpc, unsigned tensor,

@@ -41,6 +41,12 @@ struct qnpu_tpc;
 struct qnpu_plane;
 struct qnpu_product;
 
+/*
+ * Counts a tile instruction for the time slice, the counters and the timing
+ * model. It takes @cycles for each vector of its lanes.
+ */
+void qnpu_tally_lanes(const struct qnpu_tpc *tpc, uint64_t lanes,
+                      unsigned lane_size, uint64_t cycles);
 /* Each of these counts one instruction. */
 void qnpu_tally_tile(const struct qnpu_tpc *tpc, uint32_t insn);
 void qnpu_tally_transfer(const struct qnpu_tpc *tpc, unsigned tensor,

@@ -102,6 +102,8 @@ static void start_instance(struct qnpu_core *core,
     core->instance = instance;
     core->pc = QNPU_TPC_IMAGE_BASE + launch->entry;
     core->fflags = core->frm = core->tile_length = 0;
+    core->tile_rows = 1;
+    core->tile_wide = false;
     memset(core->x, 0, sizeof(core->x));
     memset(core->f, 0, sizeof(core->f));
     core->x[REG_SP] = QNPU_TPC_LOCAL_BASE + QNPU_TPC_LOCAL_SIZE;

@@ -18,7 +18,9 @@ struct qnpu_core {
     uint32_t f[32];
     uint64_t pc;
     uint32_t fflags, frm;
-    uint32_t tile_length;
+    /* The shape. */
+    uint32_t tile_length, tile_rows;
+    bool tile_wide;
     /* The core is in the middle of running @instance. */
     bool busy;
     uint64_t instance;
@@ -59,7 +61,8 @@ struct qnpu_tpc {
 #define QNPU_RS3(insn) ((insn) >> 27)
 #define QNPU_FUNCT2(insn) ((insn) >> 25 & 3)
 #define QNPU_FUNCT7(insn) ((insn) >> 25)
-#define QNPU_TILE_DIM(insn) (QNPU_FUNCT7(insn) & ~QNPU_TILE_CLIPPED)
+#define QNPU_TILE_DIM(insn) (QNPU_FUNCT7(insn) & 7)
+#define QNPU_TILE_ROW_DIM(insn) (QNPU_FUNCT7(insn) >> 4)
 #define QNPU_OPCODE(insn) (0x7f & (insn))
 
 enum qnpu_riscv_opcode {
@@ -144,6 +147,70 @@ static inline const uint8_t *qnpu_tpc_readable(const struct qnpu_tpc *tpc,
     }
     qnpu_tpc_outside(tpc, addr);
     return NULL;
+}
+
+static inline bool qnpu_tile_shape_fits(uint64_t rows, uint64_t length)
+{
+    return rows <= QNPU_TILE_MAX_LENGTH && length <= QNPU_TILE_MAX_LENGTH &&
+           rows * length <= QNPU_TILE_MAX_LENGTH;
+}
+
+static inline uint32_t qnpu_tile_lanes(const struct qnpu_core *core)
+{
+    return core->tile_rows * core->tile_length;
+}
+
+static inline unsigned qnpu_tile_lane_size(const struct qnpu_core *core)
+{
+    return QNPU_LANE << core->tile_wide;
+}
+
+/* Checks the alignment of a tile, and reports the access to check=on. */
+static inline bool qnpu_tile_check(const struct qnpu_tpc *tpc, uint64_t addr,
+                                   uint64_t lanes, unsigned lane_size,
+                                   bool write)
+{
+    if (addr & (lane_size - 1)) {
+        return qnpu_tpc_outside(tpc, addr);
+    }
+    return !tpc->checker || qnpu_checker_tile(tpc->worker, tpc->checker, addr,
+                                              lanes * lane_size, write);
+}
+
+/*
+ * These two find the tile whose address is in register @reg, or return NULL
+ * with a trap. A tile of no lanes may have any address. On the host, a source
+ * is aligned to only 4 bytes, and the guest can change one that is in the
+ * image.
+ */
+static inline uint8_t *qnpu_tile_destination(const struct qnpu_tpc *tpc,
+                                             unsigned reg, uint64_t lanes,
+                                             unsigned lane_size)
+{
+    uint64_t addr = tpc->core->x[reg];
+    uint8_t *tile;
+
+    if (!lanes) {
+        return tpc->core->local;
+    }
+    tile = qnpu_tpc_writable(tpc, addr, lanes * lane_size);
+    return tile && qnpu_tile_check(tpc, addr, lanes, lane_size, true) ? tile
+                                                                      : NULL;
+}
+
+static inline const uint8_t *qnpu_tile_source(const struct qnpu_tpc *tpc,
+                                              unsigned reg, uint64_t lanes,
+                                              unsigned lane_size)
+{
+    uint64_t addr = tpc->core->x[reg];
+    const uint8_t *tile;
+
+    if (!lanes) {
+        return tpc->core->local;
+    }
+    tile = qnpu_tpc_readable(tpc, addr, lanes * lane_size);
+    return tile && qnpu_tile_check(tpc, addr, lanes, lane_size, false) ? tile
+                                                                       : NULL;
 }
 
 /* NULL if the launch has no such tensor. */

@@ -6,50 +6,32 @@
 
 #include <string.h>
 
-#define TILE_NS 15
-
 static bool find_destination(const struct qnpu_tpc *tpc, uint32_t insn,
                              uint64_t lanes, uint8_t **tile)
 {
-    uint64_t addr = tpc->core->x[QNPU_RD(insn)];
-
-    if (addr % QNPU_LANE) {
-        return qnpu_tpc_outside(tpc, addr);
-    }
-    *tile = qnpu_tpc_writable(tpc, addr, lanes * QNPU_LANE);
-    return *tile &&
-           (!tpc->checker || qnpu_checker_tile(tpc->worker, tpc->checker, addr,
-                                               lanes * QNPU_LANE, true));
+    *tile = qnpu_tile_destination(tpc, QNPU_RD(insn), lanes, QNPU_LANE);
+    return *tile;
 }
 
 static bool find_source(const struct qnpu_tpc *tpc, unsigned reg, bool scalar,
                         QnpuTileSource *source)
 {
-    uint64_t value = tpc->core->x[reg];
-
-    *source = (QnpuTileSource){ .scalar = value };
-    if (scalar) {
-        return true;
+    *source = (QnpuTileSource){ .scalar = tpc->core->x[reg] };
+    if (!scalar) {
+        source->lanes =
+            qnpu_tile_source(tpc, reg, tpc->core->tile_length, QNPU_LANE);
     }
-    if (value % QNPU_LANE) {
-        return qnpu_tpc_outside(tpc, value);
-    }
-    source->lanes =
-        qnpu_tpc_readable(tpc, value, tpc->core->tile_length * QNPU_LANE);
-    return source->lanes &&
-           (!tpc->checker ||
-            qnpu_checker_tile(tpc->worker, tpc->checker, value,
-                              tpc->core->tile_length * QNPU_LANE, false));
+    return scalar || source->lanes;
 }
 
 static bool is_legal(uint32_t insn)
 {
     static const unsigned operations[8] = {
-        [QNPU_TILE_LENGTH] = 1,
+        [QNPU_TILE_LENGTH] = (QNPU_SHAPE_WIDE | QNPU_SHAPE_ROWS) + 1,
         [QNPU_TILE_LOAD] = QNPU_DIMS,
         [QNPU_TILE_STORE] = QNPU_DIMS,
-        [QNPU_TILE_UNARY] = QNPU_UNARY_END,
-        [QNPU_TILE_REDUCE] = QNPU_REDUCE_END,
+        [QNPU_TILE_UNARY] = QNPU_UNARY_EXPM1,
+        [QNPU_TILE_REDUCE] = QNPU_REDUCE_PRODUCT,
         [QNPU_TILE_GENERATE] = QNPU_GENERATE_END,
         [QNPU_TILE_MME] = QNPU_MME_END,
     };
@@ -57,14 +39,30 @@ static bool is_legal(uint32_t insn)
     switch (QNPU_OPCODE(insn)) {
     case QNPU_TILE_OPCODE:
         return (qnpu_tpc_is_transfer(insn)
-                    ? QNPU_TILE_DIM(insn)
+                    ? QNPU_FUNCT7(insn) & ~QNPU_TILE_CLIPPED
                     : QNPU_FUNCT7(insn)) < operations[QNPU_FUNCT3(insn)];
     case QNPU_TILE_OPCODE_BINARY:
-        return QNPU_FUNCT7(insn) < QNPU_BINARY_END &&
+        return QNPU_FUNCT7(insn) < QNPU_BINARY_IDIV &&
                !(QNPU_FUNCT3(insn) & QNPU_TILE_SCALAR_RS3);
     default:
         return QNPU_FUNCT2(insn) < QNPU_TERNARY_END;
     }
+}
+
+static bool set_shape(const struct qnpu_tpc *tpc, uint32_t insn)
+{
+    struct qnpu_core *core = tpc->core;
+    uint64_t length = core->x[QNPU_RS1(insn)];
+    uint64_t rows =
+        QNPU_FUNCT7(insn) & QNPU_SHAPE_ROWS ? core->x[QNPU_RS2(insn)] : 1;
+
+    if (!qnpu_tile_shape_fits(rows, length)) {
+        return qnpu_tpc_illegal(tpc, insn);
+    }
+    core->tile_length = length;
+    core->tile_rows = rows;
+    core->tile_wide = QNPU_FUNCT7(insn) & QNPU_SHAPE_WIDE;
+    return true;
 }
 
 /* A binary or ternary operation. */
@@ -151,11 +149,7 @@ bool qnpu_tpc_tile(const struct qnpu_tpc *tpc, uint32_t insn)
         return qnpu_tpc_illegal(tpc, insn);
     }
     if (has_class && QNPU_FUNCT3(insn) == QNPU_TILE_LENGTH) {
-        if (core->x[QNPU_RS1(insn)] > QNPU_TILE_MAX_LENGTH) {
-            return qnpu_tpc_illegal(tpc, insn);
-        }
-        core->tile_length = core->x[QNPU_RS1(insn)];
-        return true;
+        return set_shape(tpc, insn);
     }
     if (has_class && QNPU_FUNCT3(insn) == QNPU_TILE_MME) {
         /*
@@ -172,8 +166,9 @@ bool qnpu_tpc_tile(const struct qnpu_tpc *tpc, uint32_t insn)
         return true;
     }
 
-    tpc->worker->work += TILE_NS + core->tile_length / 8;
-    tpc->worker->counters[QNPU_COUNTER_TPC_LANES] += core->tile_length;
+    if (core->tile_wide || core->tile_rows != 1) {
+        return qnpu_tpc_illegal(tpc, insn);
+    }
     qnpu_tally_tile(tpc, insn);
     if (has_class && QNPU_FUNCT3(insn) == QNPU_TILE_REDUCE) {
         return reduce(tpc, insn);

@@ -119,7 +119,7 @@ static void unary(enum qnpu_tile_unary op, void *dst, const void *src,
         break;                                                        \
     }
         FOR_EACH_UNARY(UNARY_CASE)
-    case QNPU_UNARY_END:
+    default:
         break;
     }
 }
@@ -138,7 +138,7 @@ static void binary(enum qnpu_tile_binary op, void *dst, QnpuTileSource a,
         break;                                         \
     }
         FOR_EACH_BINARY(BINARY_CASE)
-    case QNPU_BINARY_END:
+    default:
         break;
     }
 }
@@ -281,7 +281,7 @@ static uint32_t reduce(enum qnpu_tile_reduce op, const void *src, size_t count)
         return argmax(src, count);
     case QNPU_REDUCE_ISUM:
         return fold(QNPU_REDUCE_ISUM, 0, src, count);
-    case QNPU_REDUCE_END:
+    default:
         break;
     }
     return 0;
