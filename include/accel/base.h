@@ -56,16 +56,23 @@ enum accel_dtype {
     ACCEL_E4M3 = 4, /* its maximum is the hardware parameter "e4m3-max" */
     ACCEL_E5M2 = 5,
     ACCEL_I8 = 6,
-    ACCEL_U8 = 7, /* also used for bool */
+    ACCEL_U8 = 7,
     ACCEL_I16 = 8,
     ACCEL_I32 = 9,
     ACCEL_I64 = 10,
+    ACCEL_BOOL = 11, /* a byte: any value but zero is true */
+    ACCEL_U16 = 12,
+    ACCEL_U32 = 13,
+    ACCEL_U64 = 14,
+    ACCEL_F64 = 15,
 };
 
 /* Bytes in one element, or 0 if @dtype is not a type. */
 size_t accel_dtype_size(enum accel_dtype dtype);
 /* "f32", "bf16", "f16", "e4m3", "e5m2", "i8", ..., or NULL. */
 const char *accel_dtype_name(enum accel_dtype dtype);
+/* The reverse. Complex types are refused as unsupported. */
+enum accel_status accel_dtype_find(const char *name, enum accel_dtype *dtype);
 
 #ifdef __cplusplus
 }

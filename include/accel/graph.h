@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define ACCEL_MAX_RANK 5
+#define ACCEL_MAX_RANK 8
 
 struct accel_graph;
 struct accel_value;

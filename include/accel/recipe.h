@@ -87,11 +87,13 @@ struct accel_tensor_info {
     const char *name;
     enum accel_dtype dtype;
     unsigned rank;
-    int64_t shape[ACCEL_MAX_RANK];
+    /* The start of @shape. */
+    int64_t first_sizes[5];
     int64_t bytes;
     /* It is an output, or an input that a launch changes. */
     bool written;
     uint8_t reserved[7];
+    int64_t shape[ACCEL_MAX_RANK];
 };
 
 size_t accel_recipe_symbol_count(const struct accel_recipe *recipe);

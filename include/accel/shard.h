@@ -59,6 +59,9 @@ enum accel_status accel_graph_partition(const struct accel_graph *graph,
 struct accel_shard_info {
     size_t struct_size;
     unsigned rank;
+    /* The start of each array below. */
+    uint32_t first_mesh_axes[5];
+    int64_t first_size[5], first_repeat[5], first_start[5], first_count[5];
     /* Zero for an axis that is not split. */
     uint32_t mesh_axes[ACCEL_MAX_RANK];
     int64_t size[ACCEL_MAX_RANK], repeat[ACCEL_MAX_RANK];

@@ -39,35 +39,62 @@ enum qnpu_dtype {
 	QNPU_I16 = 8,
 	QNPU_I32 = 9,
 	QNPU_I64 = 10,
+	/* A byte. Any value but zero is true, and the chip writes 0 or 1. */
+	QNPU_BOOL = 11,
+	QNPU_U16 = 12,
+	QNPU_U32 = 13,
+	QNPU_U64 = 14,
+	QNPU_F64 = 15,
 	QNPU_DTYPE_END
 };
+
+/* Each is one bit, so that a mask can name several. */
+enum qnpu_dtype_kind {
+	QNPU_KIND_FLOAT = 1,
+	QNPU_KIND_SIGNED = 2,
+	QNPU_KIND_UNSIGNED = 4,
+	QNPU_KIND_BOOL = 8,
+};
+
+struct qnpu_dtype_info {
+	char name[6];
+	__u8 size;
+	__u8 kind;
+};
+
+/* Returns all zeros if @dtype is not a type. */
+static inline const struct qnpu_dtype_info *qnpu_dtype_info(unsigned int dtype)
+{
+	static const struct qnpu_dtype_info types[QNPU_DTYPE_END] = {
+		[QNPU_F64] = { "f64", 8, QNPU_KIND_FLOAT },
+		[QNPU_F32] = { "f32", 4, QNPU_KIND_FLOAT },
+		[QNPU_BF16] = { "bf16", 2, QNPU_KIND_FLOAT },
+		[QNPU_F16] = { "f16", 2, QNPU_KIND_FLOAT },
+		[QNPU_E4M3] = { "e4m3", 1, QNPU_KIND_FLOAT },
+		[QNPU_E5M2] = { "e5m2", 1, QNPU_KIND_FLOAT },
+		[QNPU_I8] = { "i8", 1, QNPU_KIND_SIGNED },
+		[QNPU_I16] = { "i16", 2, QNPU_KIND_SIGNED },
+		[QNPU_I32] = { "i32", 4, QNPU_KIND_SIGNED },
+		[QNPU_I64] = { "i64", 8, QNPU_KIND_SIGNED },
+		[QNPU_U8] = { "u8", 1, QNPU_KIND_UNSIGNED },
+		[QNPU_U16] = { "u16", 2, QNPU_KIND_UNSIGNED },
+		[QNPU_U32] = { "u32", 4, QNPU_KIND_UNSIGNED },
+		[QNPU_U64] = { "u64", 8, QNPU_KIND_UNSIGNED },
+		[QNPU_BOOL] = { "bool", 1, QNPU_KIND_BOOL },
+	};
+
+	return &types[dtype < QNPU_DTYPE_END ? dtype : 0];
+}
 
 /* Bytes in one element, or 0 if @dtype is not a type. */
 static inline unsigned int qnpu_dtype_size(unsigned int dtype)
 {
-	switch (dtype) {
-	case QNPU_E4M3:
-	case QNPU_E5M2:
-	case QNPU_I8:
-	case QNPU_U8:
-		return 1;
-	case QNPU_BF16:
-	case QNPU_F16:
-	case QNPU_I16:
-		return 2;
-	case QNPU_F32:
-	case QNPU_I32:
-		return 4;
-	case QNPU_I64:
-		return 8;
-	default:
-		return 0;
-	}
+	return qnpu_dtype_info(dtype)->size;
 }
 
 static inline int qnpu_dtype_is_float(unsigned int dtype)
 {
-	return dtype >= QNPU_F32 && dtype <= QNPU_E5M2;
+	return qnpu_dtype_info(dtype)->kind == QNPU_KIND_FLOAT;
 }
 
 /* How a column of quantised weights is encoded, as bytes in the order of K. */

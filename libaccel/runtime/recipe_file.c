@@ -14,6 +14,9 @@
 #define MAX_FILE_SIZE ((size_t)1 << (sizeof(size_t) > 4 ? 36 : 30))
 #define CHECKSUM_SIZE sizeof(uint64_t)
 
+/* In the files of release 0.1, a tensor's record ends after five sizes. */
+#define RANK_5_TENSOR_SIZE offsetof(struct recipe_tensor, shape[5])
+
 static const char magic[8] = ACCEL_RECIPE_MAGIC;
 
 struct header {
@@ -216,15 +219,22 @@ static enum accel_status keep_section(struct recipe_image *image,
     }
 
     struct any_array array = array_of(image, table);
+    bool short_tensors = table->offset == offsetof(struct recipe_image, tensors) &&
+                         section->item_size == RANK_5_TENSOR_SIZE;
 
-    if (array.count > 0 || section->item_size != table->item_size) {
+    if (array.count > 0 ||
+        (section->item_size != table->item_size && !short_tensors)) {
         return error_set(ACCEL_ERROR_INVALID,
                          "section %u comes twice, or its items are not of %zu "
                          "bytes",
                          section->id, table->item_size);
     }
     TRY(array_append_items(&array.items, &array.count, &array.capacity,
-                           table->item_size, items, section->count));
+                           table->item_size, short_tensors ? NULL : items, section->count));
+    for (size_t i = 0; short_tensors && i < section->count; i++) {
+        memcpy((char *)array.items + i * table->item_size,
+               items + i * section->item_size, section->item_size);
+    }
     memcpy((char *)image + table->offset, &array, sizeof(array));
     return ACCEL_OK;
 }

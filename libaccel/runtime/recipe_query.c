@@ -3,6 +3,7 @@
 #include "runtime/recipe_image.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "util/error.h"
 #include "util/sized_struct.h"
@@ -76,6 +77,7 @@ enum accel_status accel_recipe_get_tensor(const struct accel_recipe *recipe,
     for (unsigned axis = 0; axis < tensor->rank; axis++) {
         result.shape[axis] = dim_value_if_known(tensor->shape[axis], values);
     }
+    memcpy(result.first_sizes, result.shape, sizeof(result.first_sizes));
     free(values);
     TRY(status);
     return sized_struct_write(info, &result, sizeof(result),

@@ -10,11 +10,12 @@
 #define LIBACCEL_COMPILER_IR_IR_H
 
 #include "accel/graph.h"
+#include "qnpu/types.h"
 
 #include "compiler/ir/dim.h"
 #include "util/error.h"
 
-#define NODE_ATTRS 16
+#define NODE_ATTRS 24
 
 struct layout;
 struct op;
@@ -170,7 +171,18 @@ node_error(const struct accel_value *node, enum accel_status status,
 
 static inline bool dtype_is_float(enum accel_dtype dtype)
 {
-    return dtype >= ACCEL_F32 && dtype <= ACCEL_E5M2;
+    return qnpu_dtype_is_float(dtype);
+}
+
+static inline enum qnpu_dtype_kind dtype_kind(enum accel_dtype dtype)
+{
+    return qnpu_dtype_info(dtype)->kind;
+}
+
+/* Whether it needs the TPC's 64-bit lanes. */
+static inline bool dtype_is_wide(enum accel_dtype dtype)
+{
+    return qnpu_dtype_size(dtype) == sizeof(uint64_t);
 }
 
 static inline uint32_t float_bits(float value)

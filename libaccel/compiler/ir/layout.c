@@ -4,8 +4,6 @@
 
 #include "compiler/ir/op.h"
 
-_Static_assert(ACCEL_MAX_RANK <= QNPU_DIMS, "a layout must hold any shape");
-
 struct layout layout_of(const struct accel_value *node)
 {
     if (node->placement) {
@@ -17,7 +15,7 @@ struct layout layout_of(const struct accel_value *node)
     accel_dim dense = 1;
 
     layout.offset = view ? node->attr[VIEW_OFFSET] : 0;
-    for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
+    for (unsigned dim = 0; dim < ACCEL_MAX_RANK; dim++) {
         layout.size[dim] = node_inner_dim(node, dim);
         if (layout.size[dim] == 1) {
             continue;
@@ -38,7 +36,7 @@ struct layout layout_broadcast(const struct accel_value *node,
 {
     struct layout layout = layout_of(node);
 
-    for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
+    for (unsigned dim = 0; dim < ACCEL_MAX_RANK; dim++) {
         layout.size[dim] = like->size[dim];
     }
     return layout;
@@ -82,20 +80,20 @@ bool layout_is_dense(const struct layout *layout, unsigned dims)
 
 bool layout_is_whole(const struct layout *layout)
 {
-    return layout->offset == 0 && layout_is_dense(layout, QNPU_DIMS) &&
-           dim_product(node_dims(layout->base), QNPU_DIMS, layout->size) ==
+    return layout->offset == 0 && layout_is_dense(layout, ACCEL_MAX_RANK) &&
+           dim_product(node_dims(layout->base), ACCEL_MAX_RANK, layout->size) ==
                node_elements(layout->base);
 }
 
-void layout_order(const struct layout *layout, unsigned order[QNPU_DIMS])
+void layout_order(const struct layout *layout, unsigned order[ACCEL_MAX_RANK])
 {
     const struct dim_table *dims = node_dims(layout->base);
 
-    for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
+    for (unsigned dim = 0; dim < ACCEL_MAX_RANK; dim++) {
         order[dim] = dim;
     }
-    for (unsigned i = 0; i < QNPU_DIMS; i++) {
-        for (unsigned j = i + 1; j < QNPU_DIMS; j++) {
+    for (unsigned i = 0; i < ACCEL_MAX_RANK; i++) {
+        for (unsigned j = i + 1; j < ACCEL_MAX_RANK; j++) {
             unsigned inner = order[i], outer = order[j];
 
             if (layout->stride[outer] != 0 &&
@@ -110,13 +108,13 @@ void layout_order(const struct layout *layout, unsigned order[QNPU_DIMS])
 
 void layouts_sort(struct layout *layouts, unsigned count)
 {
-    unsigned order[QNPU_DIMS];
+    unsigned order[ACCEL_MAX_RANK];
 
     layout_order(layouts, order);
     for (struct layout *l = layouts; l < layouts + count; l++) {
         struct layout old = *l;
 
-        for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
+        for (unsigned dim = 0; dim < ACCEL_MAX_RANK; dim++) {
             l->size[dim] = old.size[order[dim]];
             l->stride[dim] = old.stride[order[dim]];
         }
@@ -140,7 +138,7 @@ void layouts_collapse(struct layout *layouts, unsigned count, unsigned first)
     /* The dimensions from first up to end are done. */
     unsigned end = first;
 
-    for (unsigned dim = first; dim < QNPU_DIMS; dim++) {
+    for (unsigned dim = first; dim < ACCEL_MAX_RANK; dim++) {
         if (layouts[0].size[dim] == 1) {
             continue;
         }

@@ -7,16 +7,14 @@
 #ifndef LIBACCEL_COMPILER_IR_LAYOUT_H
 #define LIBACCEL_COMPILER_IR_LAYOUT_H
 
-#include "qnpu/types.h"
-
 #include "compiler/ir/ir.h"
 
 /* In elements. A dimension whose size is the number 1 has a stride of 0. */
 struct layout {
     const struct accel_value *base;
     accel_dim offset;
-    accel_dim size[QNPU_DIMS];
-    accel_dim stride[QNPU_DIMS];
+    accel_dim size[ACCEL_MAX_RANK];
+    accel_dim stride[ACCEL_MAX_RANK];
 };
 
 struct layout layout_of(const struct accel_value *node);
@@ -43,7 +41,7 @@ bool layout_is_whole(const struct layout *layout);
  * of the strides decide it. Dimensions that take no memory keep their
  * positions.
  */
-void layout_order(const struct layout *layout, unsigned order[QNPU_DIMS]);
+void layout_order(const struct layout *layout, unsigned order[ACCEL_MAX_RANK]);
 /* Puts the dimensions of all these layouts in the first one's order. */
 void layouts_sort(struct layout *layouts, unsigned count);
 

@@ -110,7 +110,7 @@ static enum accel_status take_operand(struct accel_value *node)
 {
     struct layout layout = layout_of(node->inputs[0]);
 
-    if (!layout_is_dense(&layout, QNPU_DIMS)) {
+    if (!layout_is_dense(&layout, ACCEL_MAX_RANK)) {
         return node_invalid(node,
                             "its operand is not contiguous; copy it first");
     }

@@ -37,7 +37,7 @@ struct accel_value *graph_make_dense(struct accel_graph *graph,
         return NULL;
     }
     layout = layout_of(x);
-    return layout_is_dense(&layout, QNPU_DIMS) ? x : graph_add_copy(graph, x);
+    return layout_is_dense(&layout, ACCEL_MAX_RANK) ? x : graph_add_copy(graph, x);
 }
 
 enum {

@@ -22,7 +22,7 @@ static bool is_one_run(const struct accel_value *value, unsigned first)
     struct layout layout = layout_of(value);
 
     layouts_collapse(&layout, 1, first);
-    return first + 1 >= QNPU_DIMS || layout.size[first + 1] == 1;
+    return first + 1 >= ACCEL_MAX_RANK || layout.size[first + 1] == 1;
 }
 
 /* The shape of table[indices]. */

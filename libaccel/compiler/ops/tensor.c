@@ -103,7 +103,7 @@ enum accel_status node_check_destination(const struct accel_value *node)
                             "not the result of %s",
                             node_name(dst.base).text);
     }
-    for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
+    for (unsigned dim = 0; dim < ACCEL_MAX_RANK; dim++) {
         if (dst.size[dim] != 1 && dst.stride[dim] == 0 &&
             node_elements(node->inputs[0]) != 0) {
             return node_invalid(node, "a broadcast view cannot be written");

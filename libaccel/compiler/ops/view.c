@@ -93,7 +93,7 @@ static bool restride(struct layout from, struct layout *to)
     unsigned run = 0;
 
     layouts_collapse(&from, 1, 0);
-    for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
+    for (unsigned dim = 0; dim < ACCEL_MAX_RANK; dim++) {
         to->stride[dim] = 0;
         if (to->size[dim] == 1) {
             continue;
@@ -105,7 +105,7 @@ static bool restride(struct layout from, struct layout *to)
             run++;
         }
     }
-    return taken == 1 || dim_product(dims, QNPU_DIMS, to->size) == 0;
+    return taken == 1 || dim_product(dims, ACCEL_MAX_RANK, to->size) == 0;
 }
 
 static struct layout resized(const struct accel_value *x,
@@ -113,7 +113,7 @@ static struct layout resized(const struct accel_value *x,
 {
     struct layout layout = layout_of(x);
 
-    for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
+    for (unsigned dim = 0; dim < ACCEL_MAX_RANK; dim++) {
         layout.size[dim] = node_inner_dim(like, dim);
     }
     return layout;

@@ -20,7 +20,7 @@ struct facts {
     /* For a store: its input's @last_touched, just before the store. */
     size_t touched_before;
     bool reordered;
-    unsigned order[QNPU_DIMS];
+    unsigned order[ACCEL_MAX_RANK];
 };
 
 static bool is_movable(const struct accel_value *node)
@@ -36,7 +36,7 @@ static enum accel_status place(struct rewrite *rewrite,
 {
     bool valid = layout->offset != ACCEL_DIM_INVALID;
 
-    for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
+    for (unsigned dim = 0; dim < ACCEL_MAX_RANK; dim++) {
         valid &= layout->stride[dim] != ACCEL_DIM_INVALID;
     }
     if (!valid) {
@@ -57,20 +57,20 @@ static bool undo_permutation(const struct accel_value *view,
                              const struct layout *dst, struct layout *result)
 {
     struct layout from = layout_of(view), base = layout_of(view->inputs[0]);
-    bool matched[QNPU_DIMS] = { false };
+    bool matched[ACCEL_MAX_RANK] = { false };
 
     *result = base;
     result->base = dst->base;
     result->offset = dst->offset;
-    for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
+    for (unsigned dim = 0; dim < ACCEL_MAX_RANK; dim++) {
         unsigned match = 0;
 
-        while (match < QNPU_DIMS &&
+        while (match < ACCEL_MAX_RANK &&
                (matched[match] || from.size[match] != base.size[dim] ||
                 from.stride[match] != base.stride[dim])) {
             match++;
         }
-        if (match == QNPU_DIMS) {
+        if (match == ACCEL_MAX_RANK) {
             return false;
         }
         matched[match] = true;
@@ -174,7 +174,7 @@ static void choose_order(struct facts *facts, const struct accel_value *node)
         return;
     }
     layout_order(&layout, own->order);
-    for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
+    for (unsigned dim = 0; dim < ACCEL_MAX_RANK; dim++) {
         own->reordered |= own->order[dim] != dim;
     }
 }
@@ -196,7 +196,7 @@ static enum accel_status reorder(struct rewrite *rewrite, struct facts *facts,
     struct layout layout = layout_of(node);
     accel_dim run = 1;
 
-    for (unsigned i = 0; i < QNPU_DIMS; i++) {
+    for (unsigned i = 0; i < ACCEL_MAX_RANK; i++) {
         unsigned dim = own->order[i];
 
         layout.stride[dim] = layout.size[dim] == 1 ? 0 : run;

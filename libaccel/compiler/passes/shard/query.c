@@ -3,6 +3,7 @@
 #include "accel/shard.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "compiler/ir/ir.h"
 #include "util/sized_struct.h"
@@ -23,6 +24,11 @@ static struct accel_shard_info describe(const struct graph_tensor *tensor,
         info.start[axis] = dim_value_if_known(part->start, values);
         info.count[axis] = own < 0 ? own : own / info.repeat[axis];
     }
+    memcpy(info.first_mesh_axes, info.mesh_axes, sizeof(info.first_mesh_axes));
+    memcpy(info.first_size, info.size, sizeof(info.first_size));
+    memcpy(info.first_repeat, info.repeat, sizeof(info.first_repeat));
+    memcpy(info.first_start, info.start, sizeof(info.first_start));
+    memcpy(info.first_count, info.count, sizeof(info.first_count));
     return info;
 }
 
