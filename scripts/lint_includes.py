@@ -93,6 +93,7 @@ ALLOWED = {
     ],
     "libaccel/compiler/ops": [
         *COMPILER,
+        "libaccel/compiler/expand",
         "libaccel/compiler/backend/collective/plan.h",
         "libaccel/compiler/backend/packet.h",
         "libaccel/compiler/backend/tile_program.h",
@@ -100,8 +101,10 @@ ALLOWED = {
         "libaccel/runtime/kernel.h",
         "libaccel/runtime/log.h",
     ],
+    "libaccel/compiler/expand": COMPILER,
     "libaccel/compiler/passes": [
         *COMPILER,
+        "libaccel/compiler/expand/formula.h",
         "libaccel/compiler/backend/tile_program.h",
         "libaccel/kernels/abi.h",
     ],

@@ -16,5 +16,6 @@
 #include "accel/inspect.h"
 #include "accel/replay.h"
 #include "accel/monitor.h"
+#include "accel/ops.h"
 
 #endif

@@ -87,11 +87,7 @@ struct accel_value *accel_graph_constant(struct accel_graph *graph,
                                          enum accel_dtype dtype, unsigned rank,
                                          const accel_dim *shape,
                                          const void *data);
-/*
- * A value of rank 0, of any type but FP8. A 16-bit float scalar may be kept in
- * f32 without being rounded, so use accel_graph_constant() for a value that you
- * compare with.
- */
+/* A value of rank 0, of any type but FP8. */
 struct accel_value *accel_graph_scalar(struct accel_graph *graph,
                                        enum accel_dtype dtype, double number);
 /* The @count ACCEL_I32 values @start, @start + 1, ... */
@@ -144,10 +140,10 @@ struct accel_value *accel_graph_gather(struct accel_graph *graph,
 
 /*
  * Elementwise operations broadcast as NumPy's do. Operands are all floats or
- * all integers; if their types differ, the result is ACCEL_F32 or the wider
- * integer. Arithmetic is in f32 or in 32-bit integers, even for ACCEL_I64. A
- * 16-bit float between two operations may stay in f32. A cast to another type
- * always rounds: to nearest for floats, toward zero for integers.
+ * all integers and bools. If their types differ, the result is ACCEL_F64 or
+ * ACCEL_F32, or the narrowest integer that holds both. Each result is rounded
+ * or wrapped to its type. A cast rounds to nearest for floats, and toward zero
+ * for integers. accel/ops.h has many more operations.
  */
 struct accel_value *accel_graph_cast(struct accel_graph *graph,
                                      struct accel_value *x,
@@ -184,7 +180,7 @@ enum accel_binary {
     ACCEL_ADD,
     ACCEL_SUB,
     ACCEL_MUL,
-    ACCEL_DIV, /* floats only */
+    ACCEL_DIV,
     ACCEL_MIN,
     ACCEL_MAX,
     /* These give 0 or 1, as ACCEL_U8. */
@@ -300,9 +296,17 @@ enum accel_reduction {
     ACCEL_REDUCE_MIN,
     ACCEL_REDUCE_MAX,
     ACCEL_REDUCE_ARGMAX, /* the first of the largest, as ACCEL_I32 */
+    ACCEL_REDUCE_PRODUCT,
+    /* Bitwise, on integers and bools. */
+    ACCEL_REDUCE_AND,
+    ACCEL_REDUCE_OR,
+    ACCEL_REDUCE_XOR,
 };
 
-/* Reduces floats along an axis. The result keeps the axis, with size 1. */
+/*
+ * Reduces along an axis, which the result keeps, with size 1. A mean and an
+ * argmax take only floats.
+ */
 struct accel_value *accel_graph_reduce(struct accel_graph *graph,
                                        enum accel_reduction op,
                                        struct accel_value *x, int axis);

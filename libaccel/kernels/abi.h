@@ -20,27 +20,14 @@ enum {
     ROW_BIAS
 };
 
-enum {
-    REDUCE_ARG_KIND
-};
 enum reduce_kind {
     REDUCE_SUM,
     REDUCE_MEAN,
-    REDUCE_MIN,
-    REDUCE_MAX,
-    REDUCE_ARGMAX
+    REDUCE_MAX
 };
 
 enum {
     NORM_ARG_EPSILON
-};
-
-/* range: one instance for each ROW_CHUNK elements. */
-enum {
-    RANGE_OUTPUT
-};
-enum {
-    RANGE_ARG_START
 };
 
 /* rope: one instance for each (token, batch). */

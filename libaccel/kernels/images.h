@@ -17,8 +17,6 @@ extern const struct kernel_image kernel_norm;
 extern const struct kernel_image kernel_pool;
 extern const struct kernel_image kernel_put;
 extern const struct kernel_image kernel_random;
-extern const struct kernel_image kernel_range;
-extern const struct kernel_image kernel_reduce;
 extern const struct kernel_image kernel_rope;
 extern const struct kernel_image kernel_scan;
 extern const struct kernel_image kernel_softmax;

@@ -219,8 +219,9 @@ static enum accel_status keep_section(struct recipe_image *image,
     }
 
     struct any_array array = array_of(image, table);
-    bool short_tensors = table->offset == offsetof(struct recipe_image, tensors) &&
-                         section->item_size == RANK_5_TENSOR_SIZE;
+    bool short_tensors =
+        table->offset == offsetof(struct recipe_image, tensors) &&
+        section->item_size == RANK_5_TENSOR_SIZE;
 
     if (array.count > 0 ||
         (section->item_size != table->item_size && !short_tensors)) {
@@ -230,7 +231,8 @@ static enum accel_status keep_section(struct recipe_image *image,
                          section->id, table->item_size);
     }
     TRY(array_append_items(&array.items, &array.count, &array.capacity,
-                           table->item_size, short_tensors ? NULL : items, section->count));
+                           table->item_size, short_tensors ? NULL : items,
+                           section->count));
     for (size_t i = 0; short_tensors && i < section->count; i++) {
         memcpy((char *)array.items + i * table->item_size,
                items + i * section->item_size, section->item_size);

@@ -5,22 +5,19 @@
 
 #include "compiler/backend/tile_program.h"
 
-/* The kernel's one argument. */
-enum {
-    TILE_ARG_ROW_LENGTH
-};
-
+/* An ARRAY() of instructions. */
 struct tile_code {
-    /* The caller frees them. */
-    ARRAY(uint32_t) words;
-    /* Lanes per instance. Instance i0 starts at lane i0 * @lanes of its row. */
-    int64_t lanes;
+    uint32_t *items;
+    size_t count, capacity;
 };
 
-/* The maximum lanes per tile if local memory must hold @tiles tiles. */
+/* The most lanes in a tile if local memory must hold @tiles narrow tiles. */
 int64_t tile_lanes_for(unsigned tiles);
+/* The most lanes in a tile of this program, with one row or with several. */
+int64_t tile_capacity(const struct tile_program *tiles, bool has_rows);
 
-enum accel_status tile_assemble(const struct tile_program *tiles,
-                                int64_t longest_row, struct tile_code *code);
+/* For tiles of up to @lanes. If it succeeds, the caller frees @code's items. */
+enum accel_status tile_assemble(const struct tile_program *tiles, bool has_rows,
+                                int64_t lanes, struct tile_code *code);
 
 #endif

@@ -103,6 +103,13 @@ void packet_set_log_address(struct packet *packet, __le64 *field)
 void packet_set_view(struct packet *packet, struct qnpu_view *view,
                      const struct layout *layout, enum access access)
 {
+    for (unsigned dim = QNPU_DIMS; dim < ACCEL_MAX_RANK; dim++) {
+        if (layout->size[dim] != 1) {
+            packet->status =
+                error_set(ACCEL_ERROR_UNSUPPORTED,
+                          "an operand has more than %d axes", QNPU_DIMS);
+        }
+    }
     packet_set_address(packet, &view->addr, layout, access);
     for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
         packet_set_bytes(packet, &view->stride[dim], layout,

@@ -44,6 +44,13 @@ enum accel_status node_check_float(const struct accel_value *node,
                                    const struct accel_value *operand);
 enum accel_status node_check_integer(const struct accel_value *node,
                                      const struct accel_value *operand);
+/* Checks @operand against the op's kinds. */
+enum accel_status node_check_kind(const struct accel_value *node,
+                                  const struct accel_value *operand);
+/* The narrowest type that holds both, or zero. */
+enum accel_dtype dtype_common(enum accel_dtype a, enum accel_dtype b);
+/* Sets the node's type to one that holds its inputs from @first on. */
+enum accel_status node_promote(struct accel_value *node, unsigned first);
 /* Checks that @operand can be broadcast to the shape. */
 enum accel_status node_check_broadcast(const struct accel_value *node,
                                        const struct accel_value *operand,
@@ -55,8 +62,12 @@ enum accel_status node_check_broadcast(const struct accel_value *node,
 enum accel_status node_broadcast_with(struct accel_value *node,
                                       const struct accel_value *operand,
                                       unsigned skip);
+enum accel_status node_broadcast_inputs(struct accel_value *node);
 void node_shape_like(struct accel_value *node, const struct accel_value *other);
 
+/* A view with this layout, or its base if that is the same. */
+struct accel_value *graph_add_view(struct accel_graph *graph, unsigned rank,
+                                   const struct layout *layout);
 /* A dense copy of @x as it is now. */
 struct accel_value *graph_add_copy(struct accel_graph *graph,
                                    struct accel_value *x);

@@ -179,6 +179,27 @@ static inline enum qnpu_dtype_kind dtype_kind(enum accel_dtype dtype)
     return qnpu_dtype_info(dtype)->kind;
 }
 
+/* The first type of this kind and size, or zero. */
+static inline enum accel_dtype dtype_with(enum qnpu_dtype_kind kind,
+                                          size_t size)
+{
+    for (unsigned dtype = 1; dtype < QNPU_DTYPE_END; dtype++) {
+        if (dtype_kind(dtype) == kind && qnpu_dtype_size(dtype) == size) {
+            return dtype;
+        }
+    }
+    return 0;
+}
+
+/* The type of the TPC lane that holds an element: one of 32 or 64 bits. */
+static inline enum accel_dtype dtype_lane(enum accel_dtype dtype)
+{
+    if (qnpu_dtype_size(dtype) >= sizeof(uint32_t)) {
+        return dtype;
+    }
+    return dtype_is_float(dtype) ? ACCEL_F32 : ACCEL_I32;
+}
+
 /* Whether it needs the TPC's 64-bit lanes. */
 static inline bool dtype_is_wide(enum accel_dtype dtype)
 {
@@ -192,6 +213,21 @@ static inline uint32_t float_bits(float value)
                uint32_t bits;
            }){ value }
         .bits;
+}
+
+union double_bits {
+    double value;
+    uint64_t bits;
+};
+
+static inline uint64_t double_bits(double value)
+{
+    return (union double_bits){ .value = value }.bits;
+}
+
+static inline double double_from_bits(uint64_t bits)
+{
+    return (union double_bits){ .bits = bits }.value;
 }
 
 static inline float float_from_bits(uint32_t bits)

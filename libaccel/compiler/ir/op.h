@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Operations. Each is defined in one place under ops/: the public function that
- * adds it, its shape rule and its lowering.
+ * Operations. A primitive one, under ops/, is a node with a shape rule and a
+ * lowering. A composite one, under expand/, only adds other ops. Each has one
+ * struct op, which ops/table.def lists.
  */
 #ifndef LIBACCEL_COMPILER_IR_OP_H
 #define LIBACCEL_COMPILER_IR_OP_H
 
 #include "compiler/ir/ir.h"
 
+struct call;
 struct program;
 struct tile_program;
 
@@ -37,6 +39,10 @@ enum op_flags {
     OP_CHANNELS_INNERMOST = 1 << 9,
     /* Other ranks rely on it, so it is never removed, merged or folded. */
     OP_COLLECTIVE = 1 << 10,
+    /* Its expand() reduces the axis REDUCE_AXIS. */
+    OP_REDUCES = 1 << 20,
+    /* A generated kernel holds its value, SCALAR_LANE, in its code. */
+    OP_IMMEDIATE = 1 << 21,
 };
 
 enum attr_kind {
@@ -44,9 +50,15 @@ enum attr_kind {
     ATTR_SIZE,       /* an accel_dim */
     ATTR_SIZES,      /* one size for each axis, from this attribute on */
     ATTR_F32,        /* its bits */
-    ATTR_LANE,       /* the bits of an f32 or an i32, by the node's type */
+    ATTR_LANE,       /* the bits of a TPC lane for the node's type */
     ATTR_AXIS,       /* of the first input, not negative */
     ATTR_ENUM,       /* an index into names, which ends with NULL */
+    /* Only for an op's params. */
+    ATTR_LIST, /* any number of numbers or sizes */
+    ATTR_REAL,
+    ATTR_TYPE,
+    ATTR_TEXT,
+    ATTR_REGION,
 };
 
 struct op_attr {
@@ -54,7 +66,13 @@ struct op_attr {
     enum attr_kind kind;
     const char *const *names;
     int64_t min, max;
+    /* Whether a caller may leave it out, and its value then. */
+    bool optional;
+    double preset;
 };
+
+#define PRESET(value) .optional = true, .preset = (value)
+#define PARAMS(...) .params = ((const struct op_attr[]){ __VA_ARGS__, { 0 } })
 
 #define ATTR_NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define ATTR_BOOL ATTR_ENUM, ATTR_NAMES("false", "true")
@@ -67,6 +85,15 @@ enum {
     LINK_SUMMED = -2,
 };
 
+/* Masks of enum qnpu_dtype_kind. */
+enum {
+    KINDS_FLOAT = QNPU_KIND_FLOAT,
+    KINDS_INTEGER = QNPU_KIND_SIGNED | QNPU_KIND_UNSIGNED,
+    KINDS_NUMBER = KINDS_FLOAT | KINDS_INTEGER,
+    KINDS_BITS = KINDS_INTEGER | QNPU_KIND_BOOL,
+    KINDS_ALL = KINDS_FLOAT | KINDS_BITS,
+};
+
 /* In the initialiser of an op: how many inputs it has. */
 #define TAKES(count) .min_inputs = (count), .max_inputs = (count)
 #define TAKES_BETWEEN(min, max) .min_inputs = (min), .max_inputs = (max)
@@ -75,6 +102,25 @@ struct op {
     const char *name;
     unsigned flags;
     unsigned min_inputs, max_inputs;
+    /*
+     * For docs/ops.md: the names of its operands, and what it computes. Only an
+     * op with a summary is offered by accel_graph_apply().
+     */
+    const char *operands, *summary;
+    /* The attributes that a caller gives, if they are not the node's. */
+    const struct op_attr *params;
+    /* How many results it has, or ACCEL_OP_ANY_RESULTS. Zero means one. */
+    int results;
+    /*
+     * Adds the op for accel_graph_apply(). Returns its first result, or any
+     * node if it has none. NULL here means call_add_node().
+     */
+    struct accel_value *(*build)(struct call *call);
+    /* For an elementwise op: a mask of the enum qnpu_dtype_kind that it takes.
+     */
+    unsigned kinds;
+    /* For build_formula(): the op in terms of others. */
+    const char *formula;
     /*
      * For a product on the MME, which has MATMUL_ALPHA and an epilogue: the
      * number of inputs before its addends, and a bit for each dimension of its
@@ -97,6 +143,9 @@ struct op {
      */
     unsigned (*expand)(struct tile_program *tiles,
                        const struct accel_value *node, const unsigned *inputs);
+    /* For a row of ops/elementwise.c: the same, from operands of one type. */
+    unsigned (*compute)(struct tile_program *tiles, enum accel_dtype dtype,
+                        const unsigned *operands);
     /*
      * For an op that can be tiled along its outermost axis: whether a tile of
      * the result needs only the same rows of this input, which has an axis of
@@ -134,10 +183,16 @@ int link_leading_axes(const struct accel_value *node, unsigned input,
 /* Whether the rows of a look-up's table can be sharded over several ranks. */
 bool table_can_be_sharded(const struct accel_value *table);
 
-/* NULL if ops/registry.c lists no such op. */
+/* NULL if ops/table.def lists no such op. */
 const struct op *op_find(const char *name, size_t length);
-/* Checks a node against what its op declares. */
+/* The attributes that a caller gives, from 0 until NULL. */
+const struct op_attr *op_param(const struct op *op, unsigned index);
+int op_result_count(const struct op *op);
+/* These check a node, or a part of it, against what its op declares. */
 enum accel_status node_check_declared(const struct accel_value *node);
+enum accel_status node_check_inputs(const struct accel_value *node);
+enum accel_status node_check_attr(const struct accel_value *node,
+                                  const struct op_attr *attr, int64_t value);
 
 /* The ops that passes and other ops look for, with their attributes. */
 enum {
@@ -214,7 +269,6 @@ extern const struct op op_loop, op_end_loop, op_join;
 void view_from_layout(struct accel_value *view, const struct layout *layout);
 
 /* NULL past the last kind. */
-const struct op *op_unary(enum accel_unary kind);
 const struct op *op_binary(enum accel_binary kind);
 const struct op *op_collective(unsigned index);
 

@@ -54,6 +54,65 @@ enum accel_status node_check_integer(const struct accel_value *node,
                         accel_dtype_name(operand->dtype));
 }
 
+enum accel_status node_check_kind(const struct accel_value *node,
+                                  const struct accel_value *operand)
+{
+    unsigned kinds = node->op->kinds;
+
+    if (dtype_kind(operand->dtype) & kinds) {
+        return ACCEL_OK;
+    }
+    return node_invalid(node, "it takes %s, not %s; add a cast",
+                        kinds == KINDS_FLOAT  ? "floats"
+                        : kinds & KINDS_FLOAT ? "numbers"
+                                              : "integers",
+                        accel_dtype_name(operand->dtype));
+}
+
+enum accel_dtype dtype_common(enum accel_dtype a, enum accel_dtype b)
+{
+    if (a == b) {
+        return a;
+    }
+    if (dtype_is_float(a) != dtype_is_float(b)) {
+        return 0;
+    }
+    if (dtype_is_float(a)) {
+        return dtype_is_wide(a) || dtype_is_wide(b) ? ACCEL_F64 : ACCEL_F32;
+    }
+    if (a == ACCEL_BOOL || b == ACCEL_BOOL) {
+        return a == ACCEL_BOOL ? b : a;
+    }
+
+    enum accel_dtype wider = accel_dtype_size(a) > accel_dtype_size(b) ? a : b;
+    enum accel_dtype other = wider == a ? b : a;
+
+    if (dtype_kind(a) == dtype_kind(b) ||
+        (dtype_kind(wider) == QNPU_KIND_SIGNED &&
+         accel_dtype_size(wider) > accel_dtype_size(other))) {
+        return wider;
+    }
+    return dtype_with(QNPU_KIND_SIGNED, 2 * accel_dtype_size(wider));
+}
+
+enum accel_status node_promote(struct accel_value *node, unsigned first)
+{
+    enum accel_dtype dtype = node->inputs[first]->dtype;
+
+    for (unsigned i = first + 1; i < node->input_count; i++) {
+        enum accel_dtype next = node->inputs[i]->dtype;
+
+        if (!dtype_common(dtype, next)) {
+            return node_invalid(node, "it cannot mix %s and %s; add a cast",
+                                accel_dtype_name(dtype),
+                                accel_dtype_name(next));
+        }
+        dtype = dtype_common(dtype, next);
+    }
+    node->dtype = dtype;
+    return ACCEL_OK;
+}
+
 enum accel_status node_check_broadcast(const struct accel_value *node,
                                        const struct accel_value *operand,
                                        unsigned rank, const accel_dim *shape)
@@ -93,6 +152,14 @@ enum accel_status node_broadcast_with(struct accel_value *node,
     }
     node->rank = rank;
     memcpy(node->shape, shape, sizeof(shape));
+    return ACCEL_OK;
+}
+
+enum accel_status node_broadcast_inputs(struct accel_value *node)
+{
+    for (unsigned i = 0; i < node->input_count; i++) {
+        TRY(node_broadcast_with(node, node->inputs[i], 0));
+    }
     return ACCEL_OK;
 }
 

@@ -95,22 +95,36 @@ void write_string(FILE *out, const char *string)
     write_escaped(out, string, strlen(string), true);
 }
 
-void write_f32(FILE *out, uint32_t bits)
+/* With the fewest digits that read back as the same number. */
+static void write_float(FILE *out, double value, bool wide)
 {
-    float value = float_from_bits(bits);
     char text[32];
 
-    if (isnan(value)) {
-        fprintf(out, "0x%08" PRIx32, bits);
-        return;
-    }
-    for (int digits = 6; digits <= 9; digits++) {
+    for (int digits = wide ? 15 : 6; digits <= 17; digits++) {
         snprintf(text, sizeof(text), "%.*g", digits, value);
-        if (float_bits(strtof(text, NULL)) == bits) {
+        if ((wide ? strtod(text, NULL) : strtof(text, NULL)) == value) {
             break;
         }
     }
     fputs(text, out);
+}
+
+void write_element(FILE *out, enum accel_dtype dtype, uint64_t bits)
+{
+    int size = (int)accel_dtype_size(dtype), spare = 64 - 8 * size;
+    double value = dtype == ACCEL_F64   ? double_from_bits(bits)
+                   : dtype == ACCEL_F32 ? float_from_bits(bits)
+                                        : NAN;
+
+    if (!isnan(value)) {
+        write_float(out, value, dtype == ACCEL_F64);
+    } else if (dtype_is_float(dtype)) {
+        fprintf(out, "0x%0*" PRIx64, 2 * size, bits);
+    } else if (dtype_kind(dtype) == QNPU_KIND_SIGNED) {
+        fprintf(out, "%" PRId64, (int64_t)(bits << spare) >> spare);
+    } else {
+        fprintf(out, "%" PRIu64, bits);
+    }
 }
 
 void write_node_name(FILE *out, const struct accel_value *node)

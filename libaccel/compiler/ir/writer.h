@@ -24,8 +24,8 @@ enum accel_status writer_close(struct writer *writer, enum accel_status status,
 /* Both escape whatever is not printable UTF-8. */
 void write_escaped(FILE *out, const char *bytes, size_t size, bool quoted);
 void write_string(FILE *out, const char *string);
-/* With the fewest digits that give the same bits back. */
-void write_f32(FILE *out, uint32_t bits);
+/* An element, in the shortest form that gives the same bits back. */
+void write_element(FILE *out, enum accel_dtype dtype, uint64_t bits);
 /* For people: its label if it has one, its op, and the name or the scope. */
 void write_node_name(FILE *out, const struct accel_value *node);
 

@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Values that have no inputs: constants, scalars and ranges. */
+/* Values that have no inputs: constants and scalars. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-#include "compiler/backend/packet.h"
 #include "compiler/backend/tile_program.h"
-#include "compiler/ir/build.h"
-#include "kernels/abi.h"
+#include "compiler/ir/call.h"
 
 static enum accel_status infer_constant(struct accel_value *node)
 {
@@ -76,25 +74,37 @@ const struct op op_folded = {
     .infer = infer_folded,
 };
 
-static bool fits_integer(enum accel_dtype dtype, double number)
+/* The least and the greatest value of a type of integer of up to 32 bits. */
+static struct dim_range integer_range(enum accel_dtype dtype)
 {
-    size_t size = accel_dtype_size(dtype);
-    double span = ldexp(1, size < 4 ? 8 * size : 32);
-    double min = dtype == ACCEL_U8 ? 0 : -span / 2;
+    int64_t span =
+        dtype == ACCEL_BOOL ? 2 : INT64_C(1) << 8 * accel_dtype_size(dtype);
+    int64_t min = dtype_kind(dtype) == QNPU_KIND_SIGNED ? -span / 2 : 0;
 
-    return number == floor(number) && number >= min && number < min + span;
+    return (struct dim_range){ min, min + span - 1 };
+}
+
+static enum accel_status check_integer(const struct accel_value *node,
+                                       int64_t integer)
+{
+    if (dtype_is_wide(node->dtype) ||
+        (integer >= integer_range(node->dtype).min &&
+         integer <= integer_range(node->dtype).max)) {
+        return ACCEL_OK;
+    }
+    return node_invalid(node, "%" PRId64 " is no %s", integer,
+                        accel_dtype_name(node->dtype));
 }
 
 static enum accel_status infer_scalar(struct accel_value *node)
 {
-    int32_t integer = (int32_t)node->attr[SCALAR_LANE];
+    int64_t lane = node->attr[SCALAR_LANE];
 
-    if (accel_dtype_size(node->dtype) && !dtype_is_float(node->dtype) &&
-        !fits_integer(node->dtype, integer)) {
-        return node_invalid(node, "%d is no %s", integer,
-                            accel_dtype_name(node->dtype));
+    if (dtype_kind(node->dtype) & KINDS_BITS) {
+        return check_integer(
+            node, dtype_lane(node->dtype) == ACCEL_I32 ? (int32_t)lane : lane);
     }
-    /* A scalar may stay unrounded in an f32 lane, which is too far from FP8. */
+    /* The TPC cannot round a lane to FP8. */
     if (node->dtype == ACCEL_E4M3 || node->dtype == ACCEL_E5M2) {
         return node_invalid(node, "it cannot be %s; cast one of f32",
                             accel_dtype_name(node->dtype));
@@ -106,12 +116,40 @@ static unsigned expand_scalar(struct tile_program *tiles,
                               const struct accel_value *node,
                               const unsigned *inputs)
 {
-    return tile_integer(tiles, node->attr[SCALAR_LANE]);
+    unsigned step =
+        tile_bits(tiles, dtype_lane(node->dtype), node->attr[SCALAR_LANE]);
+
+    return dtype_is_float(node->dtype) ? tile_round(tiles, step, node->dtype)
+                                       : step;
+}
+
+static struct accel_value *add_scalar(struct accel_value *draft, double real,
+                                      int64_t integer)
+{
+    if (dtype_is_float(draft->dtype)) {
+        integer = draft->dtype == ACCEL_F64 ? (int64_t)double_bits(real)
+                                            : float_bits((float)real);
+    } else if (accel_dtype_size(draft->dtype)) {
+        BUILD_TRY(draft->graph, check_integer(draft, integer));
+    }
+    draft->attr[SCALAR_LANE] =
+        dtype_is_wide(draft->dtype) ? integer : (uint32_t)integer;
+    return graph_add(draft->graph, draft);
+}
+
+static struct accel_value *build_scalar(struct call *call)
+{
+    call->draft.dtype = call->args[0].integer;
+    return add_scalar(&call->draft, call->args[1].real, call->args[1].integer);
 }
 
 const struct op op_scalar = {
     .name = "scalar",
+    .flags = OP_IMMEDIATE | OP_EXACT,
+    .summary = "A value of rank 0, of any type but FP8.",
+    PARAMS({ "dtype", ATTR_TYPE }, { "value", ATTR_LANE }),
     .attrs[SCALAR_LANE] = { "value", ATTR_LANE },
+    .build = build_scalar,
     .infer = infer_scalar,
     .expand = expand_scalar,
 };
@@ -120,72 +158,18 @@ struct accel_value *accel_graph_scalar(struct accel_graph *graph,
                                        enum accel_dtype dtype, double number)
 {
     struct accel_value draft = { .op = &op_scalar, .dtype = dtype };
+    double least = dtype == ACCEL_U64 ? 0 : -0x1p63;
 
     if (!draft_open(graph, &draft)) {
         return NULL;
     }
-    if (dtype_is_float(dtype)) {
-        draft.attr[SCALAR_LANE] = float_bits((float)number);
-    } else if (fits_integer(dtype, number)) {
-        draft.attr[SCALAR_LANE] = (uint32_t)(int32_t)number;
-    } else if (accel_dtype_size(dtype)) {
-        return draft_invalid(&draft, "%.17g is no %s of at most 32 bits",
-                             number, accel_dtype_name(dtype));
+    if (!(dtype_kind(dtype) & KINDS_BITS)) {
+        return add_scalar(&draft, number, 0);
     }
-    return graph_add(graph, &draft);
-}
-
-enum {
-    RANGE_START
-};
-
-static enum accel_status infer_range(struct accel_value *node)
-{
-    accel_dim start = node->attr[RANGE_START];
-
-    if (node->rank != 1) {
-        return node_invalid(node, "%s is not a vector",
-                            node_shape_text(node).text);
+    if (number != floor(number) || number < least || number >= least + 0x1p64) {
+        return draft_invalid(&draft, "%.17g is no %s", number,
+                             accel_dtype_name(dtype));
     }
-    node->dtype = ACCEL_I32;
-    TRY(node_require(node, INT32_MIN, start, "it starts below the least i32"));
-    return node_require(node, dim_add(node_dims(node), start, node->shape[0]),
-                        INT32_MAX + INT64_C(1),
-                        "it ends past the greatest i32");
-}
-
-static enum accel_status lower_range(struct program *program,
-                                     const struct accel_value *node)
-{
-    struct layout result = layout_of(node);
-    struct packet packet;
-    struct qnpu_launch *launch =
-        packet_begin_launch(&packet, program, node, &kernel_range);
-
-    packet_set(&packet, &launch->grid[0],
-               dim_div_up(node_dims(node), node->shape[0], ROW_CHUNK));
-    packet_set(&packet, &launch->args[RANGE_ARG_START],
-               node->attr[RANGE_START]);
-    packet_add_tensor(&packet, &result, ACCESS_WRITE);
-    return packet_end(&packet);
-}
-
-const struct op op_range = {
-    .name = "range",
-    .flags = OP_GIVEN_SHAPE,
-    .attrs[RANGE_START] = { "start", ATTR_SIZE },
-    .infer = infer_range,
-    .lower = lower_range,
-};
-
-struct accel_value *accel_graph_range(struct accel_graph *graph,
-                                      accel_dim start, accel_dim count)
-{
-    struct accel_value draft = { .op = &op_range, .attr[RANGE_START] = start };
-
-    if (!draft_open(graph, &draft) || !draft_check_dim(&draft, start) ||
-        !draft_set_shape(&draft, 1, &count)) {
-        return NULL;
-    }
-    return graph_add(graph, &draft);
+    return add_scalar(&draft, 0,
+                      number < 0 ? (int64_t)number : (int64_t)(uint64_t)number);
 }

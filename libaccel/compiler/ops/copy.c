@@ -15,6 +15,8 @@ static enum accel_status infer_copy(struct accel_value *node)
 const struct op op_copy = {
     .name = "copy",
     TAKES(1),
+    .operands = "x",
+    .summary = "A dense copy of x as it is now.",
     .infer = infer_copy,
     .lower = lower_moves,
     .follows_rows = follows_rows_if_same_rank,
@@ -37,7 +39,8 @@ struct accel_value *graph_make_dense(struct accel_graph *graph,
         return NULL;
     }
     layout = layout_of(x);
-    return layout_is_dense(&layout, ACCEL_MAX_RANK) ? x : graph_add_copy(graph, x);
+    return layout_is_dense(&layout, ACCEL_MAX_RANK) ? x
+                                                    : graph_add_copy(graph, x);
 }
 
 enum {
@@ -96,6 +99,8 @@ static int link_concat(const struct accel_value *node, unsigned input,
 const struct op op_concat = {
     .name = "concat",
     TAKES_BETWEEN(1, UINT_MAX),
+    .operands = "parts...",
+    .summary = "The parts joined along an axis.",
     .attrs[CONCAT_AXIS] = { "axis", ATTR_AXIS },
     .infer = infer_concat,
     .lower = lower_moves,

@@ -1,112 +1,214 @@
 /* SPDX-License-Identifier: MIT */
-/* Elementwise ops. Each expands into the steps of a generated kernel. */
+/*
+ * The primitive elementwise ops. Each is a row of the table at the end, and a
+ * lowering to the steps of a generated kernel.
+ */
 #include <math.h>
 
 #include "compiler/backend/tile_program.h"
-#include "compiler/ir/build.h"
+#include "compiler/ir/call.h"
 
-enum takes {
-    FLOATS = 1,
-    INTEGERS = 2,
-    NUMBERS = FLOATS | INTEGERS
-};
-
-struct elementwise {
-    struct op op;
-    enum takes takes;
-    /* The tile instruction's operation, if the op is a single instruction. */
-    unsigned float_code, integer_code;
-    bool compares;
-};
-
-static const struct elementwise *elementwise_of(const struct accel_value *node)
+static enum accel_status infer_elementwise(struct accel_value *node)
 {
-    return (const struct elementwise *)node->op;
+    TRY(node_promote(node, 0));
+    TRY(node_check_kind(node, node));
+    return node_broadcast_inputs(node);
 }
 
-static bool on_floats(const struct accel_value *node)
+/* accel_graph_binary() asks for u8. */
+static enum accel_status infer_comparison(struct accel_value *node)
 {
-    return dtype_is_float(node->inputs[node->input_count - 1]->dtype);
-}
+    enum accel_dtype dtype = node->dtype == ACCEL_BOOL ? ACCEL_BOOL : ACCEL_U8;
 
-static enum accel_status promote(struct accel_value *node,
-                                 const struct accel_value *a,
-                                 const struct accel_value *b)
-{
-    size_t size_a = accel_dtype_size(a->dtype);
-    size_t size_b = accel_dtype_size(b->dtype);
-
-    if (dtype_is_float(a->dtype) != dtype_is_float(b->dtype)) {
-        return node_invalid(node, "it cannot mix %s and %s; add a cast",
-                            accel_dtype_name(a->dtype),
-                            accel_dtype_name(b->dtype));
-    }
-    if (a->dtype == b->dtype) {
-        node->dtype = a->dtype;
-    } else if (dtype_is_float(a->dtype)) {
-        node->dtype = ACCEL_F32;
-    } else if (size_a == size_b) {
-        node->dtype = ACCEL_I16; /* holds both i8 and u8 */
-    } else {
-        node->dtype = size_a > size_b ? a->dtype : b->dtype;
-    }
+    TRY(infer_elementwise(node));
+    node->dtype = dtype;
     return ACCEL_OK;
 }
 
-static enum accel_status broadcast_inputs(struct accel_value *node)
+static struct accel_value *build_comparison(struct call *call)
 {
+    call->draft.dtype = ACCEL_BOOL;
+    return call_add_node(call);
+}
+
+static unsigned expand_elementwise(struct tile_program *tiles,
+                                   const struct accel_value *node,
+                                   const unsigned *inputs)
+{
+    enum accel_dtype dtype = dtype_common(
+        node->inputs[0]->dtype, node->inputs[node->input_count - 1]->dtype);
+    unsigned x[2];
+
     for (unsigned i = 0; i < node->input_count; i++) {
-        TRY(node_broadcast_with(node, node->inputs[i], 0));
+        x[i] = tile_convert(tiles, inputs[i], dtype_lane(dtype));
     }
-    return ACCEL_OK;
+    return tile_convert(tiles, node->op->compute(tiles, dtype, x),
+                        dtype_lane(node->dtype));
 }
 
-static enum accel_status infer_arithmetic(struct accel_value *node)
-{
-    const struct elementwise *op = elementwise_of(node);
+/* @x holds the operands, whose common type is @dtype. */
+#define LOWERING(name)                                       \
+    static unsigned lower_##name(struct tile_program *tiles, \
+                                 enum accel_dtype dtype, const unsigned *x)
 
-    TRY(promote(node, node->inputs[0], node->inputs[node->input_count - 1]));
-    if (op->takes == FLOATS) {
-        TRY(node_check_float(node, node->inputs[0]));
-    } else if (op->takes == INTEGERS) {
-        TRY(node_check_integer(node, node->inputs[0]));
+#define UNARY_LOWERING(name, code)                         \
+    LOWERING(name)                                         \
+    {                                                      \
+        return tile_unary(tiles, QNPU_UNARY_##code, x[0]); \
     }
-    if (op->compares) {
-        node->dtype = ACCEL_U8;
+
+#define BINARY_LOWERING(name, on_float, on_signed, on_unsigned)             \
+    LOWERING(name)                                                          \
+    {                                                                       \
+        return tile_binary(tiles,                                           \
+                           tile_choose(tiles, x[0], QNPU_BINARY_##on_float, \
+                                       QNPU_BINARY_##on_signed,             \
+                                       QNPU_BINARY_##on_unsigned),          \
+                           x[0], x[1]);                                     \
     }
-    return broadcast_inputs(node);
+
+/* clang-format off */
+UNARY_LOWERING(cbrt, CBRT)
+UNARY_LOWERING(ceil, CEIL)
+UNARY_LOWERING(cos, COS)
+UNARY_LOWERING(erf, ERF)
+UNARY_LOWERING(erfc, ERFC)
+UNARY_LOWERING(exp, EXP)
+UNARY_LOWERING(expm1, EXPM1)
+UNARY_LOWERING(floor, FLOOR)
+UNARY_LOWERING(log, LOG)
+UNARY_LOWERING(log1p, LOG1P)
+UNARY_LOWERING(recip, RECIP)
+UNARY_LOWERING(round, ROUND)
+UNARY_LOWERING(rsqrt, RSQRT)
+UNARY_LOWERING(sigmoid, SIGMOID)
+UNARY_LOWERING(sin, SIN)
+UNARY_LOWERING(sqrt, SQRT)
+UNARY_LOWERING(tan, TAN)
+UNARY_LOWERING(tanh, TANH)
+UNARY_LOWERING(trunc, TRUNC)
+
+BINARY_LOWERING(add, ADD, IADD, IADD)
+BINARY_LOWERING(and, AND, AND, AND)
+BINARY_LOWERING(atan2, ATAN2, ATAN2, ATAN2)
+BINARY_LOWERING(div, DIV, IDIV, UDIV)
+BINARY_LOWERING(eq, EQ, IEQ, IEQ)
+BINARY_LOWERING(le, LE, ILE, ULE)
+BINARY_LOWERING(lt, LT, ILT, ULT)
+BINARY_LOWERING(max, MAX, IMAX, UMAX)
+BINARY_LOWERING(min, MIN, IMIN, UMIN)
+BINARY_LOWERING(mul, MUL, IMUL, IMUL)
+BINARY_LOWERING(ne, NE, INE, INE)
+BINARY_LOWERING(or, OR, OR, OR)
+BINARY_LOWERING(pow, POW, POW, POW)
+BINARY_LOWERING(rem, REM, IREM, UREM)
+BINARY_LOWERING(sub, SUB, ISUB, ISUB)
+BINARY_LOWERING(xor, XOR, XOR, XOR)
+/* clang-format on */
+
+static unsigned with_number(struct tile_program *tiles,
+                            enum qnpu_tile_binary op, unsigned a, double number)
+{
+    return tile_binary(tiles, op, a, tile_number(tiles, a, number));
 }
 
-static unsigned expand_unary(struct tile_program *tiles,
-                             const struct accel_value *node, const unsigned *x)
+LOWERING(neg)
 {
-    return tile_unary(tiles, elementwise_of(node)->float_code, *x);
-}
-
-static unsigned expand_neg(struct tile_program *tiles,
-                           const struct accel_value *node, const unsigned *x)
-{
-    if (on_floats(node)) {
+    if (dtype_is_float(dtype)) {
         return tile_unary(tiles, QNPU_UNARY_NEG, *x);
     }
-    return tile_binary(tiles, QNPU_BINARY_ISUB, tile_integer(tiles, 0), *x);
+    return tile_binary(tiles, QNPU_BINARY_ISUB, tile_number(tiles, *x, 0), *x);
 }
 
-static unsigned expand_abs(struct tile_program *tiles,
-                           const struct accel_value *node, const unsigned *x)
+LOWERING(abs)
 {
-    if (on_floats(node)) {
+    if (dtype_is_float(dtype)) {
         return tile_unary(tiles, QNPU_UNARY_ABS, *x);
     }
-    return tile_binary(tiles, QNPU_BINARY_IMAX, *x, expand_neg(tiles, node, x));
+    if (dtype_kind(dtype) == QNPU_KIND_UNSIGNED) {
+        return *x;
+    }
+    return tile_binary(tiles, QNPU_BINARY_IMAX, *x, lower_neg(tiles, dtype, x));
 }
 
-static unsigned expand_relu(struct tile_program *tiles,
-                            const struct accel_value *node, const unsigned *x)
+LOWERING(relu)
 {
-    return tile_binary(tiles,
-                       on_floats(node) ? QNPU_BINARY_MAX : QNPU_BINARY_IMAX, *x,
-                       tile_integer(tiles, 0));
+    return lower_max(tiles, dtype,
+                     (unsigned[]){ *x, tile_number(tiles, *x, 0) });
+}
+
+LOWERING(not )
+{
+    return with_number(tiles, QNPU_BINARY_XOR, *x,
+                       dtype == ACCEL_BOOL ? 1 : -1);
+}
+
+static int bits_in(enum accel_dtype dtype)
+{
+    return 8 * (int)accel_dtype_size(dtype);
+}
+
+/* Extends the bits of a narrow integer as those of this @kind are. */
+static unsigned extend(struct tile_program *tiles, enum accel_dtype dtype,
+                       unsigned a, enum qnpu_dtype_kind kind)
+{
+    return dtype_kind(dtype) == kind
+               ? a
+               : tile_round(tiles, a,
+                            dtype_with(kind, accel_dtype_size(dtype)));
+}
+
+LOWERING(popcount)
+{
+    return tile_unary(tiles, QNPU_UNARY_POPCOUNT,
+                      extend(tiles, dtype, *x, QNPU_KIND_UNSIGNED));
+}
+
+LOWERING(clz)
+{
+    int spare = bits_in(dtype_lane(dtype)) - bits_in(dtype);
+    unsigned zeros = tile_unary(tiles, QNPU_UNARY_CLZ,
+                                extend(tiles, dtype, *x, QNPU_KIND_UNSIGNED));
+
+    return spare ? with_number(tiles, QNPU_BINARY_ISUB, zeros, spare) : zeros;
+}
+
+/* The TPC takes a count modulo the lane's width, but too large a one gives 0.
+ */
+static unsigned shift_in_zeros(struct tile_program *tiles,
+                               enum accel_dtype dtype, enum qnpu_tile_binary op,
+                               unsigned a, unsigned count)
+{
+    const struct tile_step *step = &tiles->steps[count];
+    unsigned shifted = tile_binary(tiles, op, a, count);
+
+    if (step->kind == STEP_IMMEDIATE && step->bits < (size_t)bits_in(dtype)) {
+        return shifted;
+    }
+
+    unsigned fits = with_number(tiles, QNPU_BINARY_ULT, count, bits_in(dtype));
+
+    return tile_select(tiles, fits, shifted, tile_number(tiles, a, 0));
+}
+
+LOWERING(shl)
+{
+    return shift_in_zeros(tiles, dtype, QNPU_BINARY_SHL, x[0], x[1]);
+}
+
+LOWERING(shr)
+{
+    return shift_in_zeros(tiles, dtype, QNPU_BINARY_SHR,
+                          extend(tiles, dtype, x[0], QNPU_KIND_UNSIGNED), x[1]);
+}
+
+LOWERING(sar)
+{
+    unsigned count =
+        with_number(tiles, QNPU_BINARY_UMIN, x[1], bits_in(dtype) - 1);
+
+    return tile_binary(tiles, QNPU_BINARY_SAR,
+                       extend(tiles, dtype, x[0], QNPU_KIND_SIGNED), count);
 }
 
 static unsigned times(struct tile_program *tiles, unsigned a, unsigned b)
@@ -117,22 +219,20 @@ static unsigned times(struct tile_program *tiles, unsigned a, unsigned b)
 static unsigned affine(struct tile_program *tiles, unsigned x, double scale,
                        double shift)
 {
-    unsigned a = tile_float(tiles, (float)scale);
-    unsigned b = tile_float(tiles, (float)shift);
+    unsigned a = tile_number(tiles, x, scale);
+    unsigned b = tile_number(tiles, x, shift);
 
     return tile_ternary(tiles, QNPU_TERNARY_FMA, x, a, b);
 }
 
-static unsigned expand_silu(struct tile_program *tiles,
-                            const struct accel_value *node, const unsigned *x)
+LOWERING(silu)
 {
     return times(tiles, *x, tile_unary(tiles, QNPU_UNARY_SIGMOID, *x));
 }
 
-static unsigned expand_gelu(struct tile_program *tiles,
-                            const struct accel_value *node, const unsigned *x)
+LOWERING(gelu)
 {
-    unsigned scaled = times(tiles, *x, tile_float(tiles, (float)M_SQRT1_2));
+    unsigned scaled = with_number(tiles, QNPU_BINARY_MUL, *x, M_SQRT1_2);
     unsigned erf = tile_unary(tiles, QNPU_UNARY_ERF, scaled);
 
     return times(tiles, *x, affine(tiles, erf, 0.5, 0.5));
@@ -141,9 +241,7 @@ static unsigned expand_gelu(struct tile_program *tiles,
 /*
  * (1 + tanh(u)) / 2 is sigmoid(2u), with u = sqrt(2 / pi) (x + 0.044715 x^3).
  */
-static unsigned expand_gelu_tanh(struct tile_program *tiles,
-                                 const struct accel_value *node,
-                                 const unsigned *x)
+LOWERING(gelu_tanh)
 {
     const double linear = 2 * M_2_SQRTPI * M_SQRT1_2;
     unsigned slope =
@@ -154,192 +252,78 @@ static unsigned expand_gelu_tanh(struct tile_program *tiles,
     return times(tiles, *x, gate);
 }
 
-#define COMPOSED(name, takes_, function)                                     \
-    {                                                                        \
-        { name, TAKES(1), .infer = infer_arithmetic, .expand = (function) }, \
-            .takes = (takes_)                                                \
+#define ROW(count, names, kinds_, lowering, ...)                       \
+    TAKES(count), .operands = (names), .kinds = KINDS_##kinds_,        \
+                  .expand = expand_elementwise, .compute = (lowering), \
+                  .summary = __VA_ARGS__
+#define UNARY(name, kinds, ...)                              \
+    {                                                        \
+#name, .infer = infer_elementwise,                   \
+               ROW(1, "x", kinds, lower_##name, __VA_ARGS__) \
     }
-#define UNARY(name, code)                                                      \
+#define BINARY(name, kinds, ...)                                \
+    {                                                           \
+#name, .infer = infer_elementwise,                      \
+               ROW(2, "a, b", kinds, lower_##name, __VA_ARGS__) \
+    }
+#define COMPARISON(name, summary)                                              \
     {                                                                          \
-        { name, TAKES(1), .infer = infer_arithmetic, .expand = expand_unary }, \
-            .takes = FLOATS, .float_code = QNPU_UNARY_##code                   \
+#name, OP_EXACT, .infer = infer_comparison, .build = build_comparison, \
+                         ROW(2, "a, b", ALL, lower_##name, summary)            \
     }
+#define EXACT .flags = OP_EXACT
 
-static const struct elementwise unary_ops[] = {
-    [ACCEL_NEG] = COMPOSED("neg", NUMBERS, expand_neg),
-    [ACCEL_ABS] = COMPOSED("abs", NUMBERS, expand_abs),
-    [ACCEL_RELU] = COMPOSED("relu", NUMBERS, expand_relu),
-    [ACCEL_RECIP] = UNARY("recip", RECIP),
-    [ACCEL_SQRT] = UNARY("sqrt", SQRT),
-    [ACCEL_RSQRT] = UNARY("rsqrt", RSQRT),
-    [ACCEL_EXP] = UNARY("exp", EXP),
-    [ACCEL_LOG] = UNARY("log", LOG),
-    [ACCEL_SIN] = UNARY("sin", SIN),
-    [ACCEL_COS] = UNARY("cos", COS),
-    [ACCEL_TANH] = UNARY("tanh", TANH),
-    [ACCEL_ERF] = UNARY("erf", ERF),
-    [ACCEL_SIGMOID] = UNARY("sigmoid", SIGMOID),
-    [ACCEL_FLOOR] = UNARY("floor", FLOOR),
-    [ACCEL_CEIL] = UNARY("ceil", CEIL),
-    [ACCEL_ROUND] = UNARY("round", ROUND),
-    [ACCEL_SILU] = COMPOSED("silu", FLOATS, expand_silu),
-    [ACCEL_GELU] = COMPOSED("gelu", FLOATS, expand_gelu),
-    [ACCEL_GELU_TANH] = COMPOSED("gelu_tanh", FLOATS, expand_gelu_tanh),
+/* clang-format off */
+const struct op elementwise_ops[] = {
+    UNARY(abs, NUMBER, "The absolute value. That of the least integer is itself."),
+    UNARY(cbrt, FLOAT, "The cube root."),
+    UNARY(ceil, FLOAT, "x rounded up."),
+    UNARY(clz, INTEGER, "The number of leading zero bits."),
+    UNARY(cos, FLOAT, "The cosine."),
+    UNARY(erf, FLOAT, "The error function."),
+    UNARY(erfc, FLOAT, "1 - erf(x)."),
+    UNARY(exp, FLOAT, "e to the power x."),
+    UNARY(expm1, FLOAT, "exp(x) - 1."),
+    UNARY(floor, FLOAT, "x rounded down."),
+    UNARY(gelu, FLOAT, "x times the normal distribution function of x."),
+    UNARY(gelu_tanh, FLOAT, "The approximation of gelu that uses tanh."),
+    UNARY(log, FLOAT, "The natural logarithm."),
+    UNARY(log1p, FLOAT, "log(1 + x)."),
+    UNARY(neg, NUMBER, "-x."),
+    UNARY(not, BITS, "The complement of a bool, or of each bit."),
+    UNARY(popcount, INTEGER, "The number of bits that are set."),
+    UNARY(recip, FLOAT, "1 / x."),
+    UNARY(relu, NUMBER, "max(x, 0).", EXACT),
+    UNARY(round, FLOAT, "The nearest integer, with ties to even."),
+    UNARY(rsqrt, FLOAT, "1 / sqrt(x)."),
+    UNARY(sigmoid, FLOAT, "1 / (1 + exp(-x))."),
+    UNARY(silu, FLOAT, "x * sigmoid(x)."),
+    UNARY(sin, FLOAT, "The sine."),
+    UNARY(sqrt, FLOAT, "The square root."),
+    UNARY(tan, FLOAT, "The tangent."),
+    UNARY(tanh, FLOAT, "The hyperbolic tangent."),
+    UNARY(trunc, FLOAT, "x rounded toward zero."),
+
+    BINARY(add, ALL, "a + b. For bools it is a or b."),
+    BINARY(and, BITS, "The bitwise and.", EXACT),
+    BINARY(atan2, FLOAT, "The angle of the point (b, a), as in C."),
+    BINARY(div, NUMBER, "a / b. Integers round toward zero, and a / 0 has all bits set."),
+    BINARY(max, ALL, "The larger, or NaN if either is.", EXACT),
+    BINARY(min, ALL, "The smaller, or NaN if either is.", EXACT),
+    BINARY(mul, ALL, "a * b. For bools it is a and b."),
+    BINARY(or, BITS, "The bitwise or.", EXACT),
+    BINARY(pow, FLOAT, "a to the power b, for integers too. An integer to a negative power rounds toward zero.", .build = build_pow),
+    BINARY(rem, NUMBER, "The exact remainder, with the sign of a. An integer a % 0 is a.", EXACT),
+    BINARY(sar, INTEGER, "a shifted right by b bits, repeating its top bit. b counts as unsigned."),
+    BINARY(shl, INTEGER, "a shifted left by b bits. b counts as unsigned."),
+    BINARY(shr, INTEGER, "a shifted right by b bits, with zeros. b counts as unsigned."),
+    BINARY(sub, NUMBER, "a - b."),
+    BINARY(xor, BITS, "The bitwise exclusive or.", EXACT),
+
+    COMPARISON(eq, "a == b, as a bool."),
+    COMPARISON(le, "a <= b, as a bool."),
+    COMPARISON(lt, "a < b, as a bool."),
+    COMPARISON(ne, "a != b, as a bool."),
+    { 0 },
 };
-
-static unsigned expand_binary(struct tile_program *tiles,
-                              const struct accel_value *node, const unsigned *x)
-{
-    const struct elementwise *op = elementwise_of(node);
-
-    return tile_binary(
-        tiles, on_floats(node) ? op->float_code : op->integer_code, x[0], x[1]);
-}
-
-static unsigned expand_ne(struct tile_program *tiles,
-                          const struct accel_value *node, const unsigned *x)
-{
-    unsigned equal = expand_binary(tiles, node, x);
-
-    return tile_binary(tiles, QNPU_BINARY_XOR, equal, tile_integer(tiles, 1));
-}
-
-#define BINARY(name, flags, takes_, on_float, on_integer)            \
-    {                                                                \
-        { name, flags, TAKES(2), .infer = infer_arithmetic,          \
-          .expand = expand_binary },                                 \
-            .takes = (takes_), .float_code = QNPU_BINARY_##on_float, \
-            .integer_code = QNPU_BINARY_##on_integer                 \
-    }
-#define COMPARISON(name, code, function)                           \
-    {                                                              \
-        { name, OP_EXACT, TAKES(2), .infer = infer_arithmetic,     \
-          .expand = (function) },                                  \
-            NUMBERS, QNPU_BINARY_##code, QNPU_BINARY_I##code, true \
-    }
-
-static const struct elementwise binary_ops[] = {
-    [ACCEL_ADD] = BINARY("add", 0, NUMBERS, ADD, IADD),
-    [ACCEL_SUB] = BINARY("sub", 0, NUMBERS, SUB, ISUB),
-    [ACCEL_MUL] = BINARY("mul", 0, NUMBERS, MUL, IMUL),
-    [ACCEL_DIV] = BINARY("div", 0, FLOATS, DIV, DIV),
-    [ACCEL_MIN] = BINARY("min", OP_EXACT, NUMBERS, MIN, IMIN),
-    [ACCEL_MAX] = BINARY("max", OP_EXACT, NUMBERS, MAX, IMAX),
-    [ACCEL_EQ] = COMPARISON("eq", EQ, expand_binary),
-    [ACCEL_NE] = COMPARISON("ne", EQ, expand_ne),
-    [ACCEL_LT] = COMPARISON("lt", LT, expand_binary),
-    [ACCEL_LE] = COMPARISON("le", LE, expand_binary),
-    [ACCEL_AND] = BINARY("and", OP_EXACT, INTEGERS, AND, AND),
-    [ACCEL_OR] = BINARY("or", OP_EXACT, INTEGERS, OR, OR),
-    [ACCEL_XOR] = BINARY("xor", OP_EXACT, INTEGERS, XOR, XOR),
-};
-
-const struct op *op_unary(enum accel_unary kind)
-{
-    return kind < sizeof(unary_ops) / sizeof(*unary_ops) ? &unary_ops[kind].op
-                                                         : NULL;
-}
-
-const struct op *op_binary(enum accel_binary kind)
-{
-    return kind < sizeof(binary_ops) / sizeof(*binary_ops)
-               ? &binary_ops[kind].op
-               : NULL;
-}
-
-static struct accel_value *unknown(struct accel_graph *graph,
-                                   const struct op *family, int kind)
-{
-    struct accel_value draft = { .op = family };
-
-    if (!draft_open(graph, &draft)) {
-        return NULL;
-    }
-    return draft_invalid(&draft, "there is no operation number %d", kind);
-}
-
-struct accel_value *accel_graph_unary(struct accel_graph *graph,
-                                      enum accel_unary op,
-                                      struct accel_value *x)
-{
-    static const struct op family = { .name = "unary" };
-
-    if (!op_unary(op)) {
-        return unknown(graph, &family, op);
-    }
-    return graph_add(graph,
-                     &(struct accel_value){ .op = op_unary(op), INPUTS(x) });
-}
-
-struct accel_value *accel_graph_binary(struct accel_graph *graph,
-                                       enum accel_binary op,
-                                       struct accel_value *a,
-                                       struct accel_value *b)
-{
-    static const struct op family = { .name = "binary" };
-
-    if (!op_binary(op)) {
-        return unknown(graph, &family, op);
-    }
-    return graph_add(
-        graph, &(struct accel_value){ .op = op_binary(op), INPUTS(a, b) });
-}
-
-static enum accel_status infer_select(struct accel_value *node)
-{
-    TRY(node_check_integer(node, node->inputs[0]));
-    TRY(promote(node, node->inputs[1], node->inputs[2]));
-    return broadcast_inputs(node);
-}
-
-static unsigned expand_select(struct tile_program *tiles,
-                              const struct accel_value *node, const unsigned *x)
-{
-    return tile_ternary(tiles, QNPU_TERNARY_SELECT, x[0], x[1], x[2]);
-}
-
-const struct op op_select = {
-    .name = "select",
-    .flags = OP_EXACT,
-    TAKES(3),
-    .infer = infer_select,
-    .expand = expand_select,
-};
-
-struct accel_value *accel_graph_select(struct accel_graph *graph,
-                                       struct accel_value *condition,
-                                       struct accel_value *a,
-                                       struct accel_value *b)
-{
-    return graph_add(graph, &(struct accel_value){ .op = &op_select,
-                                                   INPUTS(condition, a, b) });
-}
-
-static unsigned expand_cast(struct tile_program *tiles,
-                            const struct accel_value *node, const unsigned *x)
-{
-    return tile_convert(tiles, *x, node->inputs[0]->dtype, node->dtype);
-}
-
-const struct op op_cast = {
-    .name = "cast",
-    TAKES(1),
-    .infer = broadcast_inputs,
-    .expand = expand_cast,
-};
-
-struct accel_value *accel_graph_cast(struct accel_graph *graph,
-                                     struct accel_value *x,
-                                     enum accel_dtype dtype)
-{
-    struct accel_value draft = { .op = &op_cast, INPUTS(x), .dtype = dtype };
-
-    if (!draft_open(graph, &draft)) {
-        return NULL;
-    }
-    if (x->dtype != dtype) {
-        return graph_add(graph, &draft);
-    }
-    /* An input may be written later, and the cast's result must not change. */
-    return node_base(x)->op == &op_input ? graph_add_copy(graph, x) : x;
-}
+/* clang-format on */

@@ -32,7 +32,7 @@ bool matmul_can_store(enum accel_dtype dtype)
 bool matmul_is_bias(const struct accel_value *matmul,
                     const struct accel_value *addend)
 {
-    for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
+    for (unsigned dim = 0; dim < ACCEL_MAX_RANK; dim++) {
         if (matmul->op->row_dims & 1u << dim &&
             node_inner_dim(addend, dim) != 1) {
             return false;
@@ -121,7 +121,7 @@ static void fold_batches_into_rows(struct layout *sides, unsigned count,
     struct layout *b = &sides[1 + B];
     struct layout trial[MAX_SIDES];
 
-    for (unsigned dim = BATCH; dim < QNPU_DIMS; dim++) {
+    for (unsigned dim = BATCH; dim < ACCEL_MAX_RANK; dim++) {
         if (b->stride[dim] != 0) {
             return;
         }

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Ops that work along one axis: reductions, softmax and the norms. */
+/* Ops that work along one axis: softmax and the norms. */
 #include <math.h>
 
 #include "compiler/backend/packet.h"
-#include "compiler/backend/tile_program.h"
 #include "compiler/ir/build.h"
 #include "kernels/abi.h"
 
@@ -13,85 +12,6 @@ static enum accel_status infer_like_input(struct accel_value *node)
     node_shape_like(node, node->inputs[0]);
     return node_check_float(node, node->inputs[0]);
 }
-
-static const struct {
-    enum reduce_kind kernel;
-    enum qnpu_tile_reduce instruction;
-} reductions[] = {
-    [ACCEL_REDUCE_SUM] = { REDUCE_SUM, QNPU_REDUCE_SUM },
-    [ACCEL_REDUCE_MEAN] = { REDUCE_MEAN, QNPU_REDUCE_SUM },
-    [ACCEL_REDUCE_MIN] = { REDUCE_MIN, QNPU_REDUCE_MIN },
-    [ACCEL_REDUCE_MAX] = { REDUCE_MAX, QNPU_REDUCE_MAX },
-    [ACCEL_REDUCE_ARGMAX] = { REDUCE_ARGMAX, QNPU_REDUCE_ARGMAX },
-};
-
-static enum accel_status infer_reduce(struct accel_value *node)
-{
-    uint64_t kind = node->attr[REDUCE_KIND];
-    accel_dim *length = &node->shape[node->attr[REDUCE_AXIS]];
-
-    TRY(infer_like_input(node));
-    if (kind == ACCEL_REDUCE_ARGMAX) {
-        node->dtype = ACCEL_I32;
-        TRY(node_require(node, *length, INT32_MAX,
-                         "the axis is too long for an i32 index"));
-    }
-    *length = 1;
-    return ACCEL_OK;
-}
-
-static enum accel_status lower_reduce(struct program *program,
-                                      const struct accel_value *node)
-{
-    struct packet packet;
-    struct qnpu_launch *launch = packet_begin_rows(
-        &packet, program, node, &kernel_reduce, node->attr[REDUCE_AXIS]);
-
-    launch->args[REDUCE_ARG_KIND] = reductions[node->attr[REDUCE_KIND]].kernel;
-    return packet_end(&packet);
-}
-
-static unsigned expand_reduce(struct tile_program *tiles,
-                              const struct accel_value *node, const unsigned *x)
-{
-    int64_t kind = node->attr[REDUCE_KIND];
-    unsigned result = tile_reduce(tiles, reductions[kind].instruction, *x);
-
-    if (kind != ACCEL_REDUCE_MEAN) {
-        return result;
-    }
-    return tile_binary(
-        tiles, QNPU_BINARY_DIV, result,
-        tile_unary(tiles, QNPU_UNARY_TO_FLOAT, tile_row_length(tiles)));
-}
-
-static bool reduce_follows_rows(const struct accel_value *node, unsigned input)
-{
-    return node->attr[REDUCE_AXIS] != 0;
-}
-
-static int link_reduce(const struct accel_value *node, unsigned input,
-                       unsigned axis)
-{
-    if (axis != node->attr[REDUCE_AXIS]) {
-        return (int)axis;
-    }
-    return node->attr[REDUCE_KIND] == ACCEL_REDUCE_ARGMAX ? LINK_WHOLE
-                                                          : LINK_SUMMED;
-}
-
-const struct op op_reduce = {
-    .name = "reduce",
-    TAKES(1),
-    .attrs[REDUCE_KIND] = { "reduction", ATTR_ENUM,
-                            ATTR_NAMES("sum", "mean", "min", "max", "argmax") },
-    .attrs[REDUCE_AXIS] = { "axis", ATTR_AXIS },
-    .infer = infer_reduce,
-    .lower = lower_reduce,
-    .expand = expand_reduce,
-    .follows_rows = reduce_follows_rows,
-    .link = link_reduce,
-};
 
 static struct accel_value *add_along(struct accel_graph *graph,
                                      struct accel_value *draft, unsigned attr,
@@ -103,19 +23,6 @@ static struct accel_value *add_along(struct accel_graph *graph,
     }
     draft->attr[attr] = axis;
     return graph_add(graph, draft);
-}
-
-struct accel_value *accel_graph_reduce(struct accel_graph *graph,
-                                       enum accel_reduction op,
-                                       struct accel_value *x, int axis)
-{
-    struct accel_value draft = {
-        .op = &op_reduce,
-        INPUTS(x),
-        .attr[REDUCE_KIND] = op,
-    };
-
-    return add_along(graph, &draft, REDUCE_AXIS, axis);
 }
 
 static enum accel_status lower_softmax(struct program *program,

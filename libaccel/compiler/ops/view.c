@@ -65,8 +65,8 @@ void view_from_layout(struct accel_value *view, const struct layout *layout)
     }
 }
 
-static struct accel_value *add_view(struct accel_graph *graph, unsigned rank,
-                                    const struct layout *layout)
+struct accel_value *graph_add_view(struct accel_graph *graph, unsigned rank,
+                                   const struct layout *layout)
 {
     struct accel_value *base = node_base(layout->base);
     struct accel_value draft = {
@@ -144,7 +144,7 @@ struct accel_value *accel_graph_reshape(struct accel_graph *graph,
         layout = resized(x, &draft);
         restride(layout_of(x), &layout);
     }
-    return add_view(graph, rank, &layout);
+    return graph_add_view(graph, rank, &layout);
 }
 
 struct accel_value *accel_graph_view(struct accel_graph *graph,
@@ -185,7 +185,7 @@ struct accel_value *accel_graph_view(struct accel_graph *graph,
     layout = layout_of(&draft);
     layout.base = node_base(x);
     layout.offset = dim_add(&graph->dims, layout_of(x).offset, offset);
-    return add_view(graph, rank, &layout);
+    return graph_add_view(graph, rank, &layout);
 }
 
 struct accel_value *accel_graph_transpose(struct accel_graph *graph,
@@ -203,7 +203,7 @@ struct accel_value *accel_graph_transpose(struct accel_graph *graph,
     struct layout layout = layout_of(x);
 
     layout_swap(&layout, layout_dim(x, axis0), layout_dim(x, axis1));
-    return add_view(graph, x->rank, &layout);
+    return graph_add_view(graph, x->rank, &layout);
 }
 
 static enum accel_status check_slice(const struct accel_value *draft,
@@ -253,7 +253,7 @@ struct accel_value *accel_graph_slice(struct accel_graph *graph,
 
     layout_slice(&layout, dim, start, count);
     layout.stride[dim] = dim_mul(&graph->dims, layout.stride[dim], step);
-    return add_view(graph, x->rank, &layout);
+    return graph_add_view(graph, x->rank, &layout);
 }
 
 struct accel_value *accel_graph_broadcast(struct accel_graph *graph,
@@ -275,5 +275,5 @@ struct accel_value *accel_graph_broadcast(struct accel_graph *graph,
 
     struct layout layout = resized(x, &draft);
 
-    return add_view(graph, rank, &layout);
+    return graph_add_view(graph, rank, &layout);
 }

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Gathers elementwise ops, and reductions along the last axis, into groups that
- * each become one generated kernel. That covers activations, and norms and
- * softmaxes that are spelled out in primitives.
+ * Gathers elementwise ops and reductions into groups that each become one
+ * generated kernel. That covers activations, and norms and softmaxes that are
+ * spelled out in primitives.
  *
  * A group has one result, its root, and works over one shape, its domain. Going
  * from users to inputs, a node joins when all its users are in the same group.
+ * The root may reduce any axis. Other members may reduce the last one, if whole
+ * rows fit in the TPC's local memory.
  */
 #include "compiler/passes/pass.h"
 
@@ -22,7 +24,12 @@ struct group {
      * How many members and loads need a whole tile, not just one lane per row.
      */
     unsigned tiles;
-    bool reduces;
+    /* How many of the loads are indices or sizes. */
+    unsigned indices;
+    /* Whether a member reduces, and whether one other than the root does. */
+    bool reduces, holds_rows;
+    /* Some lanes have 64 bits. */
+    bool wide;
 };
 
 struct fuser {
@@ -40,20 +47,15 @@ struct fuser {
 
 static bool is_row_reduction(const struct accel_value *node)
 {
-    return node->op == &op_reduce && node->attr[REDUCE_AXIS] == node->rank - 1;
+    return node->op->flags & OP_REDUCES &&
+           node->attr[REDUCE_AXIS] == node->rank - 1;
 }
 
-/*
- * Whether the value can stay in 32-bit lanes without skipping a rounding that
- * the user asked for.
- */
+/* The TPC can round a lane to any type but FP8. */
 static bool can_stay_in_lanes(const struct accel_value *node)
 {
-    if (node->op->flags & OP_EXACT || accel_dtype_size(node->dtype) >= 4) {
-        return true;
-    }
-    return (node->dtype == ACCEL_BF16 || node->dtype == ACCEL_F16) &&
-           node->op != &op_cast;
+    return node->op->flags & OP_EXACT || !dtype_is_float(node->dtype) ||
+           accel_dtype_size(node->dtype) > 1;
 }
 
 static unsigned takes_tile(const struct accel_value *node)
@@ -85,21 +87,46 @@ static bool widen_for_reduction(struct group *group,
     return true;
 }
 
+static const char *join_reduction(struct group *group,
+                                  const struct accel_value *root,
+                                  const struct accel_value *node)
+{
+    if (node == root) {
+        memcpy(group->domain, node->inputs[0]->shape, sizeof(group->domain));
+        group->reduces = true;
+        return NULL;
+    }
+    if (!is_row_reduction(node) ||
+        (root->op->flags & OP_REDUCES && !is_row_reduction(root))) {
+        return "it reduces another axis than the last";
+    }
+    group->holds_rows = true;
+    return widen_for_reduction(group, node)
+               ? NULL
+               : "it reduces rows of another length than the kernel's";
+}
+
 /* Returns NULL, or why the node cannot join. */
 static const char *try_join(struct group *group, const struct accel_value *root,
                             const struct accel_value *node)
 {
     struct group grown = *group;
+    /* Such a node is an index or a size, which costs little to repeat. */
+    bool is_index = node->input_count == 0;
 
-    if (!fits_domain(node, root->rank, group)) {
+    if (!is_index && !fits_domain(node, root->rank, group)) {
         return "it is broadcast, and would be computed many times over";
     }
-    if (node->op == &op_reduce && !is_row_reduction(node)) {
-        return "it reduces another axis than the last";
+    if (node->op->flags & OP_REDUCES) {
+        const char *refusal = join_reduction(&grown, root, node);
+
+        if (refusal) {
+            return refusal;
+        }
     }
-    if (node->op == &op_reduce && !widen_for_reduction(&grown, node)) {
-        return "it reduces rows of another length than the kernel's";
-    }
+    grown.indices += is_index;
+    grown.loads += is_index;
+    grown.wide |= dtype_is_wide(node->dtype) || is_index;
     grown.members++;
     if (node != root) {
         grown.loads -= node->uses;
@@ -107,16 +134,19 @@ static const char *try_join(struct group *group, const struct accel_value *root,
     }
     grown.tiles += takes_tile(node);
     for (unsigned i = 0; i < node->input_count; i++) {
-        grown.loads += node->inputs[i]->op != &op_scalar;
+        grown.loads += !(node->inputs[i]->op->flags & OP_IMMEDIATE);
+        grown.wide |= dtype_is_wide(node->inputs[i]->dtype);
         grown.tiles += takes_tile(node->inputs[i]);
     }
     if (grown.members > TILE_PROGRAM_MAX_NODES ||
-        grown.loads > TILE_PROGRAM_MAX_LOADS) {
+        grown.loads > TILE_PROGRAM_MAX_LOADS ||
+        grown.indices > TILE_PROGRAM_MAX_INDICES) {
         return "the kernel has as many ops or inputs as one can have";
     }
-    if (grown.reduces &&
+    if (grown.holds_rows &&
         !tile_program_holds_rows(
-            grown.tiles,
+            grown.wide ? 2 * grown.tiles + TILE_TEMPORARIES_PER_NODE
+                       : grown.tiles,
             dim_range(node_dims(node), grown.domain[root->rank - 1]).max)) {
         return "the kernel's whole rows would not fit in local memory";
     }
@@ -149,7 +179,7 @@ static struct accel_value *place(struct fuser *fuser, struct accel_value *node)
     struct accel_value *root = fuser->wanted_by[node->id];
     struct group *own = &fuser->groups[node->id];
 
-    if (!node->op->expand || node->op == &op_scalar) {
+    if (!node->op->expand || node->op->flags & OP_IMMEDIATE) {
         fuser->refusals[node->id] = "it is not elementwise";
         return NULL;
     }
@@ -193,8 +223,8 @@ static struct accel_value *visit(struct fuser *fuser, struct accel_value *node)
 
 static bool computes(const struct accel_value *node)
 {
-    return (node->op->lower || node->op->expand) && node->op != &op_scalar &&
-           !(node->op->flags & OP_EFFECT);
+    return (node->op->lower || node->op->expand) &&
+           !(node->op->flags & (OP_EFFECT | OP_IMMEDIATE));
 }
 
 static void explain(const struct rewrite *rewrite, const struct fuser *fuser,
@@ -211,9 +241,6 @@ static void explain(const struct rewrite *rewrite, const struct fuser *fuser,
                        (base->op->expand ? user : base)->op->name);
     } else if (base != input) {
         rewrite_remark(rewrite, base, user, "it is read through a view");
-    } else if (user->op == &op_reduce && !is_row_reduction(user)) {
-        rewrite_remark(rewrite, base, user,
-                       "only a reduction of the last axis takes others in");
     } else {
         rewrite_remark(rewrite, base, user, "%s", fuser->refusals[base->id]);
     }

@@ -319,7 +319,7 @@ static void write_field(const struct lister *l, const struct field *field,
     } else if (field->kind == NUMBERS) {
         write_word(l, offset / WORD_BYTES);
     } else if (field->kind == F32) {
-        write_f32(l->out, value);
+        write_element(l->out, ACCEL_F32, (uint32_t)value);
     } else if (field->kind == DTYPE && accel_dtype_name(value)) {
         fputs(accel_dtype_name(value), l->out);
     } else if (field->kind == ALU_OP && value < QNPU_ALU_END) {

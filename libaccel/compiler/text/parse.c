@@ -150,6 +150,7 @@ static enum accel_status parse_attr(struct parser *p, struct accel_value *draft,
     const struct op_attr *attr = &draft->op->attrs[index];
     const char *where = scan_next(&p->s);
     int64_t *value = &draft->attr[index];
+    enum accel_dtype dtype;
     uint64_t bits = 0;
     unsigned count = 0;
 
@@ -167,13 +168,11 @@ static enum accel_status parse_attr(struct parser *p, struct accel_value *draft,
         return parse_enum(p, attr, value);
     case ATTR_F32:
     case ATTR_LANE:
-        TRY(scan_element(&p->s,
-                         known && attr->kind == ATTR_LANE &&
-                                 !dtype_is_float(draft->dtype)
-                             ? ACCEL_I32
-                             : ACCEL_F32,
-                         &bits));
-        *value = (uint32_t)bits;
+        dtype = attr->kind == ATTR_F32  ? ACCEL_F32
+                : known && draft->dtype ? dtype_lane(draft->dtype)
+                                        : ACCEL_F64;
+        TRY(scan_element(&p->s, dtype, &bits));
+        *value = dtype_is_wide(dtype) ? bits : (uint32_t)bits;
         return ACCEL_OK;
     default:
         return scan_integer(&p->s, INT64_MIN, INT64_MAX, value);
@@ -210,17 +209,23 @@ static enum accel_status parse_type(struct parser *p, struct line *line)
 {
     struct accel_value *draft = &line->draft;
     struct word name = scan_word(&p->s, "");
+    char text[16];
 
-    for (draft->dtype = 1; accel_dtype_name(draft->dtype); draft->dtype++) {
-        if (word_is(name, accel_dtype_name(draft->dtype))) {
-            line->has_shape = *scan_next(&p->s) == '[';
-            return line->has_shape ? parse_sizes(p, ACCEL_MAX_RANK,
-                                                 draft->shape, &draft->rank)
-                                   : ACCEL_OK;
-        }
+    snprintf(text, sizeof(text), "%.*s", WORD(name));
+
+    enum accel_status status = accel_dtype_find(text, &draft->dtype);
+
+    if (status == ACCEL_ERROR_UNSUPPORTED) {
+        return parser_failed_at(p, name.text);
     }
-    p->s.at = name.text;
-    return scan_expected(&p->s, "an element type such as f32");
+    if (status != ACCEL_OK) {
+        p->s.at = name.text;
+        return scan_expected(&p->s, "an element type such as f32");
+    }
+    line->has_shape = *scan_next(&p->s) == '[';
+    return line->has_shape
+               ? parse_sizes(p, ACCEL_MAX_RANK, draft->shape, &draft->rank)
+               : ACCEL_OK;
 }
 
 static enum accel_status finish_attrs(struct parser *p, struct line *line)
@@ -350,6 +355,12 @@ static enum accel_status parse_node(struct parser *p, struct word label,
         return name.length ? scan_error(&p->s, name.text,
                                         "there is no op '%.*s'", WORD(name))
                            : scan_expected(&p->s, "an op");
+    }
+    if (!line.draft.op->infer) {
+        return scan_error(&p->s, name.text,
+                          "%s is a composite op; graph text holds the "
+                          "primitive ones that it expands to",
+                          line.draft.op->name);
     }
     if (line.draft.op == &op_loop) {
         TRY(parser_require_pass(p, name.text, &pass_slice));

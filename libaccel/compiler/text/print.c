@@ -319,12 +319,12 @@ static void print_attrs(const struct printer *p, const struct accel_value *node)
             print_dims(p, &node->attr[i], node->rank);
         } else if (attr->kind == ATTR_ENUM) {
             fputs(attr->names[value], p->out);
-        } else if (attr->kind == ATTR_F32 ||
-                   (attr->kind == ATTR_LANE && dtype_is_float(node->dtype))) {
-            write_f32(p->out, value);
+        } else if (attr->kind == ATTR_F32) {
+            write_element(p->out, ACCEL_F32, value);
+        } else if (attr->kind == ATTR_LANE) {
+            write_element(p->out, dtype_lane(node->dtype), value);
         } else {
-            fprintf(p->out, "%" PRId64,
-                    attr->kind == ATTR_LANE ? (int32_t)value : value);
+            fprintf(p->out, "%" PRId64, value);
         }
     }
 }
@@ -334,24 +334,6 @@ static void print_type(const struct printer *p, enum accel_dtype dtype,
 {
     fputs(accel_dtype_name(dtype), p->out);
     print_dims(p, shape, rank);
-}
-
-static void print_element(FILE *out, enum accel_dtype dtype, const char *at)
-{
-    size_t size = accel_dtype_size(dtype);
-    unsigned spare = 64 - 8 * size;
-    uint64_t bits = 0;
-
-    memcpy(&bits, at, size);
-    if (dtype == ACCEL_F32) {
-        write_f32(out, bits);
-    } else if (dtype_is_float(dtype)) {
-        fprintf(out, "0x%0*" PRIx64, 2 * (int)size, bits);
-    } else {
-        fprintf(out, "%" PRId64,
-                dtype == ACCEL_U8 ? (int64_t)bits
-                                  : (int64_t)(bits << spare) >> spare);
-    }
 }
 
 static void print_data(const struct printer *p, const struct accel_value *node)
@@ -366,12 +348,15 @@ static void print_data(const struct printer *p, const struct accel_value *node)
 
     fputc('[', p->out);
     for (size_t i = 0; i < count; i++) {
+        uint64_t bits = 0;
+
         if (count > ELEMENTS_PER_LINE && i % ELEMENTS_PER_LINE == 0) {
             fprintf(p->out, "%s\n%s    ", i ? "," : "", p->indent);
         } else if (i > 0) {
             fputs(", ", p->out);
         }
-        print_element(p->out, node->dtype, (const char *)node->data + i * size);
+        memcpy(&bits, (const char *)node->data + i * size, size);
+        write_element(p->out, node->dtype, bits);
     }
     fputc(']', p->out);
 }

@@ -183,21 +183,36 @@ static enum accel_status scan_bits(struct scanner *s, enum accel_dtype dtype,
     return ACCEL_OK;
 }
 
-static enum accel_status scan_f32(struct scanner *s, uint64_t *bits)
+static enum accel_status scan_float(struct scanner *s, bool wide,
+                                    uint64_t *bits)
 {
     char *end;
 
     errno = 0;
 
-    float value = strtof(s->at, &end);
+    double value = wide ? strtod(s->at, &end) : strtof(s->at, &end);
 
     if (*s->at <= ' ' || end == s->at || is_name_char(*end)) {
         return scan_expected(s, "a number");
     }
     if (errno && isinf(value)) {
-        return scan_expected(s, "a number within the range of f32");
+        return scan_expected(s, wide ? "a number within the range of f64"
+                                     : "a number within the range of f32");
     }
-    *bits = float_bits(value);
+    *bits = wide ? double_bits(value) : float_bits((float)value);
+    s->at = end;
+    return ACCEL_OK;
+}
+
+static enum accel_status scan_u64(struct scanner *s, uint64_t *bits)
+{
+    char *end;
+
+    errno = 0;
+    *bits = strtoull(s->at, &end, 10);
+    if (!is_digit(*s->at) || errno || is_name_char(*end) || *end == '.') {
+        return scan_expected(s, "an integer from 0 to 2^64 - 1");
+    }
     s->at = end;
     return ACCEL_OK;
 }
@@ -210,14 +225,18 @@ enum accel_status scan_element(struct scanner *s, enum accel_dtype dtype,
     if (strncmp(scan_next(s), "0x", 2) == 0) {
         return scan_bits(s, dtype, bits);
     }
-    if (dtype == ACCEL_F32) {
-        return scan_f32(s, bits);
+    if (dtype == ACCEL_F32 || dtype == ACCEL_F64) {
+        return scan_float(s, dtype == ACCEL_F64, bits);
     }
     if (dtype_is_float(dtype)) {
         return scan_expected(s, "the bits of a narrow float, such as 0x3f80");
     }
-    TRY(dtype == ACCEL_U8 ? scan_integer(s, 0, UINT8_MAX, &value)
-                          : scan_integer(s, -max - 1, max, &value));
+    if (dtype == ACCEL_U64) {
+        return scan_u64(s, bits);
+    }
+    TRY(dtype_kind(dtype) == QNPU_KIND_SIGNED
+            ? scan_integer(s, -max - 1, max, &value)
+            : scan_integer(s, 0, 2 * max + 1, &value));
     *bits = value;
     return ACCEL_OK;
 }
