@@ -9,7 +9,7 @@ if not option.require(libs['cmocka'].found() and libs['libaccel'].found(),
 endif
 
 foreach name, patterns : {'support': 'support/*.c', 'rig': 'chip/{peer,rig*}.c',
-                          'reference': 'graph/{generator,model,reference_*}.c'}
+                          'reference': 'graph/{generator,launcher,model,reference_*}.c'}
   sources = run_command(glob, patterns, check: true).stdout().split()
   helpers = static_library(name, sources, dependencies: [libs['cmocka'], libs['internals']])
   libs += {name: declare_dependency(link_with: helpers)}
@@ -49,7 +49,7 @@ table = [
   ['driver/main.c', 'guest', '', 'driver/!(main|cmocka32).c'],
   ['ggml/graphs.c', 'quick', 'ggml ggml-parts libaccel'],
   ['ggml/pattern.c', 'host', 'ggml', '../integrations/ggml/pattern.c'],
-  ['graph/{api,lookups,ops,overflow,passes,products,random,windows}.c', 'host guest', 'reference libaccel'],
+  ['graph/{api,lookups,ops,overflow,passes,products,random,ranks,windows}.c', 'host guest', 'reference libaccel'],
   ['graph/races.c', 'host', 'reference libaccel-parts wrap-emit'],
   ['kubernetes/selector.c', 'host', 'jansson', '../tools/smi/selector.c'],
   ['llm/test_sampler.c', 'host', 'llm glib-2.0', '../tools/llm/{model/sampler,util/memory}.c'],

@@ -9,10 +9,8 @@
 const char *expr_function_name(int64_t kind)
 {
     static const char *const names[] = {
-        [EXPR_DIV] = "div",
-        [EXPR_MIN] = "min",
-        [EXPR_MAX] = "max",
-        [EXPR_ROUND] = "round",
+        [EXPR_DIV] = "div",     [EXPR_MIN] = "min",     [EXPR_MAX] = "max",
+        [EXPR_ROUND] = "round", [EXPR_INDEX] = "index", [EXPR_DATA] = "data",
     };
 
     return names[kind];
@@ -43,7 +41,11 @@ static bool compute(const struct expr *expr, const int64_t *symbols,
         *result = a > b ? a : b;
         return true;
     case EXPR_ROUND:
+    case EXPR_INDEX:
         *result = 0;
+        return true;
+    case EXPR_DATA:
+        *result = a;
         return true;
     default:
         return false;

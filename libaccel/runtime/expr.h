@@ -19,6 +19,9 @@ enum expr_kind {
     EXPR_MIN,
     EXPR_MAX,
     EXPR_ROUND, /* the current loop iteration; 0 on the host */
+    /* Only the compiler has these. Number b tells equal ones apart. */
+    EXPR_INDEX, /* counts up to a, while one packet repeats; 0 on the host */
+    EXPR_DATA,  /* from 0 to a, and loaded from memory; a on the host */
 };
 
 struct expr {

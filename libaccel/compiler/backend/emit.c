@@ -11,6 +11,14 @@
 
 #include "compiler/ir/op.h"
 
+struct open_loops {
+    /* Word offsets: of a LOOP's body, and of the packets that it repeats. */
+    struct {
+        size_t body, rounds;
+    } items[QNPU_LOOP_DEPTH];
+    unsigned count;
+};
+
 struct emitter {
     struct program *program;
     struct recipe_image *image;
@@ -19,13 +27,7 @@ struct emitter {
     accel_dim *image_dims;
     struct intern_table strings;
     struct intern_table guards;
-    /*
-     * For each engine: the word offsets of the open LOOP packet's body, and of
-     * the packets that it repeats.
-     */
-    struct {
-        size_t body, rounds;
-    } loops[QNPU_ENGINE_COUNT];
+    struct open_loops loops[QNPU_ENGINE_COUNT];
 };
 
 static enum accel_status add_string(struct emitter *emitter, const char *string,
@@ -274,16 +276,17 @@ static enum accel_status emit_task(struct emitter *emitter,
                                    const struct task *task)
 {
     __auto_type packets = &emitter->image->packets[task->engine];
-    __auto_type loop = &emitter->loops[task->engine];
+    struct open_loops *loops = &emitter->loops[task->engine];
     size_t body = packets->count + 1;
     uint64_t label;
 
     TRY(add_string(emitter, node_name(task->node).text, &label));
     TRY(emit_packet(emitter, task, label));
     if (task->opcode == QNPU_OP_LOOP) {
-        loop->body = body;
-        loop->rounds = packets->count;
+        loops->items[loops->count].body = body;
+        loops->items[loops->count++].rounds = packets->count;
     } else if (task->opcode == QNPU_OP_END_LOOP) {
+        __auto_type loop = &loops->items[--loops->count];
         __le32 length = (packets->count - loop->rounds) * sizeof(uint64_t);
 
         memcpy((char *)&packets->items[loop->body] +

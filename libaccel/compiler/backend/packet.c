@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "compiler/backend/outer_dims.h"
 #include "compiler/backend/tile_program.h"
 #include "compiler/ir/op.h"
 #include "kernels/abi.h"
@@ -197,6 +198,7 @@ struct qnpu_launch *packet_begin_rows(struct packet *packet,
         layout_swap(&sides[ROW_INPUT], dim, dim - 1);
         layout_swap(&sides[ROW_OUTPUT], dim, dim - 1);
     }
+    lower_outer_dims(sides, 2, 1);
     packet_set_sizes(packet, launch->grid, &sides[ROW_INPUT].size[1],
                      QNPU_DIMS - 1);
     packet_add_tensors(packet, sides, 2, ROW_OUTPUT);
@@ -224,7 +226,7 @@ enum accel_status lower_copy(struct program *program,
                                           QNPU_OP_COPY, sizeof(*copy));
 
     layouts_sort(sides, 2);
-    layouts_collapse(sides, 2, 0);
+    lower_outer_dims(sides, 2, 0);
     copy->element_size = accel_dtype_size(dst.base->dtype);
     packet_set_sizes(&packet, copy->size, sides[0].size, QNPU_DIMS);
     packet_set_view(&packet, &copy->dst, &sides[0], ACCESS_WRITE);

@@ -51,7 +51,8 @@ struct qnpu_launch *packet_begin_launch(struct packet *packet,
                                         const struct kernel_image *kernel);
 /*
  * Begins a launch with one instance for each row of the first input along
- * @axis. That input and the result are its first tensors.
+ * @axis. That input and the result are its first tensors, and their other
+ * dimensions have been through lower_outer_dims().
  */
 struct qnpu_launch *packet_begin_rows(struct packet *packet,
                                       struct program *program,

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A value that changes between the iterations (rounds) of a loop cannot be a
- * job parameter, so this inserts ALU packets that compute it before the packet
- * that needs it. The value's terms are grouped by their varying factor, each
- * group is computed into a register, and patches add the groups up. So an
- * address needs one register, whatever its shape.
+ * A value that changes while a job runs cannot be a job parameter, so this
+ * inserts the packets that compute it before the packet that needs it. The
+ * value's terms are grouped by their varying factor, each group is computed
+ * into a register, and patches add the groups up. So an address needs one
+ * register, whatever its shape.
  */
 #include "compiler/backend/program.h"
 
@@ -21,6 +21,8 @@ struct computer {
     const struct task *task;
     struct expr registers[QNPU_QUEUE_REGISTERS];
     unsigned register_count;
+    /* How many LOOP packets repeat the current packet. */
+    unsigned repeats;
 };
 
 static enum accel_status add_packet(struct computer *computer, struct task task,
@@ -41,6 +43,47 @@ static enum qnpu_alu_op alu_op(int64_t kind)
     }
 }
 
+/* Adds a control packet to the queue of the current packet. */
+static enum accel_status add_control(struct computer *computer,
+                                     enum qnpu_opcode opcode, const void *body,
+                                     size_t size, const struct fixup *fixups,
+                                     size_t count)
+{
+    const struct task packet = {
+        .node = computer->task->node,
+        .loop = computer->task->loop,
+        .engine = computer->task->engine,
+        .opcode = opcode,
+        .body = arena_copy(&computer->program->arena, body, size),
+        .body_words = size / sizeof(uint64_t),
+    };
+
+    return packet.body ? add_packet(computer, packet, fixups, count)
+                       : ACCEL_ERROR_NO_MEMORY;
+}
+
+static enum accel_status compute(struct computer *computer, struct expr expr,
+                                 unsigned reg)
+{
+    if (expr.kind == EXPR_INDEX) {
+        const struct qnpu_loop loop = { .reg = reg };
+        const struct fixup count = { WORD_OF(struct qnpu_loop, count),
+                                     .dim = expr.a };
+
+        computer->repeats++;
+        return add_control(computer, QNPU_OP_LOOP, &loop, sizeof(loop), &count,
+                           1);
+    }
+
+    const struct qnpu_alu alu = { .op = alu_op(expr.kind), .reg = reg };
+    const struct fixup operands[] = {
+        { WORD_OF(struct qnpu_alu, a), .dim = expr.a },
+        { WORD_OF(struct qnpu_alu, b), .dim = expr.b },
+    };
+
+    return add_control(computer, QNPU_OP_ALU, &alu, sizeof(alu), operands, 2);
+}
+
 static enum accel_status load(struct computer *computer, struct expr expr,
                               unsigned *reg)
 {
@@ -57,23 +100,7 @@ static enum accel_status load(struct computer *computer, struct expr expr,
                           QNPU_QUEUE_REGISTERS);
     }
     computer->registers[computer->register_count++] = expr;
-
-    const struct qnpu_alu alu = { .op = alu_op(expr.kind), .reg = *reg };
-    const struct fixup operands[] = {
-        { WORD_OF(struct qnpu_alu, a), .dim = expr.a },
-        { WORD_OF(struct qnpu_alu, b), .dim = expr.b },
-    };
-    const struct task packet = {
-        .node = task->node,
-        .loop = task->loop,
-        .engine = task->engine,
-        .opcode = QNPU_OP_ALU,
-        .body = arena_copy(&computer->program->arena, &alu, sizeof(alu)),
-        .body_words = sizeof(alu) / sizeof(uint64_t),
-    };
-
-    return packet.body ? add_packet(computer, packet, operands, 2)
-                       : ACCEL_ERROR_NO_MEMORY;
+    return compute(computer, expr, *reg);
 }
 
 /* A monomial that varies with the iteration, times a loop-invariant size. */
@@ -89,7 +116,7 @@ static struct group separate(struct dim_table *dims, struct dim_term term)
         struct expr expr = *dim_expr(dims, rest);
         accel_dim atom = expr.kind == EXPR_PRODUCT ? expr.a : rest;
         accel_dim *side =
-            dim_is_per_round(dims, atom) ? &group.varying : &group.fixed;
+            dim_varies(dims, atom) ? &group.varying : &group.fixed;
 
         *side = dim_mul(dims, *side, atom);
         rest = expr.kind == EXPR_PRODUCT ? expr.b : 1;
@@ -108,7 +135,7 @@ static bool group_terms(struct dim_table *dims, accel_dim rest,
 {
     groups->items[0] = (struct group){ 1, 0 };
     groups->count = 1;
-    while (dim_is_per_round(dims, rest)) {
+    while (dim_varies(dims, rest)) {
         struct group term = separate(dims, dim_next_term(dims, &rest));
         struct group *group = groups->items;
 
@@ -152,7 +179,7 @@ static enum accel_status split_fixup(struct computer *computer,
     if (!group_terms(dims, fixup.dim, &groups)) {
         return ACCEL_ERROR_UNSUPPORTED;
     }
-    if (groups.count > 1 && !computer->task->loop) {
+    if (dim_is_per_round(dims, fixup.dim) && !computer->task->loop) {
         return node_invalid(computer->task->node,
                             "it uses a slice outside of its loop");
     }
@@ -195,12 +222,26 @@ static bool varies(const struct computer *computer, const struct task *task)
     for (unsigned i = 0; i < task->fixup_count; i++) {
         const struct fixup *fixup = &task->fixups[i];
 
-        if (dim_is_per_round(computer->dims, fixup->dim) ||
+        if (dim_varies(computer->dims, fixup->dim) ||
             (fixup->storage && fixup->storage->half)) {
             return true;
         }
     }
     return false;
+}
+
+static enum accel_status add_varying(struct computer *computer,
+                                     const struct task *task)
+{
+    _Static_assert(ROUND_REGISTER == 0, "the others are taken in order");
+    computer->task = task;
+    computer->registers[ROUND_REGISTER] = (struct expr){ .kind = EXPR_ROUND };
+    computer->register_count = 1;
+    TRY(add_packet(computer, *task, task->fixups, task->fixup_count));
+    for (; computer->repeats > 0; computer->repeats--) {
+        TRY(add_control(computer, QNPU_OP_END_LOOP, NULL, 0, NULL, 0));
+    }
+    return ACCEL_OK;
 }
 
 enum accel_status compute_round_values(struct program *program)
@@ -209,20 +250,11 @@ enum accel_status compute_round_values(struct program *program)
                                  .dims = &program->graph->dims };
     enum accel_status status = ACCEL_OK;
 
-    _Static_assert(ROUND_REGISTER == 0, "the others are taken in order");
     for (size_t i = 0; i < program->packets.count && status == ACCEL_OK; i++) {
         const struct task *task = &program->packets.items[i];
 
-        if (varies(&computer, task)) {
-            computer.task = task;
-            computer.registers[ROUND_REGISTER] =
-                (struct expr){ .kind = EXPR_ROUND };
-            computer.register_count = 1;
-            status =
-                add_packet(&computer, *task, task->fixups, task->fixup_count);
-        } else {
-            status = array_push(&computer.packets, task);
-        }
+        status = varies(&computer, task) ? add_varying(&computer, task)
+                                         : array_push(&computer.packets, task);
     }
     free(program->packets.items);
     program->packets = computer.packets;

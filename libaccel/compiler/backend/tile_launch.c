@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "compiler/backend/assemble.h"
+#include "compiler/backend/outer_dims.h"
 #include "compiler/backend/packet.h"
 
 /* Long enough to hide the scalar work, short enough for the host's L1 cache. */
@@ -200,6 +201,7 @@ static enum accel_status add_launch(struct program *program,
     struct tile_code code = { 0 };
     struct packet packet;
 
+    lower_outer_dims(tiles->tensors, tiles->tensor_count, 2);
     TRY(assemble(tiles, transposes, &code));
 
     struct kernel_image kernel = { (const unsigned char *)code.items,

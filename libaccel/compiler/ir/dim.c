@@ -103,6 +103,9 @@ static struct dim_range range_of(const struct dim_table *table,
         return table->symbols.items[expr->factor].range;
     case EXPR_ROUND:
         return (struct dim_range){ 0, DIM_LIMIT };
+    case EXPR_INDEX:
+    case EXPR_DATA:
+        return (struct dim_range){ 0, greatest(a.max, 0) };
     case EXPR_SUM:
         a = corners(clamped_product, a, dim_range(table, expr->factor));
         return (struct dim_range){ clamped_sum(a.min, b.min, -DIM_LIMIT),
@@ -118,10 +121,25 @@ static struct dim_range range_of(const struct dim_table *table,
     }
 }
 
-bool dim_is_per_round(const struct dim_table *table, accel_dim dim)
+unsigned dim_varies(const struct dim_table *table, accel_dim dim)
 {
-    return !dim_is_number(dim) && dim_is_valid(table, dim) &&
-           table->entries.items[dim_index(dim)].per_round;
+    return !dim_is_number(dim) && dim_is_valid(table, dim)
+               ? table->entries.items[dim_index(dim)].varies
+               : 0;
+}
+
+static unsigned own_variation(const struct expr *expr)
+{
+    switch (expr->kind) {
+    case EXPR_ROUND:
+        return DIM_BY_ROUND;
+    case EXPR_INDEX:
+        return DIM_BY_INDEX;
+    case EXPR_DATA:
+        return DIM_BY_DATA;
+    default:
+        return 0;
+    }
 }
 
 static accel_dim store(struct dim_table *table, struct expr expr)
@@ -133,9 +151,8 @@ static accel_dim store(struct dim_table *table, struct expr expr)
     struct dim_entry entry = {
         .expr = expr,
         .range = range_of(table, &expr),
-        .per_round = expr.kind == EXPR_ROUND ||
-                     dim_is_per_round(table, expr.a) ||
-                     dim_is_per_round(table, expr.b),
+        .varies = own_variation(&expr) | dim_varies(table, expr.a) |
+                  dim_varies(table, expr.b),
     };
     size_t index = table->entries.count;
 
@@ -494,6 +511,12 @@ accel_dim dim_product(struct dim_table *table, unsigned count,
 accel_dim dim_round(struct dim_table *table)
 {
     return store(table, (struct expr){ EXPR_ROUND, 0, 0, 0 });
+}
+
+accel_dim dim_repeat_index(struct dim_table *table, accel_dim count,
+                           unsigned level)
+{
+    return store(table, (struct expr){ EXPR_INDEX, 0, count, level });
 }
 
 accel_dim dim_symbol(struct dim_table *table, const char *name,

@@ -22,10 +22,18 @@ struct dim_range {
     int64_t min, max;
 };
 
+/* The reasons why only the chip can compute a size. */
+enum dim_variation {
+    DIM_BY_ROUND = 1 << 0,
+    DIM_BY_INDEX = 1 << 1,
+    DIM_BY_DATA = 1 << 2,
+};
+
 struct dim_entry {
     struct expr expr;
     struct dim_range range;
-    bool per_round;
+    /* A mask of enum dim_variation. */
+    unsigned varies;
 };
 
 struct dim_symbol {
@@ -93,8 +101,21 @@ struct dim_term dim_next_term(const struct dim_table *table, accel_dim *rest);
  * The index of a loop's current iteration (round), from 0. Loops do not nest.
  */
 accel_dim dim_round(struct dim_table *table);
-/* Whether the size varies between iterations, so that the chip computes it. */
-bool dim_is_per_round(const struct dim_table *table, accel_dim dim);
+/*
+ * A packet with a field that depends on this index runs @count times, once for
+ * each of its values. Indices of different @level are independent.
+ */
+accel_dim dim_repeat_index(struct dim_table *table, accel_dim count,
+                           unsigned level);
+
+/* A mask of enum dim_variation, which is zero if a launch knows the size. */
+unsigned dim_varies(const struct dim_table *table, accel_dim dim);
+
+static inline bool dim_is_per_round(const struct dim_table *table,
+                                    accel_dim dim)
+{
+    return dim_varies(table, dim) & DIM_BY_ROUND;
+}
 
 /* For error messages; long text is truncated. */
 struct dim_text {
