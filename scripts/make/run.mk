@@ -48,16 +48,16 @@ serve: llama $(VM)
 	model=$$($(gguf_path)) && exec integrations/ggml/serve $(BIN) "$$model" $(or $(PORT),8080) \
 		'$(VM_FLAGS) $(VM_ARGS)' $(SERVE_ARGS)
 
-# PyTorch. The backend is installed from a copy, since setuptools builds in the folder that it is given.
+# PyTorch.
 TORCH := $(QNPU_CACHE)/conda/torch
-$(TORCH)/.specs: scripts/setup/torch
+$(TORCH)/.ready: scripts/setup/torch
 	scripts/setup/torch >/dev/null && touch $@
-$(VM_DIR)/torch/launcher: integrations/torch/launcher $(TORCH)/.specs integrations/torch/pyproject.toml \
-		$(wildcard integrations/torch/qnpu_torch/*.py integrations/torch/qnpu_torch/*/*.py)
-	rm -rf $(@D) && mkdir -p $(@D) && cp -r integrations/torch $(@D)/source
-	$(TORCH)/bin/python -m pip install --quiet --no-index --no-deps \
-		--no-build-isolation --root-user-action=ignore --target $(@D)/packages $(@D)/source
-	rm -r $(@D)/source && ln -s $(TORCH) $(@D)/upstream && install $< $@
+$(VM_DIR)/torch/launcher: integrations/torch/launcher $(TORCH)/.ready $(wildcard include/accel/*.h \
+		$(addprefix integrations/torch/,*.py *.toml meson.build qnpu_torch/*.py qnpu_torch/*/*.py))
+	rm -rf $(@D) && mkdir -p $(@D)
+	PATH=$(TORCH)/bin:$$PATH $(TORCH)/bin/python -m pip install --quiet --no-index --no-deps --no-build-isolation \
+		--root-user-action=ignore -Cbuild-dir=$(abspath $(BUILD))/torch --target $(@D)/packages integrations/torch/
+	ln -s $(TORCH) $(@D)/upstream && install $< $@
 torch: $(BIN)/accel-python
 $(BIN)/accel-python: $(VM_DIR)/torch/launcher | $(BUILD)/lib/libaccel.so
 	mkdir -p $(@D) && ln -sf ../lib/qnpu/torch/launcher $@

@@ -21,12 +21,15 @@ assert sys.modules["qnpu_torch"].__file__.startswith(sys.prefix)
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_installs_and_runs(tmp_path, source):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    # Without build isolation, meson-python looks for Meson on the path.
+    env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), env["PATH"]])
     python = tmp_path / "venv/bin/python"
 
     def run(*command):
         subprocess.run(command, env=env, cwd=tmp_path, check=True)
 
     copy = shutil.copytree(ROOT / "integrations/torch", tmp_path / "qnpu/integrations/torch")
+    shutil.copytree(ROOT / "include", tmp_path / "qnpu/include")
     run(sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", "venv")
     if source == "wheel":
         run(python, *PIP, "wheel", *OFFLINE, "--no-deps", copy)

@@ -1,14 +1,13 @@
 # SPDX-License-Identifier: MIT
 """A rank's communicator, which the ranks set up through a store of torch.distributed."""
 
-import ctypes
 import os
 import secrets
 from datetime import timedelta
 from typing import Any
 
 from .device import device
-from .library import AccelError, array, comm_options, fetch, lib, mesh_of
+from .library import NULL, AccelError, fetch, lib, mesh_of, sized
 
 
 class Communicator:
@@ -20,13 +19,12 @@ class Communicator:
         chips = [int(store.get(f"qnpu/chip/{other}")) for other in range(size)]
         # Zero defers to ACCEL_COMM_TIMEOUT_MS.
         nanoseconds = 0 if "ACCEL_COMM_TIMEOUT_MS" in os.environ else timeout.total_seconds() * 1e9
-        options = comm_options(
-            int(store.get("qnpu/key")), int(nanoseconds), array(ctypes.c_uint32, chips)
-        )
+        key = int(store.get("qnpu/key"))
+        options = sized("comm_options", key=key, timeout_ns=int(nanoseconds), chips=chips)
         self.rank, self.size = rank, size
-        self.mesh = mesh_of((size,), rank)
+        self.mesh = mesh_of(size, rank)
         self.handle = fetch(lib.comm_create, chip.handle, self.mesh, options)
-        self.stream: int = lib.comm_stream(self.handle)
+        self.stream = lib.comm_stream(self.handle)
         chip.wait(self.stream)
 
     def check_open(self) -> None:
@@ -40,4 +38,4 @@ class Communicator:
 
     def close(self) -> None:
         lib.comm_destroy(self.handle)
-        self.handle = 0
+        self.handle = NULL

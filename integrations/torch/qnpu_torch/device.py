@@ -19,8 +19,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from . import library
-from .library import FOREVER, HBM, HOST, AccelError, Binding, fetch, lib
+from .library import AccelError, Binding, fetch, ffi, lib, sized
 
 PAGE = 4096
 STAGING_BYTES = 4 << 20
@@ -30,7 +29,7 @@ Result = TypeVar("Result")
 
 @dataclass
 class Block:
-    buffer: int
+    buffer: Any
     address: int
     size: int
     # The tensor's old host memory, kept if others may still point to it.
@@ -66,23 +65,23 @@ class Device:
         join_simulated_ranks()
         self.handle = fetch(lib.device_open, device_index())
         # In user mode, since a step can outlast the driver's budget for a job.
-        options = library.stream_options(library.USER_MODE)
+        options = sized("stream_options", flags=lib.STREAM_USER_MODE)
         self.stream = fetch(lib.stream_create, self.handle, options)
         self.lock = threading.RLock()
         self.blocks: dict[int, Block] = {}
         self.free: defaultdict[int, list[Block]] = defaultdict(list)
-        self.staging = self.new_block(HOST, STAGING_BYTES)
-        self.nothing = self.new_block(HBM, PAGE)
+        self.staging = self.new_block(lib.MEMORY_HOST, STAGING_BYTES)
+        self.nothing = self.new_block(lib.MEMORY_HBM, PAGE)
 
     def figure(self, name: str) -> int:
-        return fetch(lib.device_get_figure, self.handle, name.encode())
+        return int(fetch(lib.device_get_figure, self.handle, name.encode()))
 
-    def wait(self, stream: int | None = None) -> None:
-        lib.stream_synchronize(stream or self.stream, FOREVER)
+    def wait(self, stream: Any = None) -> None:
+        lib.stream_synchronize(stream or self.stream, lib.FOREVER)
 
     def new_block(self, memory: int, size: int) -> Block:
         buffer = fetch(lib.buffer_create, self.handle, memory, size)
-        return Block(buffer, fetch(lib.buffer_map, buffer), size)
+        return Block(buffer, int(ffi.cast("uintptr_t", fetch(lib.buffer_map, buffer))), size)
 
     def release_unused(self) -> None:
         for blocks in list(self.free.values()):
@@ -96,7 +95,7 @@ class Device:
         try:
             return work()
         except AccelError as error:
-            if error.status != library.NO_MEMORY:
+            if error.status != lib.ERROR_NO_MEMORY:
                 raise
             self.release_unused()
             return work()
@@ -105,7 +104,7 @@ class Device:
         with self.lock:
             if self.free[size]:
                 return self.free[size].pop()
-            block = self.with_room(lambda: self.new_block(HBM, size))
+            block = self.with_room(lambda: self.new_block(lib.MEMORY_HBM, size))
             self.blocks[block.address] = block
             return block
 

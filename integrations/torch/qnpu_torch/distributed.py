@@ -15,10 +15,17 @@ from torch._C._distributed_c10d import _create_work_from_future
 from .communicator import Communicator
 from .device import device
 from .graph import DTYPES, code_of
-from .library import COMBINATIONS
+from .library import lib
 from .status import UnsupportedError
 
 BYTES = DTYPES[torch.uint8]
+COMBINATIONS: dict[str, int] = {
+    "SUM": lib.COMBINE_SUM,
+    "PRODUCT": lib.COMBINE_PRODUCT,
+    "MIN": lib.COMBINE_MIN,
+    "MAX": lib.COMBINE_MAX,
+    "AVG": lib.COMBINE_MEAN,
+}
 
 
 def done(result: Any = None) -> Any:
@@ -29,10 +36,10 @@ def done(result: Any = None) -> Any:
 
 def combination(options: Any, dtype: Any) -> int:
     op = options.reduceOp if options else dist.ReduceOp.SUM
-    for number, name in enumerate(COMBINATIONS):
+    for name, number in COMBINATIONS.items():
         if op == getattr(dist.ReduceOp, name):
             # The sum of bools is a bool.
-            return COMBINATIONS.index("MAX") if dtype == torch.bool and name == "SUM" else number
+            return COMBINATIONS["MAX"] if dtype == torch.bool and name == "SUM" else number
     raise UnsupportedError(f"qnpu reduces by {', '.join(COMBINATIONS)}, and no other way")
 
 

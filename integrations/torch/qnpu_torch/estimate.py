@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .library import MAX_RANKS, MESH_AXES, AccelError, mesh_of
+from .library import AccelError, lib, mesh_of
 from .program import Program, record_launches
 from .update import Kind, Rule, adamw_rule, build_update, check_update, sgd_rule, shares
 
@@ -36,10 +36,11 @@ class Estimate:
 
 def check_mesh(mesh: Sequence[int]) -> None:
     are_sizes = isinstance(mesh, Sequence) and all(isinstance(n, int) and n > 0 for n in mesh)
-    if not (are_sizes and 1 <= len(mesh) <= MESH_AXES and math.prod(mesh) <= MAX_RANKS):
+    axes, ranks = lib.MESH_AXES, lib.MESH_MAX_RANKS
+    if not (are_sizes and 1 <= len(mesh) <= axes and math.prod(mesh) <= ranks):
         raise ValueError(
-            f"mesh is {mesh!r}, but must be up to {MESH_AXES} sizes such as (2, 4), for at most"
-            f" {MAX_RANKS} chips"
+            f"mesh is {mesh!r}, but must be up to {axes} sizes such as (2, 4), for at most"
+            f" {ranks} chips"
         )
 
 
@@ -50,7 +51,7 @@ def note_update(rule: Rule, parameters: Sequence[Tensor], update: str, chips: in
     for kind, own in zip(kinds, owned, strict=True):
         sizes += [kind.count * dtype.itemsize for dtype in (kind.dtype, kind.grad_dtype)]
         sizes += [4 * (1 if state == "step" else len(own)) for state in rule.states]
-    Program(build_update(rule, kinds, update, mesh_of((chips,)), owned)).note(sizes)
+    Program(build_update(rule, kinds, update, mesh_of(chips), owned)).note(sizes)
 
 
 def time_launches(launches: Any, profile: str, mesh: Sequence[int]) -> list[dict[str, float]]:

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 import weakref
 from collections.abc import Iterable, Sequence
@@ -13,31 +12,24 @@ from typing import Any, TypeAlias
 
 import torch
 
-from .library import MAX_RANK, array, fetch, lib, load
+from .library import NULL, fetch, lib, load, text_of
 from .status import UnsupportedError
 
 F32, I32 = torch.float32, torch.int32
-DTYPES = {
-    F32: 1,
-    torch.bfloat16: 2,
-    torch.float16: 3,
-    torch.float8_e4m3fn: 4,
-    torch.float8_e5m2: 5,
-    torch.int8: 6,
-    torch.bool: 7,
-    torch.uint8: 7,
-    torch.int16: 8,
-    I32: 9,
-    torch.int64: 10,
+DTYPES: dict[Any, int] = {
+    F32: lib.F32,
+    torch.bfloat16: lib.BF16,
+    torch.float16: lib.F16,
+    torch.float8_e4m3fn: lib.E4M3,
+    torch.float8_e5m2: lib.E5M2,
+    torch.int8: lib.I8,
+    torch.bool: lib.U8,
+    torch.uint8: lib.U8,
+    torch.int16: lib.I16,
+    I32: lib.I32,
+    torch.int64: lib.I64,
 }
 DTYPES_BY_CODE = {code: dtype for dtype, code in DTYPES.items()}
-
-# In the order of the library's enums.
-UNARY = """neg abs relu recip sqrt rsqrt exp log sin cos tanh erf sigmoid floor ceil round silu gelu
-    gelu_tanh""".split()  # noqa: SIM905
-BINARY = ["add", "sub", "mul", "div", "min", "max", "eq", "ne", "lt", "le", "and", "or", "xor"]
-REDUCTIONS = ["sum", "mean", "min", "max", "argmax"]
-SCANS = ["sum", "product", "min", "max"]
 
 LARGEST_NUMBER = 2**62
 
@@ -88,9 +80,9 @@ def raw(size: Size) -> int:
 
 
 def dims(sizes: Sequence[Size]) -> tuple[int, Any]:
-    if len(sizes) > MAX_RANK:
-        raise UnsupportedError(f"a tensor has at most {MAX_RANK} axes")
-    return len(sizes), array(ctypes.c_int64, [raw(size) for size in sizes])
+    if len(sizes) > lib.MAX_RANK:
+        raise UnsupportedError(f"a tensor has at most {lib.MAX_RANK} axes")
+    return len(sizes), [raw(size) for size in sizes]
 
 
 def fixed(size: Size) -> int:
@@ -122,7 +114,7 @@ class Graph:
         return self.size_of(lib.graph_symbol(self.handle, name.encode(), least, most))
 
     def scope(self, name: str) -> None:
-        lib.graph_set_scope(self.handle, name.encode(errors="replace") or None)
+        lib.graph_set_scope(self.handle, name.encode(errors="replace") or NULL)
 
     def call(self, op: str, *args: Any) -> Any:
         plain = [arg.handle if isinstance(arg, Value) else arg for arg in args]
@@ -160,20 +152,20 @@ class Graph:
         return self.number(number, dtype).expand(shape)
 
     def concat(self, values: Sequence[Value], axis: int) -> Value:
-        handles = array(ctypes.c_void_p, [value.handle for value in values])
+        handles = [value.handle for value in values]
         return self.op("concat", handles, len(values), axis)
 
     def text(self) -> str:
         address = fetch(lib.graph_to_text, self.handle)
-        text = ctypes.string_at(address).decode()
-        load().free(ctypes.c_void_p(address))
+        text = text_of(address)
+        load().free(address)
         return text
 
 
 class Value:
     """A Python operand counts as f32 or as a 32-bit integer, to match it. A bool is a uint8."""
 
-    def __init__(self, graph: Graph, handle: int) -> None:
+    def __init__(self, graph: Graph, handle: Any) -> None:
         self.graph, self.handle = graph, handle
 
     @cached_property
@@ -250,7 +242,7 @@ class Value:
         return g.concat(parts, axis) if len(parts) > 1 else parts[0]
 
     def unary(self, op: str) -> Value:
-        return self.graph.op("unary", UNARY.index(op), self)
+        return self.graph.op("unary", getattr(lib, op.upper()), self)
 
     def beside(self, other: Operand) -> Value:
         if isinstance(other, Value):
@@ -258,7 +250,7 @@ class Value:
         return self.graph.number(other, F32 if self.is_float else I32)
 
     def binary(self, op: str, other: Operand) -> Value:
-        return self.graph.op("binary", BINARY.index(op), self, self.beside(other))
+        return self.graph.op("binary", getattr(lib, op.upper()), self, self.beside(other))
 
     def where(self, a: Operand, b: Operand) -> Value:
         """`a` where this is true. One of the two must be a value."""
@@ -267,10 +259,10 @@ class Value:
         return self.graph.op("select", self, model.beside(a), model.beside(b))
 
     def reduce(self, op: str, axis: int) -> Value:
-        return self.graph.op("reduce", REDUCTIONS.index(op), self, axis)
+        return self.graph.op("reduce", getattr(lib, f"REDUCE_{op.upper()}"), self, axis)
 
     def scan(self, op: str) -> Value:
-        return self.graph.op("scan", SCANS.index(op), self)
+        return self.graph.op("scan", getattr(lib, f"SCAN_{op.upper()}"), self)
 
     def __matmul__(self, other: Value) -> Value:
         return self.graph.op("matmul", self, other, DTYPES[F32 if self.is_float else I32])

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Kernels that accel-cc has built, as custom ops of PyTorch."""
 
-import ctypes
 import os
 import struct
 from collections.abc import Callable, Sequence
@@ -12,7 +11,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 
 from .graph import Value, code_of, raw
-from .library import array, fetch, kernel_call, lib
+from .library import fetch, lib, sized
 from .lowering import LOWERINGS, Call
 from .segment import MAX_VARIANTS, Port, Segment
 from .translate import val
@@ -31,12 +30,11 @@ class Launch:
     args: Sequence[Any] = ()
 
 
-def words(numbers: Sequence[Any]) -> tuple[Any, int]:
-    codes = [
+def words(numbers: Sequence[Any]) -> list[int]:
+    return [
         struct.unpack("I", struct.pack("f", n))[0] if isinstance(n, float) else raw(n)
         for n in numbers
     ]
-    return array(ctypes.c_int64, codes), len(codes)
 
 
 def kernel_op(
@@ -52,14 +50,18 @@ def kernel_op(
     def lower(c: Call, *args: Any) -> Value:
         launch = describe(*args)
         inputs = [arg.handle for arg in args if isinstance(arg, Value)]
-        call = kernel_call(
-            kernel,
-            array(ctypes.c_void_p, inputs),
-            len(inputs),
-            *words(launch.shape),
-            code_of(launch.dtype),
-            *words(launch.grid),
-            *words(launch.args),
+        call = sized(
+            "kernel_call",
+            kernel=kernel,
+            inputs=inputs,
+            input_count=len(inputs),
+            shape=words(launch.shape),
+            rank=len(launch.shape),
+            dtype=code_of(launch.dtype),
+            grid=words(launch.grid),
+            grid_rank=len(launch.grid),
+            args=words(launch.args),
+            arg_count=len(launch.args),
         )
         return c.graph.op("kernel", call)
 

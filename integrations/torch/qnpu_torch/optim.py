@@ -86,7 +86,8 @@ class Compiled(torch.optim.Optimizer):  # type: ignore[misc]
         if name == "step":
             # PyTorch's SGD keeps no count; its first step is the one with no buffer.
             started = state.get("momentum_buffer") is not None
-            value = chip.upload(torch.tensor(float(started if given is None else given)))
+            count = float(started if given is None else given)
+            value = chip.upload(torch.tensor(count, dtype=F32))
         else:
             if given is None:
                 value = chip.zeros([len(own)], F32)
@@ -141,7 +142,7 @@ class Compiled(torch.optim.Optimizer):  # type: ignore[misc]
         return loss
 
     def whole_state(self, p: Tensor, share: Tensor, own: range) -> Tensor:
-        whole = torch.zeros(p.numel())
+        whole = share.new_zeros(p.numel())
         whole[own.start : own.stop] = share
         dist.all_reduce(whole, group=self.group)
         return whole.as_strided(p.shape, p.stride())

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """A graph that is compiled when it first runs, or only recorded during an estimate."""
 
-import ctypes
 import sys
 import weakref
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ from torch import Tensor
 
 from .device import device
 from .graph import Graph
-from .library import fetch, launch, lib
+from .library import NULL, fetch, launch, lib, text_of
 
 # While an estimate is made: what would have been launched, as timing.py takes it.
 recording: list[dict[str, Any]] | None = None
@@ -34,8 +33,8 @@ class Program:
         self.graph = graph
 
     @cached_property
-    def recipe(self) -> int:
-        recipe = fetch(lib.graph_compile, self.graph.handle, device().handle, None)
+    def recipe(self) -> Any:
+        recipe = fetch(lib.graph_compile, self.graph.handle, device().handle, NULL)
         weakref.finalize(self, lib.recipe_destroy, recipe).atexit = False
         return recipe
 
@@ -45,7 +44,7 @@ class Program:
         recording.append({"graph": self.graph.text(), "sizes": sizes, "symbols": symbols})
 
     def run(
-        self, tensors: Sequence[Tensor], symbols: Sequence[int] = (), stream: int | None = None
+        self, tensors: Sequence[Tensor], symbols: Sequence[int] = (), stream: Any = None
     ) -> None:
         """The tensors are dense, and in HBM."""
         chip = device()
@@ -56,5 +55,5 @@ class Program:
             try:
                 chip.wait(stream)
             finally:
-                if log := ctypes.string_at(fetch(lib.stream_take_log, stream)):
-                    print(log.decode(errors="replace"), end="", file=sys.stderr)
+                if log := text_of(fetch(lib.stream_take_log, stream)):
+                    print(log, end="", file=sys.stderr)

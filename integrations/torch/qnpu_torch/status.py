@@ -60,5 +60,5 @@ def report() -> Report:
     """The counters are those of the stream that runs compiled graphs and all copies."""
     names = itertools.takewhile(bool, map(lib.counter_name, itertools.count()))
     stream = device().stream
-    counters = {name.decode(): fetch(lib.stream_get_counter, stream, name) for name in names}
+    counters = {name: fetch(lib.stream_get_counter, stream, name.encode()) for name in names}
     return Report(dict(device_ops), dict(cpu_ops), dict(cpu_reasons), lib.compile_count(), counters)

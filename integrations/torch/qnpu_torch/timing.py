@@ -8,23 +8,23 @@ import json
 import sys
 from typing import Any
 
-from .library import FOREVER, HBM, AccelError, Binding, fetch, launch, lib, mesh_of
+from .library import NULL, AccelError, Binding, fetch, launch, lib, mesh_of
 
 ALIGNMENT = 256
 
 
-def time_launch(device: int, stream: int, job: dict[str, Any]) -> dict[str, float]:
+def time_launch(device: Any, stream: Any, job: dict[str, Any]) -> dict[str, float]:
     def spent() -> list[int]:
-        lib.stream_synchronize(stream, FOREVER)
+        lib.stream_synchronize(stream, lib.FOREVER)
         return [fetch(lib.stream_get_counter, stream, n) for n in (b"modelled_ps", b"modelled_nj")]
 
     text = job["graph"].encode()
     graph = fetch(lib.graph_from_text, text, len(text), b"a graph of the step")
-    recipe = fetch(lib.graph_compile, graph, device, None)
+    recipe = fetch(lib.graph_compile, graph, device, NULL)
     offsets = [0]
     for size in job["sizes"]:
         offsets.append(offsets[-1] + -(-size // ALIGNMENT) * ALIGNMENT)
-    buffer = fetch(lib.buffer_create, device, HBM, offsets.pop())
+    buffer = fetch(lib.buffer_create, device, lib.MEMORY_HBM, offsets.pop())
     before = spent()
     launch(recipe, stream, [Binding(buffer, offset) for offset in offsets], job["symbols"])
     after = spent()
@@ -38,7 +38,7 @@ def main() -> None:
     request = json.load(sys.stdin)
     try:
         device = fetch(lib.device_open, 0)
-        comm = fetch(lib.comm_create, device, mesh_of((request["chips"],)), None)
+        comm = fetch(lib.comm_create, device, mesh_of(request["chips"]), NULL)
         stream = lib.comm_stream(comm)
         json.dump([time_launch(device, stream, job) for job in request["launches"]], sys.stdout)
     except AccelError as error:

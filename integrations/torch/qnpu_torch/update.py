@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from .graph import F32, Graph, Value
-from .library import ALL_AXES, COMBINATIONS
+from .library import lib
 from .lowering.functions import expm1, log1p
 
 UPDATES = ("local", "replicated", "sharded")
@@ -113,7 +113,7 @@ def build_update(
 
     if update != "local":
         collective = "reduce_scatter" if update == "sharded" else "all_reduce"
-        means = g.op(collective, g.concat(grads, 0), COMBINATIONS.index("AVG"), mesh, ALL_AXES)
+        means = g.op(collective, g.concat(grads, 0), lib.COMBINE_MEAN, mesh, lib.MESH_ALL)
         grads = cut_up(means, [len(own) for own in owned])
     fresh = []
     for weight, grad, state, own in zip(weights, grads, states, owned, strict=True):
@@ -126,7 +126,7 @@ def build_update(
             g.call("store", weight, fresh[-1])
     if update == "sharded":
         counts = [kind.count for kind in kinds]
-        gathered = g.op("all_gather", g.concat(fresh, 0), sum(counts), mesh, ALL_AXES)
+        gathered = g.op("all_gather", g.concat(fresh, 0), sum(counts), mesh, lib.MESH_ALL)
         for weight, values in zip(weights, cut_up(gathered, counts), strict=True):
             g.call("store", weight, values)
     return g
