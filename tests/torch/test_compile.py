@@ -146,7 +146,7 @@ def test_bad_values_are_errors_and_the_next_call_works():
     ours = compiled(nn.Embedding(4, 2))
     with pytest.raises(qnpu_torch.AccelError, match="out of range"):
         ours(torch.tensor([4]))
-    with pytest.raises(qnpu_torch.AccelError, match="32-bit"):
+    with pytest.raises(qnpu_torch.AccelError, match="out of range"):
         ours(torch.tensor([2**32]))
     assert_close(ours(torch.tensor([3]))[0], ours.weight[3])
 

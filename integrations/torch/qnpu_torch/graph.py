@@ -5,33 +5,47 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import torch
 
-from .library import NULL, fetch, lib, load, text_of
+from .library import NULL, AccelError, fetch, ffi, lib, load, text_of
+from .ops import op_table
 from .status import UnsupportedError
 
-F32, I32 = torch.float32, torch.int32
+F32, F64, I32, I64 = torch.float32, torch.float64, torch.int32, torch.int64
 DTYPES: dict[Any, int] = {
+    F64: lib.F64,
     F32: lib.F32,
     torch.bfloat16: lib.BF16,
     torch.float16: lib.F16,
     torch.float8_e4m3fn: lib.E4M3,
     torch.float8_e5m2: lib.E5M2,
     torch.int8: lib.I8,
-    torch.bool: lib.U8,
-    torch.uint8: lib.U8,
     torch.int16: lib.I16,
     I32: lib.I32,
-    torch.int64: lib.I64,
+    I64: lib.I64,
+    torch.uint8: lib.U8,
+    torch.uint16: lib.U16,
+    torch.uint32: lib.U32,
+    torch.uint64: lib.U64,
+    torch.bool: lib.BOOL,
 }
 DTYPES_BY_CODE = {code: dtype for dtype, code in DTYPES.items()}
 
 LARGEST_NUMBER = 2**62
+
+
+def for_arithmetic(dtype: Any) -> Any:
+    """The type in which PyTorch and the device compute: f32 for a narrower float."""
+    return F32 if dtype.is_floating_point and dtype != F64 else dtype
+
+
+def fits(number: int | float, dtype: Any) -> bool:
+    return bool(torch.iinfo(dtype).min <= number <= torch.iinfo(dtype).max)
 
 
 def code_of(dtype: Any) -> int:
@@ -99,10 +113,107 @@ def product(sizes: Iterable[Size]) -> Size:
     return result
 
 
+def listed(results: Value | Sequence[Value]) -> list[Value]:
+    return [results] if isinstance(results, Value) else list(results)
+
+
+@ffi.callback(dict(ffi.typeof("struct accel_region").fields)["build"].type)  # type: ignore
+def build_region(opaque: Any, _: Any, arguments: Any, count: int, results: Any, wanted: int) -> Any:
+    """An exception cannot pass through C, so Graph.apply() raises it again."""
+    attributes, function = ffi.from_handle(opaque)
+    try:
+        values = listed(function(*(Value(attributes.graph, arguments[i]) for i in range(count))))
+        if len(values) != wanted:
+            raise AccelError(f"a region gave {len(values)} results, not {wanted}")
+        results[0:wanted] = [value.handle for value in values]
+    except BaseException as error:
+        attributes.error = error
+        return lib.ERROR_INVALID
+    return lib.OK
+
+
+class Attributes:
+    """The attributes of one call as an array of struct accel_attr, and what that points to."""
+
+    def __init__(self, graph: Graph, kinds: Mapping[str, int], given: Mapping[str, Any]) -> None:
+        self.graph = graph
+        self.owned: list[Any] = []
+        self.error: BaseException | None = None
+        # The library reports an attribute that it does not know.
+        attrs = [
+            {"name": self.own("char[]", name.encode()), **self.fields(kinds.get(name), value)}
+            for name, value in given.items()
+            if value is not None
+        ]
+        self.array = ffi.new("struct accel_attr[]", [*attrs, {}])
+
+    def own(self, kind: str, contents: Any) -> Any:
+        self.owned.append(ffi.new(kind, contents))
+        return self.owned[-1]
+
+    def fields(self, kind: int | None, value: Any) -> dict[str, Any]:
+        match kind:
+            case lib.ATTR_INTEGER | lib.ATTR_BOOL:
+                return {"integer": raw(value)}
+            case lib.ATTR_TYPE:
+                return {"integer": code_of(value)}
+            case lib.ATTR_REAL | lib.ATTR_ELEMENT if isinstance(value, Dim | Value | complex):
+                raise UnsupportedError("a number must be fixed and real")
+            case lib.ATTR_ELEMENT if isinstance(value, int):
+                return {"real": float(value), "integer": ffi.cast("int64_t", value)}
+            case lib.ATTR_REAL | lib.ATTR_ELEMENT:
+                return {"real": float(value)}
+            case lib.ATTR_LIST:
+                return {"list": self.own("int64_t[]", list(map(raw, value))), "count": len(value)}
+            case lib.ATTR_WORD:
+                return {"word": self.own("char[]", value.encode(errors="replace"))}
+            case lib.ATTR_REGION:
+                self.owned.append(ffi.new_handle((self, value)))
+                return {"region": {"build": build_region, "opaque": self.owned[-1]}}
+        return {}
+
+
 class Graph:
+    """`graph.name(*operands, **attributes)` adds any op of libaccel's table, as apply() does.
+
+    A name that is a keyword of Python ends with an underscore, as in `graph.while_()`.
+    """
+
     def __init__(self) -> None:
         self.handle = fetch(lib.graph_create)
         weakref.finalize(self, lib.graph_destroy, self.handle)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.removesuffix("_") not in op_table():
+            raise AttributeError(f"libaccel has no op {name!r}")
+        return partial(self.apply, name.removesuffix("_"))
+
+    def apply(
+        self, name: str, /, *operands: Operand | None, results: int | None = None, **given: Any
+    ) -> Any:
+        """Returns a value, or a list if the op has several results or `results` gives a count.
+
+        A region is a function from values to a value or a sequence of them. A number among the
+        operands takes its type from the last value. Trailing operands that are None are left
+        out, as are such attributes.
+        """
+        op = op_table()[name]
+        count = results if results is not None else 1 if op.results < 0 else op.results
+        present = list(operands)
+        while present and present[-1] is None:
+            present.pop()
+        model = next((x for x in reversed(present) if isinstance(x, Value)), None)
+        inputs = [(model.beside(x) if model else x).handle for x in present]  # type: ignore
+        attributes = Attributes(self, op.kinds, given)
+        made = ffi.new("struct accel_value *[]", count)
+        try:
+            lib.graph_apply(
+                self.handle, name.encode(), inputs, len(inputs), attributes.array, made, count
+            )
+        except AccelError as error:
+            raise attributes.error or error from None
+        values = [Value(self, handle) for handle in made]
+        return values[0] if count == 1 and results is None else values
 
     def size_of(self, code: int) -> Size:
         return code if abs(code) < LARGEST_NUMBER else Dim(self, code)
@@ -134,19 +245,22 @@ class Graph:
         return self.op("range", start, count)
 
     def number(self, number: Operand, dtype: Any) -> Value:
+        """An integer wraps if it does not fit."""
         if isinstance(number, Dim):
-            number = self.arange(1, number).reshape([])
+            number = self.size(value=number, dtype=dtype if dtype == I32 else I64)
         if isinstance(number, Value):
             return number.to(dtype)
         if isinstance(number, complex):
             raise UnsupportedError("the device has no complex numbers")
-        if dtype.is_floating_point:
-            return self.op("scalar", DTYPES[F32], float(number)).to(dtype)
         if dtype == torch.bool:
-            return self.op("scalar", DTYPES[dtype], float(bool(number)))
-        if not -(2**31) <= number < 2**31:
-            raise UnsupportedError(f"its integers have 32 bits, and cannot be {number}")
-        return self.op("scalar", DTYPES[I32], float(math.trunc(number))).to(dtype)
+            number = bool(number)
+        elif not dtype.is_floating_point:
+            if not math.isfinite(number):
+                raise UnsupportedError(f"{dtype} cannot hold {number}")
+            info = torch.iinfo(dtype)
+            number = (math.trunc(number) - info.min) % 2**info.bits + info.min
+        scalar: Value = self.scalar(dtype=for_arithmetic(dtype), value=number)
+        return scalar.to(dtype)
 
     def full(self, shape: Sequence[Size], number: Operand, dtype: Any) -> Value:
         return self.number(number, dtype).expand(shape)
@@ -163,7 +277,7 @@ class Graph:
 
 
 class Value:
-    """A Python operand counts as f32 or as a 32-bit integer, to match it. A bool is a uint8."""
+    """A Python number beside it takes its type for arithmetic, or int64 if it does not fit."""
 
     def __init__(self, graph: Graph, handle: Any) -> None:
         self.graph, self.handle = graph, handle
@@ -186,12 +300,13 @@ class Value:
         return bool(self.dtype.is_floating_point)
 
     def to(self, dtype: Any) -> Value:
-        if dtype == torch.bool:
-            return self.ne(0)
         return self if dtype == self.dtype else self.graph.op("cast", self, code_of(dtype))
 
     def float(self) -> Value:
         return self.to(F32)
+
+    def widened(self) -> Value:
+        return self.to(for_arithmetic(self.dtype))
 
     def reshape(self, shape: Sequence[Size]) -> Value:
         return self if tuple(shape) == self.shape else self.graph.op("reshape", self, *dims(shape))
@@ -241,16 +356,26 @@ class Value:
                 parts.insert(place, g.full(self.resized(axis, size), number, self.dtype))
         return g.concat(parts, axis) if len(parts) > 1 else parts[0]
 
+    def apply(self, op: str, *others: Operand | None, **attributes: Any) -> Value:
+        """Adds an op that has this as its first operand, and one result."""
+        result: Value = self.graph.apply(op, self, *others, **attributes)
+        return result
+
     def unary(self, op: str) -> Value:
-        return self.graph.op("unary", getattr(lib, op.upper()), self)
+        return self.apply(op)
 
     def beside(self, other: Operand) -> Value:
         if isinstance(other, Value):
             return other
-        return self.graph.number(other, F32 if self.is_float else I32)
+        if self.is_float:
+            return self.graph.number(other, for_arithmetic(self.dtype))
+        if isinstance(other, Dim):
+            return self.graph.number(other, self.dtype if self.dtype.itemsize >= 4 else I64)
+        dtype = I32 if self.dtype == torch.bool and not isinstance(other, bool) else self.dtype
+        return self.graph.number(other, dtype if dtype == torch.bool or fits(other, dtype) else I64)
 
     def binary(self, op: str, other: Operand) -> Value:
-        return self.graph.op("binary", getattr(lib, op.upper()), self, self.beside(other))
+        return self.apply(op, self.beside(other))
 
     def where(self, a: Operand, b: Operand) -> Value:
         """`a` where this is true. One of the two must be a value."""
@@ -272,6 +397,9 @@ class Value:
 
     def __abs__(self) -> Value:
         return self.unary("abs")
+
+    def __invert__(self) -> Value:
+        return self.unary("not")
 
     def __add__(self, other: Operand) -> Value:
         return self.binary("add", other)
@@ -296,6 +424,9 @@ class Value:
 
     def __or__(self, other: Operand) -> Value:
         return self.binary("or", other)
+
+    def __xor__(self, other: Operand) -> Value:
+        return self.binary("xor", other)
 
     def __lt__(self, other: Operand) -> Value:
         return self.binary("lt", other)

@@ -43,13 +43,6 @@ class Variant:
 
 
 def check_range(tensor: Tensor) -> None:
-    if tensor.dtype == torch.int64 and tensor.numel():
-        least, most = map(int, tensor.aminmax())
-        if least < -(2**31) or most >= 2**31:
-            raise AccelError(
-                f"an int64 tensor from the CPU holds {least if -least > most else most}, but"
-                " qnpu computes with 32-bit integers"
-            )
     if tensor.dtype == torch.float8_e4m3fn:
         limit = device().figure("e4m3-max")
         if (tensor.float().abs() > limit).any():

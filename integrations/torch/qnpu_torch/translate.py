@@ -11,7 +11,7 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.fx.node import map_arg
 
-from .graph import DTYPES, F32, I32, Graph, Value, code_of
+from .graph import F64, I32, Graph, Value, code_of
 from .lowering import LOWERINGS, Call, memory_order
 from .sizes import Sizes, Symbols
 from .status import UnsupportedError
@@ -29,10 +29,9 @@ def is_size(node: Node) -> bool:
 
 
 def stored_dtype(fake: Any) -> Any:
-    """Python's floats arrive as symbols, or as float64 tensors with no axes."""
     if not isinstance(fake, Tensor):
-        return torch.bool if isinstance(fake, torch.SymBool) else F32
-    return F32 if fake.dtype == torch.float64 and not fake.dim() else fake.dtype
+        return torch.bool if isinstance(fake, torch.SymBool) else F64
+    return fake.dtype
 
 
 def module_name(node: Node) -> str:
@@ -93,9 +92,7 @@ class Translator:
     def fit(self, value: Value | None, fake: Any) -> Value | None:
         if value is None or fake is None:
             return None
-        if DTYPES[value.dtype] != code_of(fake.dtype):
-            value = value.to(fake.dtype)
-        return value.reshape(self.shape_of(fake))
+        return value.to(fake.dtype).reshape(self.shape_of(fake))
 
     def lower(self, node: Node) -> Any:
         if node.target is operator.getitem:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from ..graph import F32, I32, Graph, Operand, Size, Value
+from ..graph import Graph, Operand, Size, Value, for_arithmetic
 from ..status import UnsupportedError
 
 LOWERINGS: dict[Any, Callable[..., Any]] = {}
@@ -39,10 +39,9 @@ class Call:
     def operand(self, x: Operand, dtype: Any = None) -> Value:
         """Ready for arithmetic whose result is of `dtype`, or of the op's type."""
         dtype = dtype or self.dtype
-        if dtype.is_floating_point:
-            is_ready = isinstance(x, Value) and x.is_float and x.dtype.itemsize > 1
-            return x if isinstance(x, Value) and is_ready else self.graph.number(x, F32)
-        return self.graph.number(x, I32)
+        if isinstance(x, Value) and x.dtype == dtype and dtype.itemsize > 1:
+            return x
+        return self.graph.number(x, for_arithmetic(dtype))
 
 
 def lowers(names: str) -> Callable[[Function], Function]:
