@@ -1,23 +1,22 @@
 # SPDX-License-Identifier: MIT
 """The backend of torch.compile."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from functorch.compile import min_cut_rematerialization_partition
 from torch import Tensor
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
-from torch.utils.checkpoint import CheckpointPolicy
 
 from . import program
 from .decompositions import decompositions
 from .device import device
 from .graph import DTYPES
-from .plan import Plan, Role, is_dense, is_view, viewed
-from .segment import COPY_INTO, check_range
+from .partition import partition
+from .plan import Plan, Role, is_dense, viewed
+from .segment import check_range
 from .translate import val
 
 
@@ -31,21 +30,6 @@ def is_state(node: Node, example: Any) -> bool:
         and example.device.type == "cpu"
         and (bool(marked) or isinstance(example, torch.nn.Parameter))
     )
-
-
-def partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
-    """The backward graph must not redraw random numbers or read overwritten inputs."""
-    written = {
-        node.args[0] for node in joint.graph.find_nodes(op="call_function", target=COPY_INTO)
-    }
-    for node in joint.graph.nodes:
-        is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-        is_computed = (
-            node.op == "call_function" and node.target is not COPY_INTO and not is_view(node)
-        )
-        if is_computed and (is_random or written & set(map(viewed, node.all_input_nodes))):
-            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-    return min_cut_rematerialization_partition(joint, *args, **kwargs)
 
 
 def stride_from_base(node: Node) -> None:
@@ -71,7 +55,25 @@ def boxed(module: GraphModule, role: Role) -> Callable[[list[Any]], Any]:
     return plan  # type: ignore[no-any-return]
 
 
-def compile_graph(module: GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
+def check_settings(mode: str | None, options: Mapping[str, Any]) -> None:
+    """These tune Inductor. They are accepted so that scripts run unchanged, and do nothing."""
+    modes = torch._inductor.list_mode_options()
+    if mode is not None and mode not in modes:
+        raise ValueError(f"mode is {mode!r}, but must be one of {', '.join(modes)}")
+    for name in options:
+        if name.replace("-", "_") not in torch._inductor.list_options():
+            raise ValueError(f"{name!r} is not among torch._inductor.list_options()")
+
+
+def compile_graph(
+    module: GraphModule,
+    examples: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Callable[..., Any]:
+    check_settings(mode, options or {})
+
     def forward(graph: GraphModule, _: Any) -> Any:
         return boxed(graph, Role(TracingContext.get().fw_metadata.num_forward, False))
 

@@ -6,6 +6,7 @@ are one segment and nothing else.
 """
 
 import operator
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -185,6 +186,9 @@ class Writer:
         self.orders: dict[Node, tuple[int, ...]] = {}
         self.kept: set[Node] = set()
         self.shown: set[Node] = set()
+        visible = {node for node in plan.results[: self.role.visible] if isinstance(node, Node)}
+        # How many of the results that the caller sees share each tensor's memory.
+        self.sharers = Counter(map(viewed, visible))
         for index, node in enumerate(plan.results):
             if isinstance(node, Node) and not is_derived_size(node):
                 self.want(node, index < self.role.visible)
@@ -195,7 +199,7 @@ class Writer:
         if base is node or self.role.is_backward:
             return False
         if visible:
-            return base.op == "placeholder" or base in self.plan.results[: self.role.visible]
+            return base.op == "placeholder" or self.sharers[base] > 1
         return base.op == "placeholder" and is_dense(val(node))
 
     def want(self, node: Node, visible: bool) -> None:
