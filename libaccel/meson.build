@@ -15,11 +15,9 @@ tpc_flags = [fs.read(tpc_sdk_files[0]).split(), '-I' + include_dir,
 tpc_link = [clang, tpc_flags, '-nostdlib', '-fuse-ld=lld', '-o', '@OUTPUT@', '@INPUT@']
 run_target('lint-kernels', command: [files('../scripts/lint-kernels'), tpc_flags])
 
-# The runtime that every kernel links.
+# The runtime that every kernel links. accel-cc's copy adds libgcc, so only its kernels can use double.
 crt = custom_target(input: run_command(glob, 'kernels/crt/*.c', check: true).stdout().split(),
-                    output: 'crt.o', command: [tpc_link, '-Wl,-r'], depend_files: headers,
-                    install: get_option('cc').allowed() and not meson.is_subproject(),
-                    install_dir: private_dir / 'tpc')
+                    output: 'crt.o', command: [tpc_link, '-Wl,-r'], depend_files: headers)
 
 sources = run_command(glob, '!(kernels)/**/*.c', check: true).stdout().split()
 kernel_headers = run_command(glob, 'kernels/*.h', check: true).stdout().split()

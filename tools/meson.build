@@ -10,10 +10,16 @@ if libs['jansson'].found() and libs['libutf8proc'].found() and libs['libcurl'].f
     link_with: static_library('common', sources, dependencies: needs), dependencies: needs)}
 endif
 
+# GCC names its default libgcc if it has none for the TPC's instructions.
+gcc = find_program('riscv64-unknown-elf-gcc', required: false)
+libgcc = gcc.found() ? run_command(gcc, '-march=rv64imf', '-mabi=lp64f', '-print-libgcc-file-name',
+                                   check: true).stdout().strip() : ''
+libs += {'riscv64-unknown-elf-libgcc': libgcc.contains('/rv64imf') ? declare_dependency() : missing}
+
 # Each row makes accel-NAME, from its libraries and its sources.
 table = {
   'bench': ['libaccel common', 'bench/{,common/,serve/}*.c'],
-  'cc': ['libaccel libdw libelf libxxhash', 'cc/*.c common/{cli,fail}.c'],
+  'cc': ['libaccel libdw libelf libxxhash riscv64-unknown-elf-libgcc', 'cc/*.c common/{cli,fail}.c'],
   'device-plugin': ['libaccel common kubelet libnghttp2', '../integrations/kubernetes/plugin/*.c'],
   'llm': ['libaccel common llm glib-2.0 libpcre2-8 nettle', 'llm/**/*.c'],
   'opt': ['libaccel common', 'opt/*.c'],
@@ -43,6 +49,9 @@ endforeach
 # What each tool finds at run time, relative to itself.
 runtime = {}
 if 'cc' in tools
+  crt = custom_target(input: [crt, '../libaccel/kernels/crt/libgcc.ld', libgcc], output: 'crt.o',
+                      command: [lld, '-r', '--unique', '-o', '@OUTPUT@', '@INPUT@'],
+                      install: true, install_dir: private_dir / 'tpc')
   sdk = [custom_target(input: crt, command: [place, 'lib/qnpu/tpc', '@INPUT@', tpc_sdk_files],
                        kwargs: placing),
          custom_target(output: 'headers.placed', depfile: 'headers.placed.d', depend_files: headers,
