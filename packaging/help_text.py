@@ -103,7 +103,7 @@ def ask(program: Path, *words: str) -> str:
 
 
 def read(program: Path) -> Help:
-    """A subcommand that has no help of its own gets its lines of the usage, and no blocks."""
+    """A subcommand with no help of its own is described only by its usage lines."""
     text = ask(program)
     top = parse(program.name, text)
     if not top.blocks or not top.blocks[0].prose:

@@ -19,7 +19,7 @@ def escape(text: str) -> str:
 
 
 def styled(syntax: str) -> str:
-    """What is typed as it stands is bold, and what stands for a value is italic."""
+    """Literal text is bold, and placeholders are italic."""
     parts = re.split(r"((?<![\w-])(?:-*[a-z][\w-]*|[A-Z]\w*))", syntax)
     return "".join(
         rf"\f{'I' if part[0].isupper() else 'B'}{escape(part)}\fR" if index % 2 else escape(part)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Has an assertion in a helper show its values, as one in a test does."""
+"""Makes assertions in the helper modules show their values, as those in tests do."""
 
 from pathlib import Path
 

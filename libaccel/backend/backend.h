@@ -61,7 +61,7 @@ static inline void backend_write_job(struct qnpu_ring *ring, uint32_t ring_jobs,
     }
 }
 
-/* Identifies a device. A device that is not the kernel's has only a name. */
+/* Identifies a device. A simulated device has only a name. */
 struct backend_node {
     char name[32];
     char path[48];

@@ -193,7 +193,7 @@ enum accel_status drm_survey(struct backend_survey *survey)
     return status;
 }
 
-/* The vendor id of such a device reads as all ones. */
+/* The vendor id of a device that has left the bus reads as all ones. */
 static bool is_off_the_bus(const struct backend_node *node)
 {
     char path[PATH_MAX];

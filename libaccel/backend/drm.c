@@ -44,7 +44,10 @@ struct drm_stream {
     struct drm_file *file;
     /* Set to zero, which the driver rejects, once the stream is stopped. */
     _Atomic uint32_t handle;
-    /* Point N + 1 is job N. A user-mode stream has a doorbell instead. */
+    /*
+     * Timeline point N + 1 signals the end of job N. A user-mode stream has a
+     * doorbell instead.
+     */
     uint32_t timeline;
     volatile uint32_t *doorbell;
 };

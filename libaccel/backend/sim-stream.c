@@ -33,23 +33,26 @@ struct sim_stream {
     enum qnpu_priority priority;
     uint64_t sram_size;
 
-    /* Jobs in the ring, those that the chip was told of, and those done. */
+    /*
+     * Counts of jobs: written to the ring, announced by doorbell, and
+     * completed.
+     */
     uint64_t submitted;
     _Atomic uint64_t released;
     uint64_t completed;
     struct dependency dependencies[RING_JOBS];
 
-    /* The first job since the chip was told of the stream. */
+    /* The first job since the stream was last created on the chip. */
     uint64_t first;
     bool on_chip;
     unsigned replays;
     struct qnpu_watch watch;
 
     enum drm_qnpu_stream_status status;
-    /* If not zero, the status that it is to end with once it has stopped. */
-    enum drm_qnpu_stream_status verdict;
+    /* Why the stream is being stopped, or zero. It becomes the final status. */
+    enum drm_qnpu_stream_status stop_status;
     /* The ring's header has been implausible, and is not read again. */
-    bool distrusted;
+    bool corrupt;
     struct drm_qnpu_error error;
     /* From before the chip's latest reset. */
     uint64_t counters[QNPU_COUNTER_END];
@@ -71,7 +74,7 @@ static void ring_doorbell(struct sim_stream *stream, uint64_t released)
     }
 }
 
-/* Tells the chip of the jobs that have nothing left to wait for. */
+/* Rings the doorbell for the jobs whose dependencies have finished. */
 static void release_jobs(struct sim_stream *stream)
 {
     uint64_t job = stream->released;
@@ -114,8 +117,10 @@ static void finish(struct sim_stream *stream,
                    enum drm_qnpu_stream_status status)
 {
     stream->status = status;
-    /* A program that polls the ring learns of an end that the chip did not
-     * write. */
+    /*
+     * Marks the ring as stopped if the chip did not, so that a polling program
+     * notices.
+     */
     __atomic_store_n(&stream->ring->state, QNPU_STREAM_STOPPED,
                      __ATOMIC_RELEASE);
     release_dependents(stream);
@@ -135,18 +140,18 @@ static struct qnpu_ring_known known_of(const struct sim_stream *stream)
     };
 }
 
-static void condemn(struct sim_stream *stream,
-                    enum drm_qnpu_stream_status status)
+static void set_stop_status(struct sim_stream *stream,
+                            enum drm_qnpu_stream_status status)
 {
-    if (!stream->verdict) {
-        stream->verdict = status;
+    if (!stream->stop_status) {
+        stream->stop_status = status;
     }
 }
 
-static void distrust(struct sim_stream *stream)
+static void mark_corrupt(struct sim_stream *stream)
 {
-    stream->distrusted = true;
-    condemn(stream, DRM_QNPU_STREAM_FAULTED);
+    stream->corrupt = true;
+    set_stop_status(stream, DRM_QNPU_STREAM_FAULTED);
 }
 
 static void read_error(struct sim_stream *stream)
@@ -165,9 +170,9 @@ static void read_error(struct sim_stream *stream)
 
     if (qnpu_error_is_plausible(&error)) {
         stream->error = error;
-        finish(stream, qnpu_status_of_error(&error, stream->verdict));
+        finish(stream, qnpu_status_of_error(&error, stream->stop_status));
     } else {
-        distrust(stream);
+        mark_corrupt(stream);
     }
 }
 
@@ -177,7 +182,7 @@ static void read_ring(struct sim_stream *stream)
     const struct qnpu_ring_known known = known_of(stream);
     struct qnpu_ring_reading reading;
 
-    if (stream->status != DRM_QNPU_STREAM_ACTIVE || stream->distrusted) {
+    if (stream->status != DRM_QNPU_STREAM_ACTIVE || stream->corrupt) {
         return;
     }
     reading.state = LOAD(stream->ring->state);
@@ -189,7 +194,7 @@ static void read_ring(struct sim_stream *stream)
     reading.started = LOAD(stream->ring->started);
     reading.counted = LOAD(stream->ring->counters[QNPU_COUNTER_JOBS]);
     if (!qnpu_reading_is_plausible(&known, &reading)) {
-        distrust(stream);
+        mark_corrupt(stream);
         return;
     }
     if (reading.completed > stream->completed) {
@@ -206,7 +211,7 @@ static void end(struct sim_stream *stream, enum drm_qnpu_stream_status cause)
 {
     read_ring(stream);
     if (stream->status == DRM_QNPU_STREAM_ACTIVE) {
-        finish(stream, qnpu_status_of_end(cause, stream->verdict));
+        finish(stream, qnpu_status_of_end(cause, stream->stop_status));
     }
 }
 
@@ -218,7 +223,7 @@ static void halt(struct sim_stream *stream, enum qnpu_command command,
         stream->on_chip ? QNPU_HALT_COMMAND : QNPU_HALT_DONE;
     struct sim *sim = stream->sim;
 
-    condemn(stream, status);
+    set_stop_status(stream, status);
     for (int err = 0; step != QNPU_HALT_DONE;
          step = qnpu_next_halt_step(step, err)) {
         uint64_t args[QNPU_CMD_ARGS] = { stream->id };
@@ -238,7 +243,7 @@ static void halt(struct sim_stream *stream, enum qnpu_command command,
 static void update(struct sim_stream *stream)
 {
     read_ring(stream);
-    if (stream->status == DRM_QNPU_STREAM_ACTIVE && stream->distrusted) {
+    if (stream->status == DRM_QNPU_STREAM_ACTIVE && stream->corrupt) {
         halt(stream, QNPU_CMD_STREAM_STOP, DRM_QNPU_STREAM_FAULTED);
     }
 }
@@ -334,7 +339,7 @@ static bool restore(struct sim_stream *stream)
 
     const struct qnpu_ring_known known = known_of(stream);
 
-    if (stream->status != DRM_QNPU_STREAM_ACTIVE || stream->verdict ||
+    if (stream->status != DRM_QNPU_STREAM_ACTIVE || stream->stop_status ||
         !qnpu_survives_reset(&known, LOAD(stream->ring->started),
                              &stream->replays)) {
         return false;

@@ -54,7 +54,10 @@ struct sim {
     struct sim_stream *streams[QNPU_MAX_STREAMS];
     struct range_space hbm_space;
     uint64_t hbm_used, hbm_retired;
-    /* A bad page has a size once it is retired: when no buffer holds it. */
+    /*
+     * A bad page's size is zero until it is retired, which happens once no
+     * buffer holds it.
+     */
     struct range bad_pages[SIM_MAX_BAD_PAGES];
     unsigned bad_page_count;
 };

@@ -50,7 +50,7 @@ static bool has_dst(const struct call_kind *kind)
     return kind->collective != COLLECTIVE_SEND_RECEIVE || kind->from >= 0;
 }
 
-/* The op chooses its algorithm by the top of this range. */
+/* The op chooses its algorithm for the largest count in this range. */
 static int64_t most_count(const struct accel_comm *comm,
                           const struct call_kind *kind)
 {

@@ -107,7 +107,7 @@ static int write_parts(const char *path, int flags, mode_t mode,
 enum accel_status file_replace(const char *path, mode_t mode,
                                const struct file_part *parts, size_t count)
 {
-    char draft[PATH_MAX];
+    char temporary[PATH_MAX];
     struct stat old;
     int err;
 
@@ -115,15 +115,15 @@ enum accel_status file_replace(const char *path, mode_t mode,
     if (lstat(path, &old) == 0 && !S_ISREG(old.st_mode)) {
         err = write_parts(path, O_CREAT | O_TRUNC, mode, parts, count);
     } else {
-        TRY(path_format(draft, "%s.%x-%" PRIx64 "-%" PRIx64, path,
+        TRY(path_format(temporary, "%s.%x-%" PRIx64 "-%" PRIx64, path,
                         (unsigned)getpid(), os_thread_id(),
                         (uint64_t)os_now()));
-        err = write_parts(draft, O_CREAT | O_EXCL, mode, parts, count);
-        if (!err && rename(draft, path)) {
+        err = write_parts(temporary, O_CREAT | O_EXCL, mode, parts, count);
+        if (!err && rename(temporary, path)) {
             err = -errno;
         }
         if (err && err != -EEXIST) {
-            unlink(draft);
+            unlink(temporary);
         }
     }
     return err ? error_from_errno(err, "cannot write %s", path) : ACCEL_OK;

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: MIT
-"""Write out the tables that list macros make, which neither checkpatch accepts.
+"""Expand X-macro tables, which neither Linux's nor QEMU's checkpatch accepts.
 
 A list is '#define LIST(X) X(...) X(...)', and 'LIST(ROW)' makes a table of it.
 The files are changed in place.

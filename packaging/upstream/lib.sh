@@ -30,7 +30,7 @@ extract() {
         --no-wildcards-match-slash "${@/#/*/}"
 }
 
-# The user's hooks and settings for diffs have no say in the result.
+# Ignore the user's git hooks and diff settings.
 plain_git() {
     local address=${AUTHOR##*<}
     env -u GIT_DIR -u GIT_WORK_TREE -u GIT_INDEX_FILE GIT_CONFIG_GLOBAL=/dev/null \
@@ -61,8 +61,7 @@ insert() {
     printf '%s\n' "$@" | sed -i "$((${number%%:*} - 1))r /dev/stdin" "$file"
 }
 
-# finish NAME CHECKPATCH-ARG...: write OUT/NAME.patch, and have TREE's checkpatch
-# judge it.
+# finish NAME CHECKPATCH-ARG...: write OUT/NAME.patch, and have TREE's checkpatch check it.
 finish() {
     local patch=$OUT/$1.patch report=$OUT/$1.checkpatch
     mkdir -p "$OUT"

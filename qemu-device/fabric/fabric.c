@@ -188,7 +188,7 @@ struct qnpu_plug *qnpu_plug_new(struct qnpu_fabric *fabric,
 
     if (chips % count || (count > 1 && chips / count > QNPU_QP_CHIPS)) {
         qnpu_explain(why,
-                     "%" PRIu64 " chips cannot be dealt evenly to %u nodes, "
+                     "%" PRIu64 " chips cannot be split evenly over %u nodes, "
                      "with at most %d each",
                      chips, count, QNPU_QP_CHIPS);
         return NULL;

@@ -21,7 +21,7 @@ typedef struct Setting {
 
 static const Setting settings[QNPU_SETTING_COUNT] = {
     [QNPU_SETTING_PROFILE] = { "profile",
-                               "the chip whose figures are the defaults" },
+                               "the chip that sets the default parameters" },
     [QNPU_SETTING_THREADS] = { "threads", "host threads that do the work" },
     [QNPU_SETTING_HOST_MEMORY] = { "host-memory",
                                    "cap on allocated HBM and SRAM in bytes" },

@@ -26,7 +26,7 @@ Vector: TypeAlias = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Constant:
-    figure: str
+    parameter: str
     profiles: tuple[str, ...]
     guess: int
     most: int
@@ -51,10 +51,10 @@ LINK_CONSTANTS = (
 
 
 def settings_of(constants: Sequence[Constant], logs: Vector, known: Settings) -> Settings:
-    settings = {profile: dict(figures) for profile, figures in known.items()}
+    settings = {profile: dict(parameters) for profile, parameters in known.items()}
     for constant, value in zip(constants, np.exp(logs), strict=True):
         for profile in constant.profiles:
-            settings.setdefault(profile, {})[constant.figure] = round(value)
+            settings.setdefault(profile, {})[constant.parameter] = round(value)
     return settings
 
 
@@ -88,17 +88,17 @@ def fit(rows: Sequence[Row], among: Sequence[Constant], known: Settings) -> Sett
 
 def header_text(settings: Settings) -> str:
     lines = [
-        f"#define FITTED_{figure.upper().replace('-', '_')} {{ "
-        + ", ".join(str(settings[profile][figure]) for profile in PROFILES)
+        f"#define FITTED_{parameter.upper().replace('-', '_')} {{ "
+        + ", ".join(str(settings[profile][parameter]) for profile in PROFILES)
         + " }"
-        for figure in settings[PROFILES[0]]
+        for parameter in settings[PROFILES[0]]
     ]
     before, _ = HEADER.read_text().split("#define FITTED_", 1)
     return before + "\n".join(lines) + "\n\n#endif\n"
 
 
 def fit_all() -> Settings:
-    """Single chips first. Token rates on a mesh are left out, and so test the rest."""
+    """Fits single chips first. Token rates on a mesh are held out, to test the fit."""
     collectives = [row for row in read_rows("links.csv") if row.kind == "collective"]
     settings: Settings = {}
     for rows, constants in (read_rows(), CONSTANTS), (collectives, LINK_CONSTANTS):

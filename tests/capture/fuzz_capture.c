@@ -11,7 +11,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void mend(uint8_t *data, size_t size)
+static void fix_checksums(uint8_t *data, size_t size)
 {
     struct capture_header header;
     struct record_header record;
@@ -48,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     memcpy(copy, data, size);
     if (size >= sizeof(struct capture_header)) {
-        mend(copy, size);
+        fix_checksums(copy, size);
     }
     accel_replay(copy, size, &options, &summary);
     free(copy);

@@ -143,7 +143,7 @@ def test_the_job_that_was_running_at_a_kill_is_in_the_file(path):
                 assert time.monotonic() < deadline
                 time.sleep(0.02)
                 data = path.read_bytes() if path.exists() else b""
-            # Another process leaves a file that is in use alone.
+            # A second process must not overwrite a capture that is being written.
             capture(path, "memory")
         finally:
             program.kill()

@@ -120,7 +120,7 @@ static void registers_work_in_halves(void **state)
     qnpu_chip_write(rig->chip, arg + 4, 0x22222222, 4);
     assert_int_equal(rig_read(rig, arg), 0x2222222211111111);
     assert_int_equal(qnpu_chip_read(rig->chip, arg, 4), 0x11111111);
-    /* The high half is that of the value whose low half was read. */
+    /* Reading the low half latches the high half. */
     qnpu_chip_write(rig->chip, arg, 0x3333333300000000, 8);
     assert_int_equal(qnpu_chip_read(rig->chip, arg + 4, 4), 0x22222222);
     assert_int_equal(qnpu_chip_read(rig->chip, arg + 4, 4), 0x33333333);

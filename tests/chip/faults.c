@@ -111,7 +111,7 @@ static void a_fault_fires_once_at_the_nth_job(void **state)
     assert_int_equal(STATUS(MMU_FAULT).fired, 1);
 }
 
-static void a_fault_that_fires_now_strikes_the_running_job(void **state)
+static void a_fault_that_fires_now_hits_the_running_job(void **state)
 {
     struct rig *rig = *state;
     struct qnpu_error error;
@@ -515,7 +515,7 @@ int main(void)
         RIG_TEST(bad_text_is_explained_and_arms_nothing),
         RIG_TEST(every_fault_can_be_armed_by_name_and_cleared),
         RIG_TEST(a_fault_fires_once_at_the_nth_job),
-        RIG_TEST(a_fault_that_fires_now_strikes_the_running_job),
+        RIG_TEST(a_fault_that_fires_now_hits_the_running_job),
         cmocka_unit_test(a_seed_gives_the_same_faults_whatever_the_timing),
         RIG_TEST(a_hang_ends_with_a_stop),
         RIG_TEST(an_engine_hang_needs_that_engines_reset),

@@ -20,7 +20,10 @@ enum {
 static struct world {
     struct rig *rig;
     struct buffer buffers[BUFFERS];
-    /* Another context's, next to the others in HBM. */
+    /*
+     * This belongs to another context, and lies next to the other buffers in
+     * HBM.
+     */
     struct buffer foreign;
 } worlds[3], *world;
 

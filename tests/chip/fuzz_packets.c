@@ -177,7 +177,7 @@ static void add_patch(struct job *job, unsigned engine)
     job_patch(job, engine, 8 * word, source, index, take_number(9));
 }
 
-/* Packets that the builders above cannot make come from this. */
+/* This makes the packets that the builders above cannot. */
 static void flip_byte(struct job *job, uint32_t damage)
 {
     unsigned engine = (damage & 0xff) % QNPU_ENGINE_COUNT;

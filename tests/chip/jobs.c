@@ -115,13 +115,13 @@ static void a_record_names_the_packet_and_later_jobs_never_run(void **state)
     assert_int_equal(buffer_word(&out, 0), 1);
 }
 
-static void queues_are_ordered_by_sync_objects(void **state)
+static void queues_are_ordered_by_semaphores(void **state)
 {
     struct rig *rig = *state;
     struct buffer out = buffer_new(&rig->context, PAGE, IN_HBM);
     struct job *job = job_new();
 
-    /* A relay from the last queue to the first, each appending a digit. */
+    /* The queues run from last to first, and each appends a digit. */
     for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {
         EMIT(job, engine, WAIT, qnpu_sync, 255, 2 * (NIC - engine));
         EMIT(job, engine, LOAD, qnpu_load, QNPU_I32, 31, out.va);
@@ -329,7 +329,10 @@ static void malformed_loops_are_refused(void **state)
                          depth > QNPU_LOOP_DEPTH ? QNPU_ERROR_PACKET : 0);
     }
 
-    /* No END_LOOP, one too early, and an inner loop that takes the outer's. */
+    /*
+     * The cases: no END_LOOP, an early one, and an inner loop that uses the
+     * outer loop's.
+     */
     job = job_new();
     EMIT(job, DMA0, LOOP, qnpu_loop, 2, 0, 8);
     job_packet(job, DMA0, QNPU_OP_NOP, NULL, 0);
@@ -369,7 +372,7 @@ int main(void)
         RIG_TEST(interrupts_come_only_while_enabled),
         RIG_TEST(an_invalid_job_stops_its_stream),
         RIG_TEST(a_record_names_the_packet_and_later_jobs_never_run),
-        RIG_TEST(queues_are_ordered_by_sync_objects),
+        RIG_TEST(queues_are_ordered_by_semaphores),
         RIG_TEST(a_wait_that_nothing_satisfies_is_a_deadlock),
         RIG_TEST(nested_loops_take_counts_from_parameters),
         RIG_TEST(the_alu_is_signed_and_wraps),

@@ -6,8 +6,9 @@
 #include "check.h"
 
 /*
- * Dimensions in any order, with gaps, at any alignment, and with zero strides
- * if @broadcast. The address is an offset. Returns the bytes needed.
+ * Gives @view a random layout: any order of dimensions, gaps, any alignment,
+ * and some zero strides if @broadcast. Its address is an offset into a buffer.
+ * Returns the bytes needed.
  */
 static inline uint64_t random_layout(struct qnpu_view *view, const __le64 *size,
                                      unsigned element_size, bool broadcast)

@@ -217,7 +217,10 @@ static void check_against_double(const uint8_t *out)
             allowed = (4 + sqrt(k)) * 0x1p-23 * scale +
                       element_epsilon(dtype) * fabs(sum);
         }
-        /* A sum that broadcasts its terms may round the same way each time. */
+        /*
+         * With a broadcast operand the terms repeat, so their rounding errors
+         * add up instead of cancelling.
+         */
         if (!gemm->a.view.stride[0] || !gemm->b.view.stride[1]) {
             allowed *= 1 + sqrt(k);
         }

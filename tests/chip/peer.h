@@ -16,7 +16,7 @@ struct peer {
     uint32_t qp, psn;
     struct qnpu_offer offer;
     struct qnpu_notice greeting; /* ours */
-    /* The one that peer_await() gave last. */
+    /* The frame that peer_await() last returned. */
     struct qnpu_frame *frame;
 };
 

@@ -111,7 +111,7 @@ struct rig {
     /* Pauses the chip at the end of the next slice, and is then cleared. */
     _Atomic bool stepping;
 
-    /* What the chip has called. */
+    /* The callbacks that the chip has made. */
     _Atomic uint64_t clock, clock_reads, slices, flushes, maps;
     _Atomic uint64_t interrupts[QNPU_VECTOR_COUNT], traces[RIG_TRACES];
     _Atomic uint64_t slice_of_last_job_end;
@@ -137,7 +137,10 @@ uint64_t rig_counter(struct rig *rig, enum qnpu_counter counter);
 unsigned rig_control(struct rig *rig, unsigned value);
 void rig_pause(struct rig *rig);
 void rig_pci_reset(struct rig *rig);
-/* The oldest, for the caller to free; or NULL. */
+/*
+ * Returns the oldest frame that the chip has sent, for the caller to free, or
+ * NULL.
+ */
 struct qnpu_frame *rig_take_frame(struct rig *rig);
 void rig_inject(struct rig *rig, const char *text);
 
@@ -191,7 +194,7 @@ void stream_submit(struct stream *stream, const struct job *job);
 uint64_t ring_load(const __le64 *field);
 bool stream_stopped(const struct stream *stream);
 bool stream_done(const struct stream *stream);
-/* Waits for every job. A stream that stops instead is renewed. */
+/* Waits for every job. If the stream stops on an error, it is created again. */
 struct qnpu_error stream_finish(struct stream *stream);
 /* Runs @job on the rig's own stream. */
 struct qnpu_error rig_run(struct rig *rig, const struct job *job);

@@ -263,7 +263,7 @@ static void branches_and_jumps_go_both_ways(void **state)
            rv_i(RV_JALR, 0, A5, A5, 17), 0, rv_r(RV_OP, 0, 32, A5, A5, T1),
            rv_addi(A5, A5, -4));
 
-    /* Zeros are illegal, so any other landing fails. */
+    /* Zero is an illegal instruction, so a jump to any other address fails. */
     far[0] = rv_jal(ZERO, 4 * 1497);
     far[1497] = rv_jal(ZERO, -4 * 1496);
     far[1] = rv_branch(0, ZERO, ZERO, 4 * 1000);
@@ -461,7 +461,7 @@ static void check_rounded(int op, int mode, int i)
     uint32_t expected = reference(op, in, mode, &flags);
 
 #ifndef __x86_64__
-    /* Other hosts may judge tininess before rounding. */
+    /* Other hosts may detect tininess before rounding. */
     mask &= fabsf(to_float(expected)) == FLT_MIN ? ~UF : ~0;
 #endif
     if (out->f != expected || (out->fcsr ^ flags) & mask) {

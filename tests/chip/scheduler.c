@@ -19,7 +19,7 @@ static uint64_t run_ns(const struct stream *stream)
     return ring_load(&stream->ring->job_run_ns);
 }
 
-static struct job *monster(struct rig *rig, int kind)
+static struct job *huge_job(struct rig *rig, int kind)
 {
     struct buffer data = buffer_new(&rig->context, 64 * PAGE, IN_SCATTERED_HBM);
     struct qnpu_matrix in = { QNPU_F32, 0, { .addr = SRAM } };
@@ -79,7 +79,7 @@ static void endless_work_lets_others_in_and_can_be_stopped(void **state)
     struct job *job;
 
     stream_create(&rig->context, &hog, QNPU_PRIORITY_HIGH);
-    for (int kind = 0; (job = monster(rig, kind)); kind++) {
+    for (int kind = 0; (job = huge_job(rig, kind)); kind++) {
         struct qnpu_error error;
 
         /* Threads would race for the one element that these write. */
@@ -195,7 +195,7 @@ static void a_busy_queue_does_not_starve_the_others(void **state)
     assert_false(stream_done(&rig->stream));
 }
 
-/* Nothing happens, and the time that passes is not the job's. */
+/* The job makes no progress, and is not charged for the time that passes. */
 static void assert_parked(struct rig *rig)
 {
     uint64_t slices = rig->slices, maps = rig->maps, ran = run_ns(&rig->stream);
@@ -247,7 +247,7 @@ static void endless_work_is_charged_whichever_thread_runs_it(void **state)
     for (int kind = 2; kind <= 6; kind++) {
         uint64_t before = cpu_ns();
 
-        stream_submit(&rig->stream, monster(rig, kind));
+        stream_submit(&rig->stream, huge_job(rig, kind));
         AWAIT(run_ns(&rig->stream) >= 60 * MS);
         rig_pause(rig);
         assert_in_range(cpu_ns() - before, 0,

@@ -95,7 +95,7 @@ static uint64_t gemm_ns(struct rig *rig, uint64_t m, uint64_t n, uint64_t k)
          .a = { QNPU_BF16, .view = { SRAM, { 2, 2 * k } } },
          .b = { QNPU_BF16, .view = { SRAM, { 2, 2 * n } } },
          .c = { QNPU_F32, .view = { SRAM + MIB / 2, { 4, 4 * n } } });
-    /* Less the time to fill the array. */
+    /* Subtract the packet's overhead and the time to fill the array. */
     return modelled_ns(rig, job) - PACKET - (64 + 64);
 }
 
@@ -122,8 +122,8 @@ static void queues_of_any_length_keep_in_step(void **state)
     assert_int_equal(modelled_ns(rig, job), 1000 * (PACKET + 2 * 256));
 }
 
-/* The host runs DMA0 first, and modelled time gets to its SIGNAL last. */
-static void a_sync_object_that_is_counted_down_is_no_deadlock(void **state)
+/* The host runs DMA0 first, but its SIGNAL comes last in modelled time. */
+static void a_semaphore_that_is_counted_down_is_no_deadlock(void **state)
 {
     struct rig *rig = *state;
     struct buffer hbm = buffer_new(&rig->context, PAGE, IN_HBM);
@@ -220,7 +220,7 @@ int main(void)
         TIMED(the_mme_works_in_whole_squares, ""),
         TIMED(the_mme_works_in_whole_squares, ",timing-only=on"),
         TIMED(queues_of_any_length_keep_in_step, ""),
-        TIMED(a_sync_object_that_is_counted_down_is_no_deadlock, ""),
+        TIMED(a_semaphore_that_is_counted_down_is_no_deadlock, ""),
         TIMED(records_go_round_their_ring_until_they_are_stopped, ""),
         TIMED(a_bad_ring_fails_a_job, ""),
         TIMED(timing_only_writes_nothing, ",timing-only=on"),

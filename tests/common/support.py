@@ -11,17 +11,17 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
 BIN = BUILD / "bin"
-# No proxy of the environment is for loopback.
+# Requests to loopback must bypass any proxy that the environment names.
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def environment_with(changes):
-    """None removes a variable."""
+    """A value of None removes that variable."""
     return {name: str(value) for name, value in (os.environ | changes).items() if value is not None}
 
 
 def no_accel_variables():
-    """The changes that remove them."""
+    """Returns the changes to the environment that remove these variables."""
     return {name: None for name in os.environ if name.startswith("ACCEL_")}
 
 
@@ -35,7 +35,7 @@ def free_port():
 
 
 def wait_until(condition, seconds=60, pause=0.02):
-    """Returns what the condition gave."""
+    """Returns the condition's value once it is true."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline

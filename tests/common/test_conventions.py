@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What every command, and each of its subcommands, does alike."""
+"""The conventions that every command and subcommand follows."""
 
 import os
 import re

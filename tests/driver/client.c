@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* A program that uses the device. Here whatever goes wrong fails the test. */
+/*
+ * A program that uses the device. Any error in these functions fails the test.
+ */
 #include "client.h"
 
 #include <signal.h>
@@ -68,7 +70,7 @@ void client_free(struct client *c)
     free(c);
 }
 
-uint64_t figure(int fd, unsigned number)
+uint64_t hw_param(int fd, unsigned number)
 {
     uint64_t figures[QNPU_FIGURE_END];
 

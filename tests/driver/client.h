@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* A program that uses the device. Here whatever goes wrong fails the test. */
+/*
+ * A program that uses the device. Any error in these functions fails the test.
+ */
 #ifndef TESTS_DRIVER_CLIENT_H
 #define TESTS_DRIVER_CLIENT_H
 
@@ -23,7 +25,7 @@
 #define assert_errno(result, expected) \
     check_errno(result, expected, expected, #result, __FILE__, __LINE__)
 #define assert_ok(result) assert_errno(result, 0)
-/* For where the ioctls' contract names no one error. */
+/* For cases in which the uAPI allows either of two errors. */
 #define assert_either(result, one, other) \
     check_errno(result, one, other, #result, __FILE__, __LINE__)
 #define assert_no_such_handle(result) assert_either(result, ENOENT, EINVAL)
@@ -64,7 +66,7 @@ struct client *client_new(void);
 struct client *client_on(int device);
 void client_free(struct client *c);
 
-uint64_t figure(int fd, unsigned number);
+uint64_t hw_param(int fd, unsigned number);
 uint64_t chip_counter(int fd, unsigned number);
 struct drm_qnpu_memory_info memory_info(int fd);
 struct drm_qnpu_device_info device_info(int fd);
@@ -123,7 +125,7 @@ struct drm_qnpu_error assert_ended(struct client *c, uint32_t status,
                                    uint32_t error_class);
 void assert_unmapped(struct client *c, uint64_t va);
 void assert_gemm_is_right(struct client *c);
-/* The same, for a client of its own. */
+/* The same, with a new client. */
 void assert_device_works(void);
 
 #endif

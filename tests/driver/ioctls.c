@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * One function for each ioctl. All return zero or an errno, and judge nothing.
+ * One function for each ioctl. All return zero or an errno, and never fail the
+ * test.
  */
 #include "ioctls.h"
 

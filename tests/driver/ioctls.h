@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * One function for each ioctl. All return zero or an errno, and judge nothing.
+ * One function for each ioctl. All return zero or an errno, and never fail the
+ * test.
  */
 #ifndef TESTS_DRIVER_IOCTLS_H
 #define TESTS_DRIVER_IOCTLS_H
@@ -21,7 +22,9 @@
 
 /* Restarts after a signal. */
 int call(int fd, uint32_t request, void *arg);
-/* The call with an argument that is written in place. */
+/*
+ * Calls an ioctl with an argument that is built from designated initialisers.
+ */
 #define CALL(fd, id, type, ...) \
     call(fd, DRM_IOCTL_QNPU_##id, &(struct drm_qnpu_##type){ __VA_ARGS__ })
 

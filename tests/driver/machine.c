@@ -33,7 +33,7 @@ static int device_count;
 static char device_number[16];
 static int default_budget_ms;
 
-/* What a test's processes tell the one that runs the suite. */
+/* State that a test's processes share with the suite's main process. */
 static struct {
     int64_t deadline;
     bool injected;

@@ -9,7 +9,7 @@
 #include "suite.h"
 
 struct options {
-    /* As accel-vm counts them. */
+    /* Devices are numbered as accel-vm numbers them. */
     int device;
     int seconds;
     int rounds;
@@ -34,7 +34,7 @@ int try_open(int device);
 
 /*
  * In a path, the first "%s" is the PCI address of the device under test, and
- * wildcards match. What is read holds until the next read.
+ * wildcards match. The returned text is valid until the next read.
  */
 #define SYSFS "/sys/bus/pci/devices/%s/"
 #define DEBUGFS "/sys/kernel/debug/accel/%s/"
@@ -58,7 +58,7 @@ void set_budget_ms(int ms);
 /* The test fails unless the fault has fired by its end. */
 __attribute__((format(printf, 1, 2))) void inject(const char *format, ...);
 void clear_fault(const char *name);
-/* The list holds until the next read. */
+/* The list is valid until the next read. */
 const char *fault_list(void);
 uint64_t times_fired(const char *list, const char *name);
 void unbind_driver(void);

@@ -19,7 +19,7 @@ void emit(struct packets *p, unsigned opcode, const void *body, size_t size);
 void emit_store(struct packets *p, uint64_t va, uint64_t value);
 /* Stores parameter @index of the job. */
 void emit_store_param(struct packets *p, uint64_t va, uint32_t index);
-/* Stores the round of the innermost loop. */
+/* Stores the iteration number of the innermost loop. */
 void emit_store_round(struct packets *p, uint64_t va);
 void emit_wait(struct packets *p, uint64_t object, uint64_t value);
 void emit_signal(struct packets *p, uint64_t object, uint64_t value);

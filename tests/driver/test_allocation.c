@@ -242,7 +242,7 @@ static void fail_each_allocation_of(int (*step)(struct scene *s))
 {
     int peer = try_open(other_device()), nth = 0, failures = 0;
     struct scene s;
-    bool struck;
+    bool fired;
 
     assert_ok(bo_export(peer, new_bo(peer, PAGE, HBM), DRM_RDWR, &s.foreign));
     allow_failures();
@@ -259,7 +259,7 @@ static void fail_each_allocation_of(int (*step)(struct scene *s))
         }
         arm(++nth);
         error = step(&s);
-        struck = !disarm();
+        fired = !disarm();
         if (error) {
             assert_either(error, ENOMEM, EFAULT);
             failures++;
@@ -270,7 +270,7 @@ static void fail_each_allocation_of(int (*step)(struct scene *s))
         assert_ok(run_store(s.c, s.hbm.va, nth));
         munmap((void *)s.hbm.words, s.hbm.size);
         client_free(s.c);
-    } while (struck);
+    } while (fired);
     assert_true(failures > 0);
     printf("# %d points of failure, %d seen by the caller\n", nth - 1,
            failures);
@@ -330,7 +330,7 @@ static void sweep_probe(const char *within, const char *except, int first)
  * Two functions of the kernel's core do not survive a failure of their own:
  * drm_sysfs_minor_alloc()'s ERR_PTR is passed to put_device(), and the files
  * that register_irq_proc() could not make are removed with a warning. The
- * kernel can spare only one function at a time, so the sweep has two parts.
+ * kernel can exclude only one function at a time, so the sweep has two parts.
  */
 TEST_IN(TIER_DEBUG_KERNEL, probing_leaks_nothing)
 {

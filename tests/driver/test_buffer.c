@@ -85,7 +85,7 @@ TEST(a_buffer_over_4_gib_is_whole)
     assert_unmapped(c, va + size);
 }
 
-TEST(what_is_available_can_be_had_and_a_failure_leaves_no_handle)
+TEST(available_memory_can_be_allocated_and_a_failure_leaves_no_handle)
 {
     int fd = open_device();
     uint64_t available = memory_info(fd).hbm_available, offset;

@@ -8,7 +8,7 @@
 #include "client.h"
 
 #define THREADS 2
-/* Few enough of each kind of object that calls keep meeting on them. */
+/* Keep few objects of each kind, so that calls often use the same one. */
 #define POOL 8
 #define CALLS_PER_FILE 1000
 #define ARENA_SIZE (16 * PAGE)
@@ -49,7 +49,7 @@ static uint64_t edge(struct fuzzer *f)
 }
 
 /* Occasionally corrupts one field, of 32 or of 64 bits. */
-static void spoil(struct fuzzer *f, void *data, size_t size)
+static void corrupt_field(struct fuzzer *f, void *data, size_t size)
 {
     size_t width = below(f, 2) ? 8 : 4;
     uint64_t value = edge(f);
@@ -60,7 +60,8 @@ static void spoil(struct fuzzer *f, void *data, size_t size)
 }
 
 /* A corrupted pointer must not point into the fuzzer's own memory. */
-static void tame(struct fuzzer *f, __u64 *pointer, uint64_t original)
+static void make_pointer_safe(struct fuzzer *f, __u64 *pointer,
+                              uint64_t original)
 {
     const uint64_t wild[] = { 0, 8, POINTER(f->arena + ARENA_SIZE - 4), -PAGE,
                               1ULL << 63 };
@@ -119,8 +120,8 @@ static void fuzz_query(struct fuzzer *f)
     struct drm_qnpu_query arg = { below(f, 4), below(f, 600),
                                   POINTER(f->arena) };
 
-    spoil(f, &arg, sizeof(arg));
-    tame(f, &arg.pointer, POINTER(f->arena));
+    corrupt_field(f, &arg, sizeof(arg));
+    make_pointer_safe(f, &arg.pointer, POINTER(f->arena));
     try(f, DRM_IOCTL_QNPU_QUERY, &arg);
 }
 
@@ -128,7 +129,7 @@ static void fuzz_create(struct fuzzer *f)
 {
     struct drm_qnpu_bo_create arg = { some_size(f), below(f, 2), 0 };
 
-    spoil(f, &arg, sizeof(arg));
+    corrupt_field(f, &arg, sizeof(arg));
     limit_size(&arg.size);
     if (try(f, DRM_IOCTL_QNPU_BO_CREATE, &arg)) {
         keep_buffer(f, arg.handle);
@@ -140,8 +141,8 @@ static void fuzz_userptr(struct fuzzer *f)
     struct drm_qnpu_bo_userptr arg = { POINTER(f->arena), some_size(f),
                                        below(f, 2) * DRM_QNPU_BO_READ_ONLY, 0 };
 
-    spoil(f, &arg, sizeof(arg));
-    tame(f, &arg.pointer, POINTER(f->arena));
+    corrupt_field(f, &arg, sizeof(arg));
+    make_pointer_safe(f, &arg.pointer, POINTER(f->arena));
     limit_size(&arg.size);
     if (try(f, DRM_IOCTL_QNPU_BO_USERPTR, &arg)) {
         keep_buffer(f, arg.handle);
@@ -154,7 +155,10 @@ static void touch_mapping(struct fuzzer *f, int fd, uint64_t offset)
     char *map = mmap(NULL, size, READ_WRITE, MAP_SHARED, fd, offset);
 
     if (map != MAP_FAILED) {
-        /* Through the kernel, so that a page that faults is only an error. */
+        /*
+         * Go through the kernel, so that a bad page gives an error instead of a
+         * signal.
+         */
         query(f->fd, DRM_QNPU_QUERY_FIGURES, map + size - PAGE, below(f, 256));
         munmap(map, size);
     }
@@ -164,7 +168,7 @@ static void fuzz_mmap(struct fuzzer *f)
 {
     struct drm_qnpu_bo_mmap_offset arg = { .handle = slot(f, buffers) };
 
-    spoil(f, &arg, sizeof(arg));
+    corrupt_field(f, &arg, sizeof(arg));
     if (try(f, DRM_IOCTL_QNPU_BO_MMAP_OFFSET, &arg)) {
         touch_mapping(f, f->fd, arg.offset + !below(f, 8) * PAGE);
     }
@@ -208,9 +212,9 @@ static void fuzz_bind(struct fuzzer *f)
             ops[i].offset = !below(f, 4) * PAGE;
         }
     }
-    spoil(f, ops, sizeof(ops));
-    spoil(f, &arg, sizeof(arg));
-    tame(f, &arg.ops.pointer, POINTER(ops));
+    corrupt_field(f, ops, sizeof(ops));
+    corrupt_field(f, &arg, sizeof(arg));
+    make_pointer_safe(f, &arg.ops.pointer, POINTER(ops));
     try(f, DRM_IOCTL_QNPU_VM_BIND, &arg);
 }
 
@@ -221,7 +225,7 @@ static void fuzz_stream(struct fuzzer *f)
                                           .sram_size = below(f, 3) * PAGE };
     struct drm_qnpu_stream_destroy old = { 0 };
 
-    spoil(f, &arg, sizeof(arg));
+    corrupt_field(f, &arg, sizeof(arg));
     if (!try(f, DRM_IOCTL_QNPU_STREAM_CREATE, &arg)) {
         return;
     }
@@ -230,7 +234,7 @@ static void fuzz_stream(struct fuzzer *f)
         touch_mapping(f, f->fd, arg.doorbell_offset);
     }
     old.handle = atomic_exchange(&slot(f, streams), arg.handle);
-    spoil(f, &old, sizeof(old));
+    corrupt_field(f, &old, sizeof(old));
     try(f, DRM_IOCTL_QNPU_STREAM_DESTROY, &old);
 }
 
@@ -241,10 +245,10 @@ static void fuzz_state(struct fuzzer *f)
         .counters = { 8, below(f, 80), POINTER(f->arena) },
     };
 
-    spoil(f, &arg, sizeof(arg));
+    corrupt_field(f, &arg, sizeof(arg));
     /* A long stride would step over the page that faults. */
     arg.counters.stride %= PAGE;
-    tame(f, &arg.counters.pointer, POINTER(f->arena));
+    make_pointer_safe(f, &arg.counters.pointer, POINTER(f->arena));
     try(f, DRM_IOCTL_QNPU_STREAM_STATE, &arg);
 }
 
@@ -254,7 +258,7 @@ static void fuzz_wait(struct fuzzer *f)
     struct drm_qnpu_stream_wait arg = { slot(f, streams), 0, below(f, 3),
                                         soon };
 
-    spoil(f, &arg, sizeof(arg));
+    corrupt_field(f, &arg, sizeof(arg));
     arg.deadline_ns = arg.deadline_ns > soon ? soon : arg.deadline_ns;
     try(f, DRM_IOCTL_QNPU_STREAM_WAIT, &arg);
 }
@@ -269,9 +273,9 @@ static void fuzz_links(struct fuzzer *f)
                                            .timeout_ms = 1 };
     struct drm_qnpu_port_state port = { .port = below(f, 25) };
 
-    spoil(f, &end, sizeof(end));
+    corrupt_field(f, &end, sizeof(end));
     try(f, DRM_IOCTL_QNPU_STREAM_CONNECT, &end);
-    spoil(f, &port, sizeof(port));
+    corrupt_field(f, &port, sizeof(port));
     try(f, DRM_IOCTL_QNPU_PORT_STATE, &port);
 }
 
@@ -290,7 +294,7 @@ static struct drm_qnpu_commands some_commands(struct fuzzer *f, unsigned engine)
     } else {
         emit_spin(&p);
     }
-    spoil(f, p.bytes, p.size);
+    corrupt_field(f, p.bytes, p.size);
     memcpy((char *)buffer->words + at, p.bytes, p.size);
     return (struct drm_qnpu_commands){ engine, p.size, buffer->va + at };
 }
@@ -312,11 +316,11 @@ static void fuzz_submit(struct fuzzer *f)
         syncs[i] = (struct drm_qnpu_sync){ slot(f, syncobjs), below(f, 2),
                                            below(f, 2) * below(f, 8) };
     }
-    spoil(f, commands, sizeof(commands));
-    spoil(f, syncs, sizeof(syncs));
-    spoil(f, &arg, sizeof(arg));
-    tame(f, &arg.commands.pointer, POINTER(commands));
-    tame(f, &arg.syncs.pointer, POINTER(syncs));
+    corrupt_field(f, commands, sizeof(commands));
+    corrupt_field(f, syncs, sizeof(syncs));
+    corrupt_field(f, &arg, sizeof(arg));
+    make_pointer_safe(f, &arg.commands.pointer, POINTER(commands));
+    make_pointer_safe(f, &arg.syncs.pointer, POINTER(syncs));
     try(f, DRM_IOCTL_QNPU_SUBMIT, &arg);
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Behind an IOMMU, and in the hands of vfio-pci. */
+/* The device behind an IOMMU, and bound to vfio-pci. */
 #include <libgen.h>
 #include <limits.h>
 #include <linux/vfio.h>

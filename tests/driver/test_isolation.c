@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What one process cannot learn of, or do to, another. */
+/* One process can neither read nor disturb another's work. */
 #include "client.h"
 #include "qnpu/tpc.h"
 

@@ -35,7 +35,10 @@ TEST(a_mapping_may_be_shorter_than_its_buffer_but_not_longer)
         whole = map_bo(fd, handle, 4 * PAGE);
         assert_int_equal(whole[PAGE - 1], 9);
 
-        /* Here, not in a child, which would not inherit a stray entry. */
+        /*
+         * Check in this process: a child would not inherit a stray page-table
+         * entry.
+         */
         memset(whole, 0xff, 4 * PAGE);
         assert_filled(room + PAGE, 0, 3 * PAGE);
     }

@@ -77,8 +77,8 @@ TEST(fdinfo_counts_busy_time_by_engine_and_it_never_falls)
 TEST(hwmon_agrees_with_the_chips_figures_and_energy_grows)
 {
     struct client *c = client_new();
-    int64_t idle = figure(c->fd, QNPU_FIGURE_POWER_IDLE) * 1000000;
-    int64_t limit = figure(c->fd, QNPU_FIGURE_POWER_LIMIT) * 1000000;
+    int64_t idle = hw_param(c->fd, QNPU_FIGURE_POWER_IDLE) * 1000000;
+    int64_t limit = hw_param(c->fd, QNPU_FIGURE_POWER_LIMIT) * 1000000;
     int64_t energy = read_number(SYSFS "hwmon/*/energy1_input");
     int64_t hot = read_number(SYSFS "hwmon/*/temp1_max");
 

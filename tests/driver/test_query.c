@@ -32,9 +32,9 @@ TEST(the_device_describes_itself)
                      read_number(PARAMETERS "job_budget_ms"));
     assert_in_range(info.va_start, PAGE, 4 * GIB);
     assert_in_range(info.va_end, 2 * FREE_VA, QNPU_SRAM_BASE);
-    assert_in_range(figure(fd, QNPU_FIGURE_STREAMS), 1, QNPU_MAX_STREAMS);
+    assert_in_range(hw_param(fd, QNPU_FIGURE_STREAMS), 1, QNPU_MAX_STREAMS);
     assert_int_equal(memory_info(fd).hbm_total,
-                     figure(fd, QNPU_FIGURE_HBM_SIZE));
+                     hw_param(fd, QNPU_FIGURE_HBM_SIZE));
 }
 
 TEST(a_null_pointer_asks_for_the_size)

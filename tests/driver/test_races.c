@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Two parties at one object. The debug kernel sees what goes wrong inside. */
+/*
+ * Two threads race on one object. The debug kernel reports any bug in the
+ * driver.
+ */
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -92,7 +95,7 @@ static void create_and_export(struct client *c)
     round++;
     assert_ok(bo_create(c->fd, PAGE, round % 2 ? HOST : HBM, &handle));
     if (!bo_export(c->fd, handle, round % 3 ? DRM_RDWR : 0, &dmabuf)) {
-        /* So that the other side finds both now and then, even with one CPU. */
+        /* This lets the other thread see both states, even with one CPU. */
         if (round % 5 == 0) {
             sched_yield();
         }

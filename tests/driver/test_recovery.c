@@ -5,7 +5,7 @@
 
 #include "client.h"
 
-/* A program that is not to blame, with a job on the chip and one queued. */
+/* An innocent program, with a job on the chip and one queued. */
 struct bystander {
     struct client *c;
     struct buffer hbm;
@@ -174,7 +174,7 @@ SLOW_TEST(a_bit_flip_is_silent)
     assert_gemm_is_right(c);
 }
 
-static void strike(const char *fault, uint32_t error_class)
+static void assert_fault_fails_job(const char *fault, uint32_t error_class)
 {
     struct bystander b = bystander();
     struct client *c = client_new();
@@ -189,19 +189,19 @@ static void strike(const char *fault, uint32_t error_class)
 
 SLOW_TEST(an_mmu_fault_ends_one_stream)
 {
-    strike("mmu-fault", QNPU_ERROR_UNMAPPED);
+    assert_fault_fails_job("mmu-fault", QNPU_ERROR_UNMAPPED);
 }
 
 SLOW_TEST(a_dma_error_ends_one_stream)
 {
-    strike("dma-error", QNPU_ERROR_DMA);
+    assert_fault_fails_job("dma-error", QNPU_ERROR_DMA);
 }
 
-TEST(corrupt_completion_data_is_not_believed)
+TEST(corrupt_completion_data_is_rejected)
 {
     int64_t bad = error_count("bad_completions");
 
-    strike("corrupt-completion", QNPU_ERROR_NONE);
+    assert_fault_fails_job("corrupt-completion", QNPU_ERROR_NONE);
     assert_int_equal(error_count("bad_completions"), bad + 1);
 }
 

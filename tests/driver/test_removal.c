@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What is left to programs when the device goes away under them. */
+/* What programs see when the device is removed while they use it. */
 #include "client.h"
 #include "load.h"
 
@@ -54,7 +54,7 @@ static void assert_work_has_ended(struct holdings *h)
     join(h->sleeper);
 }
 
-static void assert_only_husks_remain(struct holdings *h)
+static void assert_all_is_revoked(struct holdings *h)
 {
     struct client *c = h->c;
     uint64_t *words;
@@ -103,7 +103,7 @@ TEST(unbind_ends_all_work_and_leaves_harmless_mappings)
 
     unbind_driver();
     assert_work_has_ended(&h);
-    assert_only_husks_remain(&h);
+    assert_all_is_revoked(&h);
     release_everything(&h);
     bind_driver();
     assert_device_works();
@@ -118,7 +118,7 @@ SLOW_TEST(what_outlived_an_unbind_cannot_reach_the_next_owners_hbm)
     assert_work_has_ended(&h);
     bind_driver();
     fresh = new_buffer(client_new(), 2 * PAGE, HBM);
-    assert_only_husks_remain(&h);
+    assert_all_is_revoked(&h);
     assert_either(run_store(h.peer, h.peer_va, 5), 0, EIO);
     assert_filled(fresh.words, 0, fresh.size);
     memset((void *)fresh.words, 6, fresh.size);
@@ -133,7 +133,7 @@ SLOW_TEST(removal_from_the_bus_does_the_same_and_a_rescan_finds_the_device)
     disturb();
     write_text(SYSFS "remove", "1");
     assert_work_has_ended(&h);
-    assert_only_husks_remain(&h);
+    assert_all_is_revoked(&h);
     release_everything(&h);
     write_text("/sys/bus/pci/rescan", "1");
     assert_device_works();
@@ -145,7 +145,7 @@ TEST_IN(TIER_HOTPLUG, hot_unplug_does_the_same_and_a_new_device_works)
 
     unplug();
     assert_work_has_ended(&h);
-    assert_only_husks_remain(&h);
+    assert_all_is_revoked(&h);
     assert_errno(run_store(h.peer, h.peer_va, 5), EIO);
     release_everything(&h);
     plug();
@@ -162,7 +162,7 @@ SLOW_TEST(a_device_that_vanishes_is_given_up_and_can_come_back)
     assert_work_has_ended(&h);
     assert_either(stream_create(h.c->fd, &handle), EIO, ENODEV);
     unbind_driver();
-    assert_only_husks_remain(&h);
+    assert_all_is_revoked(&h);
     release_everything(&h);
     assert_int_not_equal(try_bind_driver(), 0);
     clear_fault("all-ones");
@@ -210,7 +210,9 @@ SLOW_TEST(unbind_finishes_after_every_ioctl_has_failed)
     struct client *c = client_new();
 
     for (unsigned id = DRM_QNPU_QUERY; id <= DRM_QNPU_BO_USERPTR; id++) {
-        /* Each word in turn is bad, so that the calls fail at every depth. */
+        /*
+         * Corrupt each word of the argument in turn, to reach every error path.
+         */
         for (int bad = 0; bad < 16; bad++) {
             for (uint32_t rest = 0; rest <= 1; rest++) {
                 uint32_t words[16] = { rest };

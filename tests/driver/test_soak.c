@@ -17,7 +17,7 @@ static const char *const names[] = { QNPU_FAULTS(NAME) };
 static void send_frame(void)
 {
     struct client *c = client_new();
-    uint32_t chip = figure(c->fd, QNPU_FIGURE_CHIP_ID);
+    uint32_t chip = hw_param(c->fd, QNPU_FIGURE_CHIP_ID);
     struct user_stream stream;
 
     assert_ok(user_stream_create(c->fd, DRM_QNPU_PRIORITY_NORMAL, &stream));
@@ -27,7 +27,10 @@ static void send_frame(void)
     client_free(c);
 }
 
-/* Waits for the driver's answer to a fault, and does the operator's part. */
+/*
+ * Waits for the driver to handle a fault, and then does any recovery that needs
+ * an operator.
+ */
 static void see_through(enum qnpu_fault fault, struct load *load)
 {
     switch (fault) {
@@ -81,7 +84,8 @@ static const char *counter_of(enum qnpu_fault fault)
     }
 }
 
-static void strike(enum qnpu_fault fault, struct load *load, uint64_t *seed)
+static void inject_and_recover(enum qnpu_fault fault, struct load *load,
+                               uint64_t *seed)
 {
     const char *counter = counter_of(fault);
     int64_t count = counter ? read_number(counter) : 0;
@@ -97,8 +101,8 @@ static void strike(enum qnpu_fault fault, struct load *load, uint64_t *seed)
 }
 
 /*
- * All-ones comes first. It ends in a rebind, which would hide from the last
- * check what the faults before it had leaked.
+ * Inject all-ones first. It ends in a rebind, which would hide earlier faults'
+ * leaks from the final check.
  */
 static void shuffle(enum qnpu_fault *order, uint64_t *seed)
 {
@@ -138,7 +142,7 @@ TEST_IN(TIER_STRESS, checked_jobs_go_on_through_every_fault)
         for (int i = 0; i < QNPU_FAULT_END; i++) {
             int64_t took;
 
-            strike(order[i], load, &seed);
+            inject_and_recover(order[i], load, &seed);
             took = now_ns() - last;
             longest = took > longest ? took : longest;
             last += took;

@@ -38,7 +38,7 @@ TEST(state_writes_only_as_many_counters_as_there_is_room_for)
 TEST(invalid_streams_are_refused)
 {
     int fd = open_device();
-    uint64_t sram = figure(fd, QNPU_FIGURE_SRAM_SIZE);
+    uint64_t sram = hw_param(fd, QNPU_FIGURE_SRAM_SIZE);
 
     for (int bit = 1; bit < 32; bit++) {
         assert_errno(CREATE(fd, .flags = 1U << bit), EINVAL);
@@ -86,7 +86,7 @@ TEST(high_priority_needs_a_capability)
 SLOW_TEST(streams_run_out_and_come_back)
 {
     struct client *c = client_new();
-    uint64_t streams = figure(c->fd, QNPU_FIGURE_STREAMS);
+    uint64_t streams = hw_param(c->fd, QNPU_FIGURE_STREAMS);
     uint32_t last = 0, extra;
 
     for (uint64_t i = 1; i < streams; i++) {

@@ -94,7 +94,10 @@ TEST(more_jobs_than_a_ring_holds_run_in_order)
         struct packets p = { 0 };
         struct drm_qnpu_commands job = { DMA, 0, commands.va + used };
 
-        /* Each job hands the word on, so one out of turn would drop it. */
+        /*
+         * Each job copies the word to the next slot, so a job that ran out of
+         * order would lose it.
+         */
         emit_copy(&p, c->data.va + 8 * (i + 1), c->data.va + 8 * i, 8);
         memcpy((char *)commands.words + used, p.bytes, p.size);
         job.size = p.size;

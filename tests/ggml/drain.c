@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * llama.cpp's log is written by a thread that it does not wait for, so a busy
- * host loses the last lines. Preloaded, this holds the exit until that sleeps.
+ * host loses the last lines. When preloaded, this library delays the exit until
+ * that thread is asleep.
  */
 #include <glob.h>
 #include <stdio.h>

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* The backend through ggml's own API, where llama.cpp does not take it. */
+/*
+ * Tests the backend through ggml's API, on paths that llama.cpp does not use.
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

@@ -51,7 +51,7 @@ def perplexity(model, *options, **env):
 
 
 def counts(log, device=0):
-    """What the backend says of its work as it ends."""
+    """The statistics that the backend prints at exit."""
     pattern = rf"QNPU{device}: (\d+) graphs, (\d+) recipes; .* (\d+) jobs and (\d+) mme_ops"
     found = re.findall(pattern, log)[-1]
     return dict(zip(("graphs", "recipes", "jobs", "mme_ops"), map(int, found), strict=True))

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a pattern learns from the numbers of graphs. */
+/* How a pattern generalises over the sizes in successive graphs. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

@@ -68,7 +68,7 @@ def classic_layer(out, name, family):
 
 
 def write_model(path, family):
-    """`family` is llama, qwen2, gpt2, bert, or experts for a Llama that has them."""
+    """`family` is llama, qwen2, gpt2, bert, or experts for a mixture-of-experts Llama."""
     classic = family in ("gpt2", "bert")
     out = Writer(path, "llama" if family == "experts" else family)
     out.add_context_length(CONTEXT)

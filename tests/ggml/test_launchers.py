@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""When the launchers use the device, and that they never go on without it."""
+"""The launchers use the device when they should, and never fall back silently."""
 
 import re
 import shutil

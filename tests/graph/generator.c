@@ -233,8 +233,10 @@ static struct tensor *make_reshape(struct generator *g, struct tensor *x)
     unsigned axis = random_below(shape.rank);
     struct size *size = &shape.sizes[axis];
 
-    /* A shape that copies would not follow later stores, and the reference
-     * does. */
+    /*
+     * Reshape a fresh value. A reshape that has to copy would miss later stores
+     * to its input, while the reference would see them.
+     */
     x = make_unary(g, x);
     if (random_below(2)) {
         x = make_transpose(g, x);

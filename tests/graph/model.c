@@ -69,7 +69,10 @@ struct tensor *new_tensor(struct model *model, struct accel_value *value,
     return tensor;
 }
 
-/* Apart from random_bits(), whose sequence must not depend on the sizes. */
+/*
+ * This has its own generator, so that the sequence of random_bits() does not
+ * depend on the sizes.
+ */
 static double draw(struct model *model, double spread)
 {
     model->data_state = model->data_state * 6364136223846793005U + 1;

@@ -48,7 +48,10 @@ struct tensor {
 };
 
 struct binding {
-    /* What it must hold after the launch, and what an input holds before. */
+    /*
+     * The expected contents after the launch, and an input's contents before
+     * it.
+     */
     struct tensor *expected;
     void *initial;
 };
@@ -91,7 +94,7 @@ struct model_tally {
 struct model_tally check_model(struct fixture *fixture,
                                const struct model_case *test);
 
-/* Its parts, for those who run the graph themselves. */
+/* The same steps one by one, for tests that run the graph themselves. */
 struct model *build_model(const struct model_case *test, size_t run);
 void free_model(struct model *model);
 bool agrees(double got, struct element expected);

@@ -89,7 +89,7 @@ static struct accel_value *softmax(struct accel_graph *g, struct accel_value *x)
     return accel_graph_softmax(g, x, 1);
 }
 
-/* In f16, the next power of two is this much more. */
+/* Doubles an f16, by adding one to its exponent. */
 #define DOUBLED(bits) ((bits) + 0x400)
 
 static void a_matmul_of_f16_sums_in_f32(void **state)

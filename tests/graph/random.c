@@ -21,7 +21,7 @@ static void random_graphs_agree_with_and_without_each_pass(void **state)
                                    RUNS({ SYMBOL_MAX, 2 }, { 1, SYMBOL_MAX },
                                         { seed % 2, 1 - seed % 2 }) };
 
-        /* So small that these graphs are sliced, some into single rows. */
+        /* This is so small that the graphs are tiled, some into single rows. */
         test.sram_size = seed % 4 ? 32 << seed % 5 : 0;
         do {
             struct model_tally tally = check_model(*state, &test);

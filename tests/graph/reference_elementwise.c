@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The reference for elementwise ops. Errors spread by trying their extremes. */
+/*
+ * The reference for elementwise ops. An error bound is propagated by evaluating
+ * the op at its extremes.
+ */
 #include "reference.h"
 
 #include <math.h>
@@ -81,7 +84,10 @@ struct element converted(struct element x, enum accel_dtype from,
 
         return rounded(to, trunc(x.value), sure ? 0 : INFINITY);
     }
-    /* A cast rounds for certain, so a known value stays known exactly. */
+    /*
+     * A cast's rounding is deterministic, so an exact input gives an exact
+     * result.
+     */
     if (x.error == 0 && is_float(to) && fabs(x.value) <= 240) {
         return (struct element){ stored(to, x.value), 0 };
     }

@@ -18,7 +18,7 @@ BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 def copy_checkout(folder):
-    """With the files' times, so that little is built again."""
+    """Keeps the files' modification times, so that little is rebuilt."""
     tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT)
     copy = ["rsync", "--archive"]
     subprocess.run([*copy, "-0", "--files-from=-", ROOT, folder], input=tracked, check=True)

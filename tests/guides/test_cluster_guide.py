@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The guide that takes minutes."""
+"""Runs the cluster guide, which takes minutes."""
 
 from guide import follow
 

@@ -44,7 +44,7 @@ class Cluster:
         return self.run("accel-vm", "exec", "--vm", node, "--", *command)
 
     def kubectl(self, *arguments, **options):
-        """From outside, as a user's would."""
+        """Sends the request from outside the cluster, as a user would."""
         own = [f"--kubeconfig={self.state}/kubeconfig", f"--cache-dir={self.state}/kubectl"]
         return subprocess.check_output([KUBECTL, *own, *arguments], text=True, **options)
 

@@ -34,7 +34,7 @@ def hub(model):
 
 @pytest.fixture
 def env(hub, tmp_path):
-    """Nothing of the user's own hub, token, cache or proxy."""
+    """An environment without the user's hub, token, cache or proxy."""
     unset = {
         name: None
         for name in os.environ

@@ -180,7 +180,8 @@ def test_the_passes_and_sram_can_be_left_out(tmp_path):
 
 
 def test_the_memory_of_attention_is_linear_in_the_length(tmp_path):
-    # One step with no SRAM, so scores would show: 128 MiB of them for 1,024 tokens.
+    # With one step and no SRAM, any stored attention scores would take 128 MiB of HBM for 1,024
+    # tokens.
     heads = {"num_attention_heads": 32, "head_dim": 8, "num_hidden_layers": 1}
     write_model(tmp_path, {**LLAMA, **heads, "max_position_embeddings": 1024})
     options = ["--tokens=1", "--prefill-chunk=1024", "--no-sram"]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""accel-llm beside transformers and tokenizers, both running now."""
+"""Compares accel-llm with live runs of transformers and tokenizers."""
 
 import shutil
 import unicodedata
@@ -91,7 +91,7 @@ def test_tokenizer_settings_agree_before_and_after_transformers_saves_them(
 
 @pytest.mark.parametrize("form", [r"\p{%s}", r"[^\p{%s}a]", r"[\P{%s}]"])
 def test_scripts_have_the_same_characters(upstream, tmp_path, form):
-    """Those of Unicode 3.2, on which every library's tables agree."""
+    """The characters of Unicode 3.2, on which every library's tables agree."""
     known = (chr(code) for code in range(1, 0x3400))
     text = "".join(c for c in known if unicodedata.ucd_3_2_0.category(c) != "Cn")
     for script in SCRIPTS.split():

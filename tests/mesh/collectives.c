@@ -35,7 +35,7 @@ struct call {
     bool in_place;
 };
 
-/* What each rank sends, and after those what they combine to. */
+/* Each rank's input, followed by the expected result. */
 static char periods[MAX_MEMBERS + 1][PERIOD * sizeof(int64_t)];
 
 /* Small enough that every type combines them exactly, in any order. */

@@ -116,7 +116,7 @@ static void a_rank_that_never_comes_is_named(void **state)
                                 &comm));
     assert_fails(accel_stream_synchronize(accel_comm_stream(comm), PATIENCE),
                  ACCEL_ERROR_JOB_FAILED, "rank 1 gave no answer for ");
-    /* A busy host notices late. */
+    /* A busy host may detect the failure late. */
     assert_in_range(stream_fault(accel_comm_stream(comm)).detail,
                     SOON / 1000000, PATIENCE / 1000000);
     assert_int_equal(stream_fault(accel_comm_stream(comm)).error_class,

@@ -382,7 +382,10 @@ static void build_marked(struct model *m, uint64_t seed)
 {
     /* The reference's bounds do not allow for rounding each rank's share. */
     build_random_in_f32(m, seed);
-    /* The first is written through any view, which a mark could forbid. */
+    /*
+     * Skip the first tensor: it is written through arbitrary views, which a
+     * sharding could make invalid.
+     */
     for (size_t i = 1; i < m->tensor_count; i++) {
         bool is_new = true;
 

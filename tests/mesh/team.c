@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static unsigned figure(struct accel_device *device, const char *name)
+static unsigned hw_param(struct accel_device *device, const char *name)
 {
     uint64_t value;
 
@@ -17,7 +17,7 @@ static unsigned figure(struct accel_device *device, const char *name)
 unsigned wired_chips(void)
 {
     struct accel_device *device = open_device(0);
-    unsigned chips = figure(device, "chips");
+    unsigned chips = hw_param(device, "chips");
 
     accel_device_close(device);
     return chips;
@@ -39,7 +39,7 @@ void team_open(struct team *team, struct accel_mesh mesh, const char *settings)
     for (unsigned i = 0; i < devices; i++) {
         struct accel_device *device = open_device(i);
 
-        mesh.rank = figure(device, "chip-id");
+        mesh.rank = hw_param(device, "chip-id");
         if (mesh.rank < team->size) {
             team->members[team->count++] =
                 (struct member){ .mesh = mesh, .device = device };

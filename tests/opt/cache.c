@@ -41,7 +41,9 @@ static size_t entry_count(void)
     return count;
 }
 
-/* Whether it took a compile to get a recipe that gives the right result. */
+/*
+ * Gets a recipe and checks its result. Returns whether that needed a compile.
+ */
 static bool compiles_with(const struct fixture *f, int factor,
                           struct accel_compile_options options)
 {

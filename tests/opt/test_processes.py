@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What variables make of an unmodified program: dumps, debug files, a shared cache."""
+"""Environment variables on an unmodified program: dumps, debug files, a shared cache."""
 
 import subprocess
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from support import BUILD, ROOT
 
 GPT2 = "openai-community/gpt2"
-# What transformers makes of this prompt.
+# The continuation that transformers gives for this prompt.
 PROMPT, RECORDED = next(
     iter(json.loads((ROOT / "tests/llm/recorded_gpt2.json").read_bytes()).items())
 )

@@ -38,7 +38,7 @@ void port_write(uint16_t port, uint32_t value);
 
 /*
  * The arguments are the members of a JSON object, with ' for ". The result
- * holds until the next command.
+ * is valid until the next command.
  */
 __attribute__((format(printf, 2, 3))) json_t *qmp(const char *command,
                                                   const char *format, ...);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Injection over QMP, and the faults that the bus acts out. */
+/* Injection over QMP, and the faults that the PCI layer emulates. */
 #include "device.h"
 
 #define PROPERTY "'path':'/machine/peripheral/qnpu0','property':'%s'"
@@ -50,7 +50,7 @@ TEST(a_cleared_fault_does_not_fire)
 }
 
 /* A mask of the jobs, out of 48, at which the fault fired. */
-static uint64_t jobs_struck(const char *text)
+static uint64_t faulted_jobs(const char *text)
 {
     uint64_t mask = 0;
     json_int_t fired = 0;
@@ -67,13 +67,14 @@ static uint64_t jobs_struck(const char *text)
     return mask;
 }
 
-TEST(the_same_seed_strikes_the_same_jobs)
+TEST(the_same_seed_faults_the_same_jobs)
 {
-    uint64_t mask = jobs_struck("pcie-correctable,rate=0.5,seed=7");
+    uint64_t mask = faulted_jobs("pcie-correctable,rate=0.5,seed=7");
 
     assert_in_range(__builtin_popcountll(mask), 12, 36);
-    assert_int_equal(jobs_struck("pcie-correctable,rate=0.5,seed=7"), mask);
-    assert_int_not_equal(jobs_struck("pcie-correctable,rate=0.5,seed=8"), mask);
+    assert_int_equal(faulted_jobs("pcie-correctable,rate=0.5,seed=7"), mask);
+    assert_int_not_equal(faulted_jobs("pcie-correctable,rate=0.5,seed=8"),
+                         mask);
 }
 
 TEST(a_bad_request_is_named_in_the_error)

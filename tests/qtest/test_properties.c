@@ -10,7 +10,7 @@ static const char *property(const char *name)
         "qom-get", "'path':'/machine/peripheral/qnpu0','property':'%s'", name));
 }
 
-static uint64_t figure(unsigned number)
+static uint64_t hw_param(unsigned number)
 {
     return reg_read(0, QNPU_REG_FIGURE(number));
 }
@@ -24,10 +24,10 @@ TEST(the_default_is_a_gaudi2_with_96_gib)
     bus_get(REGS(0) + QNPU_REG_PROFILE, profile, sizeof(profile));
     assert_string_equal(profile, "gaudi2");
     assert_string_equal(property("profile"), "gaudi2");
-    assert_int_equal(figure(QNPU_FIGURE_HBM_SIZE), 96 * GIB);
+    assert_int_equal(hw_param(QNPU_FIGURE_HBM_SIZE), 96 * GIB);
 }
 
-TEST(a_figure_overrides_the_profile_in_either_order)
+TEST(a_parameter_overrides_the_profile_in_either_order)
 {
     const char *const orders[] = {
         QNPU0 ",tpc-count=7,profile=tpu-v5e",
@@ -38,17 +38,17 @@ TEST(a_figure_overrides_the_profile_in_either_order)
     for (size_t i = 0; i < ARRAY_SIZE(orders); i++) {
         qemu_start(orders[i]);
         enumerate(0);
-        assert_int_equal(figure(QNPU_FIGURE_TPC_COUNT), 7);
-        assert_int_equal(figure(QNPU_FIGURE_HBM_SIZE), 16 * GIB);
+        assert_int_equal(hw_param(QNPU_FIGURE_TPC_COUNT), 7);
+        assert_int_equal(hw_param(QNPU_FIGURE_HBM_SIZE), 16 * GIB);
     }
 }
 
-TEST(each_figure_is_a_property_that_agrees_with_its_register)
+TEST(each_parameter_is_a_property_that_agrees_with_its_register)
 {
     qemu_start(QNPU0 ",profile=gaudi3");
     enumerate(0);
 #define CHECK(name, value, text, meaning) \
-    assert_int_equal(strtoull(property(text), NULL, 10), figure(value));
+    assert_int_equal(strtoull(property(text), NULL, 10), hw_param(value));
     QNPU_FIGURES(CHECK)
 }
 

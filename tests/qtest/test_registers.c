@@ -70,7 +70,9 @@ TEST(a_wipe_drops_an_interrupt_that_is_pending)
         boot(0);
         bus_write(COMMAND_ENTRY + PCI_MSIX_ENTRY_VECTOR_CTRL, 1, 4);
         command(0, QNPU_CMD_NOP | QNPU_CMD_IRQ, 0);
-        /* In other rounds it may still be on its way to the pending bit. */
+        /*
+         * In other rounds the interrupt may not have set the pending bit yet.
+         */
         if (round % 2 == 0) {
             assert_eventually(bus_read(REGS(0) + QNPU_MSIX_PBA, 4));
         }

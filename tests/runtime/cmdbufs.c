@@ -70,7 +70,7 @@ static void nested_loops_take_their_counts_from_parameters(void **state)
     accel_cmdbuf_destroy(cmdbuf);
 }
 
-static void engines_hand_over_through_sync_objects_and_sram(void **state)
+static void engines_hand_over_through_semaphores_and_sram(void **state)
 {
     struct fixture *f = *state;
     struct accel_buffer *out = new_buffer(f->device, MIB);
@@ -247,7 +247,7 @@ int main(int argc, char **argv)
 {
     static const struct CMUnitTest tests[] = {
         cmocka_unit_test(nested_loops_take_their_counts_from_parameters),
-        cmocka_unit_test(engines_hand_over_through_sync_objects_and_sram),
+        cmocka_unit_test(engines_hand_over_through_semaphores_and_sram),
         cmocka_unit_test(work_moves_the_counters_of_its_own_device_alone),
         cmocka_unit_test(a_bad_address_is_reported_with_its_label),
         cmocka_unit_test(an_invalid_packet_fails_its_job_and_the_next_runs),

@@ -231,7 +231,7 @@ static void survive_unnoticed(void **state, const char *fault,
     assert_int_equal(stream_fault(rig->f.stream).kind, ACCEL_FAULT_NONE);
 }
 
-/* With no job, since that would have an interrupt of its own. */
+/* Run no job here, since it would raise an interrupt of its own. */
 static void *release_soon(void *flag)
 {
     usleep(50000);
@@ -304,7 +304,7 @@ static void a_dma_error_fails_one_job(void **state)
                                     "host memory access failed"));
 }
 
-static void a_corrupt_completion_is_not_believed(void **state)
+static void a_corrupt_completion_is_rejected(void **state)
 {
     struct rig *rig = start(state, "corrupt-completion", NULL);
     enum accel_status status = copy(rig, PATIENCE);
@@ -330,7 +330,7 @@ static void a_bad_page_fails_its_buffer_and_is_not_used_again(void **state)
     }
 }
 
-/* A user-mode stream has no budget: it is for the program to give up. */
+/* A user-mode stream has no budget: the program decides when to give up. */
 static void end_hang(struct rig *rig)
 {
     if (in_user_mode(rig)) {
@@ -590,7 +590,7 @@ int main(int argc, char **argv)
         TEST(a_flipped_bit_is_silent),
         TEST(an_mmu_fault_fails_one_job),
         TEST(a_dma_error_fails_one_job),
-        TEST(a_corrupt_completion_is_not_believed),
+        TEST(a_corrupt_completion_is_rejected),
         TEST(a_bad_page_fails_its_buffer_and_is_not_used_again),
         TEST(a_hung_job_is_stopped),
         TEST(a_hung_engine_is_reset),

@@ -7,7 +7,7 @@
 #define SECOND (1000 * QNPU_NS_PER_MS)
 #define SLOTS 128
 
-static void a_true_header_is_believed_and_a_garbled_one_is_not(void **state)
+static void a_valid_header_is_accepted_and_a_corrupt_one_is_not(void **state)
 {
     random_seed(1);
     for (int round = 0; round < 10000; round++) {
@@ -127,7 +127,7 @@ static void a_stream_is_stopped_by_the_mildest_step_that_works(void **state)
 int main(void)
 {
     static const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_true_header_is_believed_and_a_garbled_one_is_not),
+        cmocka_unit_test(a_valid_header_is_accepted_and_a_corrupt_one_is_not),
         cmocka_unit_test(a_record_needs_a_real_class_and_engine),
         cmocka_unit_test(
             a_waiting_job_survives_three_resets_and_an_idle_stream_any),

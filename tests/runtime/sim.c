@@ -12,7 +12,7 @@ static struct accel_device *open_sim(const char *settings)
     return open_device(0);
 }
 
-static uint64_t figure(struct accel_device *device, const char *name)
+static uint64_t hw_param(struct accel_device *device, const char *name)
 {
     uint64_t value;
 
@@ -27,8 +27,8 @@ static void settings_change_the_profile_in_any_order(void **state)
     unsigned count;
 
     assert_string_equal(accel_device_profile(device), "gaudi3");
-    assert_int_equal(figure(device, "hbm-size"), 128 * GIB);
-    assert_int_equal(figure(device, "sram-size"), MIB);
+    assert_int_equal(hw_param(device, "hbm-size"), 128 * GIB);
+    assert_int_equal(hw_param(device, "sram-size"), MIB);
     assert_ok(accel_device_count(&count));
     assert_int_equal(count, 3);
     accel_device_close(device);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* What a job costs once a stream is warm, counted by standing in for libc. */
+/*
+ * What a job costs once a stream is warm, counted by interposing libc's
+ * functions.
+ */
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>

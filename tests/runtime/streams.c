@@ -22,7 +22,10 @@ static void jobs_run_in_order_far_past_the_size_of_the_ring(void **state)
     struct accel_cmdbuf *cmdbuf = new_adder(f->device, value);
     uint64_t expected = 0;
 
-    /* value = 3 * value + parameter: no other order gives the same. */
+    /*
+     * Computes value = 3 * value + parameter, so the result depends on the
+     * order of the jobs.
+     */
     patch(cmdbuf, DMA, qnpu_store, value, REGISTER, 0, 2);
     for (uint64_t i = 0; i < 1500; i++) {
         assert_ok(submit_params(f->stream, cmdbuf, &i, 1));

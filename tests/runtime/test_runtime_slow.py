@@ -22,7 +22,7 @@ def faults_in_vm():
 
 
 def errors(tap):
-    """Each error that a fault gave, but for those that need a bus or depend on a race."""
+    """Each error that a fault gave, except those that need a bus or depend on a race."""
     lines = set(re.findall(r"^# error (.*)", tap, re.MULTILINE))
     others = r"pcie|dead-firmware|(user_mode|polled) corrupt-completion"
     return sorted(line for line in lines if not re.search(others, line))

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Fuzzes the reader of kernel files, with and without a checksum that holds. */
+/* Fuzzes the reader of kernel files, with and without a valid checksum. */
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>

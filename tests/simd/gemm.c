@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* GEMM against plain loops in double, and the sameness of its bits. */
+/* GEMM against plain loops in double, and bit-for-bit reproducibility. */
 #include "support.h"
 
 typedef struct Operand {

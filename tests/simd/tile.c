@@ -20,7 +20,7 @@ static const float specials[] = {
     INFINITY,    NAN,
 };
 
-/* Edge cases, any bits, and the ranges where the functions bend. */
+/* Edge cases, any bits, and the ranges where the functions are least linear. */
 static uint32_t random_lane(void)
 {
     static const double ranges[] = { 1, 2, 5, 20, 110, 1e4, 2e6 };
@@ -203,7 +203,10 @@ static uint32_t exact_binary(enum qnpu_tile_binary op, uint32_t x, uint32_t y)
     return values[op];
 }
 
-/* A tile, or now and then a scalar, for which @lanes become all alike. */
+/*
+ * Chooses a tile or, occasionally, a scalar. For a scalar, all @lanes are set
+ * to its value.
+ */
 static QnpuTileSource source_of(uint32_t *lanes, size_t count)
 {
     QnpuTileSource scalar = { NULL, lanes[0] };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Readings, against what an open device says of itself. */
+/* Compares readings with what an open device reports. */
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>

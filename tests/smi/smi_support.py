@@ -53,7 +53,7 @@ class Metrics:
         ]
 
     def __call__(self, name, **labels):
-        """The one value, or a NaN, which meets no condition."""
+        """The metric's only value, or NaN, which fails every comparison."""
         found = self.find(name, **labels)
         assert len(found) <= 1
         return found[0][1] if found else math.nan

@@ -35,7 +35,7 @@ def scrape_until(lab, condition):
 
 
 def unshared(lab, script):
-    """What the script mounts ends with it."""
+    """The script's mounts disappear when it ends."""
     return lab.run("unshare", "--mount", "sh", "-ec", script)
 
 
@@ -197,7 +197,7 @@ def test_only_the_nodes_in_dev_are_counted_whatever_their_names(lab):
 
 
 def test_a_device_whose_files_are_gone_is_absent(lab):
-    # The moment of an unbind at which the node is there and the driver's files are not.
+    # Mimic the moment during an unbind when the node exists but the driver's files do not.
     result = unshared(
         lab,
         f"""cd /; device=$(realpath /sys/class/accel/accel0/device)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The exporter, judged by promtool and scraped by Prometheus."""
+"""The exporter, checked by promtool and scraped by Prometheus."""
 
 import json
 import re

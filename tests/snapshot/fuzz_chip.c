@@ -33,7 +33,10 @@ static void collect_states(void)
     }
 }
 
-/* By its kind first, since the many faults would crowd out the rest. */
+/*
+ * Choose the record's kind first, or the many fault records would nearly always
+ * be chosen.
+ */
 static size_t take_record(struct state state, struct record *record)
 {
     unsigned kind = take_byte() % QNPU_RECORD_KINDS, count = 0;

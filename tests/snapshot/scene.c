@@ -285,7 +285,7 @@ void scene_step(struct rig *rig)
     } while (0)
 
 /* Work that is done twice, or not at all, shows in the counters. */
-static const char *judge_counters(struct rig *rig)
+static const char *check_counters(struct rig *rig)
 {
     EXPECT(rig_counter(rig, QNPU_COUNTER_JOBS) == 2 * STREAMS);
     EXPECT(rig_counter(rig, QNPU_COUNTER_MME_OPS) ==
@@ -298,7 +298,7 @@ static const char *judge_counters(struct rig *rig)
     return NULL;
 }
 
-const char *scene_judge(struct rig *rig)
+const char *scene_check(struct rig *rig)
 {
     const struct data *data = data_of(rig);
     const float *spread = (const void *)(rig->hbm + SPREAD_OUTPUTS);
@@ -326,5 +326,5 @@ const char *scene_judge(struct rig *rig)
     EXPECT(!strcmp(data->through_sram, MESSAGE));
     /* One for each packet that did work, and one for the job. */
     EXPECT(data->records[0].number == ROUNDS + 8);
-    return judge_counters(rig);
+    return check_counters(rig);
 }

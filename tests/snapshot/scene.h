@@ -24,6 +24,6 @@ bool scene_is_over(const struct rig *rig);
 /* Lets the paused chip run one slice. */
 void scene_step(struct rig *rig);
 /* Says what is wrong with the results and the counters, or returns NULL. */
-const char *scene_judge(struct rig *rig);
+const char *scene_check(struct rig *rig);
 
 #endif

@@ -10,7 +10,7 @@ struct state {
     size_t size;
 };
 
-/* As it lies in a state, before its fields. */
+/* A record's header, as it is stored before the record's fields. */
 struct record {
     uint32_t kind, index, size;
 };

@@ -41,7 +41,7 @@ static void finish(struct rig *rig)
 
 static void assert_right(struct rig *rig)
 {
-    const char *wrong = scene_judge(rig);
+    const char *wrong = scene_check(rig);
 
     if (wrong) {
         fail_msg("not so: %s", wrong);
@@ -176,7 +176,10 @@ static void packets_that_another_release_cut_end_in_its_cut(void **state)
     rig_free(rig);
 }
 
-/* A cut that is not taken would make a chip that cannot be saved. */
+/*
+ * If the saved split of the GEMM were ignored, the chip could not be saved
+ * again.
+ */
 static void a_timing_only_chip_ends_a_gemm_that_it_never_began(void **state)
 {
     struct rig *rig = begin(SCENE_SETTINGS);
@@ -221,7 +224,10 @@ static void every_level_cuts_a_gemm_as_a_saved_state_may(void **state)
     }
 }
 
-/* The place in @state of the one byte that has changed in @rig since. */
+/*
+ * Returns the offset of the one byte in which @rig's current state differs from
+ * @state.
+ */
 static size_t find_change(struct rig *rig, struct state state)
 {
     struct state changed = state_save(rig);
@@ -273,7 +279,7 @@ static void a_cut_that_the_engine_cannot_run_is_refused(void **state)
     bad.conv.block[1] = UINT64_C(1) << 40;
     assert_false(qnpu_conv_apply_split(&bad));
 
-    /* The flag two before this one says that the convolution is depthwise. */
+    /* The depthwise flag is saved two bytes before gather_weights. */
     rig->clock_frozen = true;
     rig->clock_step = 0;
     saved = state_save(rig);
@@ -284,7 +290,7 @@ static void a_cut_that_the_engine_cannot_run_is_refused(void **state)
     rig_free(rig);
 }
 
-/* How long a frame is held goes by the real clock, so this may take rounds. */
+/* A frame's delay follows the real clock, so this may take several tries. */
 static void every_kind_of_record_is_loaded_held_frames_included(void **state)
 {
     const uint32_t all = (1U << QNPU_RECORD_KINDS) - 1;

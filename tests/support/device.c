@@ -98,7 +98,7 @@ int run_device_tests(const struct CMUnitTest *tests, size_t test_count,
     if (!all || !states) {
         abort();
     }
-    /* A test of the compiler must run it, however often it is started. */
+    /* Turn the disk cache off, so that every run of a test really compiles. */
     setenv("ACCEL_CACHE_SIZE", "0", 1);
     for (size_t i = 0; i < count; i++) {
         const struct variant *variant = &variants[i / test_count];

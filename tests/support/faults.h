@@ -11,8 +11,10 @@ const char *ask_vm(unsigned device, const char *const *words);
 #define ASK_VM(device, ...) \
     ask_vm(device, (const char *const[]){ __VA_ARGS__, NULL })
 
-/* Since power-on. On the sim backend, that is the device's first open. @text is
- * the fault's name, with or without options. */
+/*
+ * Counts since power-on, which on the sim backend is the device's first open.
+ * @text is the fault's name, with or without options.
+ */
 uint64_t times_fired(struct accel_device *device, const char *text);
 
 #endif

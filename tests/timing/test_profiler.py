@@ -98,7 +98,7 @@ def test_two_runs_are_compared_by_op(tmp_path):
     )
 
 
-def test_a_profile_that_lacks_a_figure_is_not_compared(tmp_path):
+def test_a_profile_that_lacks_a_time_is_not_compared(tmp_path):
     summary = profile(tmp_path, SUBJECT, 1, 1, "x")
     summary["ops"][0]["modelled_us"] = None
     (tmp_path / "edited.json").write_text(json.dumps(summary))

@@ -198,7 +198,7 @@ def test_the_death_of_a_file_server_ends_the_vm_and_is_named():
 
 
 def copy_of_the_vm(top):
-    """Root's own build may be where nobody else can reach."""
+    """Root's build folder may be unreadable to other users."""
     built = Path(ACCEL_VM).parents[1]
     for part in ("bin/accel-vm", "lib/qnpu/init"):
         (top / part).parent.mkdir(parents=True)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Other kernels and modules, and that a kernel's reports fail a run."""
+"""Booting other kernels and modules, and failing a run when the kernel reports a bug."""
 
 import subprocess
 
@@ -29,7 +29,7 @@ def test_a_built_tree_boots_with_a_module_of_its_own_and_reports_nothing(buggy):
 
 @pytest.mark.parametrize(("packer", "suffix"), [("xz", "xz"), ("zstd", "zst"), ("gzip", "gz")])
 def test_a_compressed_module_is_loaded(tmp_path, packer, suffix):
-    """The guest's kernel can unpack none of these: xz's own checksum is CRC64."""
+    """The host must unpack these. The guest's kernel lacks even xz's default CRC64 check."""
     plain, packed = BUILD / "lib/qnpu/kernel-6.12/qnpu.ko", tmp_path / f"qnpu.ko.{suffix}"
     packed.write_bytes(subprocess.check_output([packer, "-1c", plain]))
     script = 'cmp "$0" /run/qnpu/qnpu.ko && ls /dev/accel'

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""How a VM starts and ends, and that nothing is left of it."""
+"""A VM starts and ends cleanly, and leaves nothing behind."""
 
 import subprocess
 from pathlib import Path

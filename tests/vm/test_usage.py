@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What accel-vm says before a guest has booted."""
+"""The errors that accel-vm reports before it boots a guest."""
 
 import re
 import shutil

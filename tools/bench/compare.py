@@ -319,7 +319,7 @@ def llama_rows(bench: Bench) -> Iterator[Row]:
 
 
 def torch_rows(bench: Bench) -> Iterator[Row]:
-    """On the sim backend. One process has both sides, which take turns in it."""
+    """On the sim backend. Both sides run in one process, in turns."""
     argv = [bench.command("accel-python"), str(Path(__file__).with_name("torch_models.py"))]
     for model in "BERT", "ResNet-50":
         for dtype in "bf16", "f32":

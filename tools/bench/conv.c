@@ -10,7 +10,7 @@ typedef struct Job {
     struct accel_cmdbuf *cmdbuf;
 } Job;
 
-/* Square images with their channels innermost, in a new *@buffer. */
+/* Creates square images in a new *@buffer, with channels innermost. */
 static struct qnpu_matrix images_new(const Session *session,
                                      enum accel_dtype dtype, uint64_t count,
                                      uint64_t side, uint64_t channels,

@@ -28,13 +28,14 @@ class Cost:
 @dataclass(frozen=True)
 class Case:
     usual: int
-    # The command for a size, and the work that it did, from the size and its output.
+    # `command` builds the shell command for a size. `work` says how much work that command did,
+    # given the size and the command's output.
     command: Callable[[Path, int], str]
     work: Callable[[int, str], float] = lambda size, output: size
 
 
 def run(vm: list[str], folder: Path, command: str) -> Cost:
-    """In a VM of its own, so that QEMU's peak is this command's."""
+    """Runs the command in a new VM, so that QEMU's peak memory measures it alone."""
     argv = [*vm, "--set", "threads=1", "--", "sh", "-c", TIMED.format(command)]
     with subprocess.Popen(
         argv, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE

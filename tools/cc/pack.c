@@ -14,7 +14,7 @@
 struct packer {
     Elf *elf;
     struct tpc_file_header header;
-    /* Each of these three has room for the largest file. */
+    /* Each of these three buffers is large enough for any kernel file. */
     char *image, *strings;
     struct tpc_file_line *lines;
 };

@@ -62,9 +62,9 @@ static bool is_drawn(const Plot *plot, const PlotPoint *point)
     return fits(plot->x.scale, point->x) && fits(plot->y.scale, point->y);
 }
 
-static Range find_range(const Plot *plot, bool upright)
+static Range find_range(const Plot *plot, bool vertical)
 {
-    PlotScale scale = upright ? plot->y.scale : plot->x.scale;
+    PlotScale scale = vertical ? plot->y.scale : plot->x.scale;
     double low = INFINITY, high = -INFINITY, pad;
 
     for (size_t s = 0; s < plot->count; s++) {
@@ -72,7 +72,7 @@ static Range find_range(const Plot *plot, bool upright)
             const PlotPoint *point = &plot->series[s].points[i];
 
             if (is_drawn(plot, point)) {
-                double at = to_scale(scale, upright ? point->y : point->x);
+                double at = to_scale(scale, vertical ? point->y : point->x);
 
                 low = fmin(low, at);
                 high = fmax(high, at);
@@ -108,10 +108,10 @@ static double y_of(const Canvas *c, double value)
     return c->frame.y + c->frame.height * (1 - fraction(&c->y, value));
 }
 
-static void write_tick(const Canvas *c, bool upright, double value)
+static void write_tick(const Canvas *c, bool vertical, double value)
 {
     static const char *const prefixes[] = { "", "k", "M", "G", "T", "P" };
-    const Range *range = upright ? &c->y : &c->x;
+    const Range *range = vertical ? &c->y : &c->x;
     const Box *f = &c->frame;
     double share = fraction(range, value), shown = value;
     size_t prefix = 0;
@@ -126,7 +126,7 @@ static void write_tick(const Canvas *c, bool upright, double value)
         }
     }
     snprintf(text, sizeof(text), "%g%s", shown + 0.0, prefixes[prefix]);
-    if (upright) {
+    if (vertical) {
         fprintf(c->out, "<path d='M%.1f %.1fh%.1f' stroke='#e4e4e4'/>\n", f->x,
                 y_of(c, value), f->width);
         svg_text(c->out, f->x - 6, y_of(c, value) + 4, LEFT,
@@ -139,10 +139,10 @@ static void write_tick(const Canvas *c, bool upright, double value)
     }
 }
 
-static void write_ticks(const Canvas *c, bool upright)
+static void write_ticks(const Canvas *c, bool vertical)
 {
-    const Range *r = upright ? &c->y : &c->x;
-    double room = (upright ? c->frame.height : c->frame.width) / TICK_PITCH;
+    const Range *r = vertical ? &c->y : &c->x;
+    double room = (vertical ? c->frame.height : c->frame.width) / TICK_PITCH;
     double span = r->high - r->low;
     double step = r->scale == PLOT_LINEAR ? svg_tick_step(span, room)
                                           : ceil(span / (1.6 * room));
@@ -151,13 +151,13 @@ static void write_ticks(const Canvas *c, bool upright)
         double at = i * step;
 
         if (r->scale == PLOT_LINEAR) {
-            write_tick(c, upright, at);
+            write_tick(c, vertical, at);
             continue;
         }
-        write_tick(c, upright, pow(r->scale == PLOT_LOG ? 10 : 2, at));
+        write_tick(c, vertical, pow(r->scale == PLOT_LOG ? 10 : 2, at));
         if (r->scale == PLOT_LOG && span < room / 2) {
-            write_tick(c, upright, 2 * pow(10, at));
-            write_tick(c, upright, 5 * pow(10, at));
+            write_tick(c, vertical, 2 * pow(10, at));
+            write_tick(c, vertical, 5 * pow(10, at));
         }
     }
 }

@@ -71,7 +71,7 @@ static bool write_to(FILE *file, const json_t *specification)
 static void save(const char *path, const json_t *specification)
 {
     struct stat old;
-    char *draft;
+    char *temporary;
 
     /* A rename would replace a link, a pipe or a device with a file. */
     if (lstat(path, &old) == 0 && !S_ISREG(old.st_mode)) {
@@ -80,18 +80,19 @@ static void save(const char *path, const json_t *specification)
         }
         return;
     }
-    if (asprintf(&draft, "%s.%d", path, getpid()) < 0) {
+    if (asprintf(&temporary, "%s.%d", path, getpid()) < 0) {
         fail("out of memory");
     }
-    if (!write_to(fopen(draft, "wxe"), specification) || rename(draft, path)) {
+    if (!write_to(fopen(temporary, "wxe"), specification) ||
+        rename(temporary, path)) {
         int cause = errno;
 
         if (cause != EEXIST) {
-            unlink(draft);
+            unlink(temporary);
         }
         fail("cannot write %s: %s", path, strerror(cause));
     }
-    free(draft);
+    free(temporary);
 }
 
 static int cdi(const struct options *options)

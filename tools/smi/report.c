@@ -105,7 +105,7 @@ static json_t *real(bool known, double value)
     return known ? json_real(value) : json_null();
 }
 
-static json_t *truth(bool known, bool value)
+static json_t *boolean(bool known, bool value)
 {
     return known ? json_boolean(value) : json_null();
 }
@@ -179,7 +179,7 @@ static void add_identity(json_t *record, const struct source *source)
     set(record, "chips", integer(is_present(source), state->chips));
     set(record, "topology", text_if_any(state->topology));
     set(record, "health", text_if_any(accel_health_name(state->health)));
-    set(record, "responding", truth(true, state->responding));
+    set(record, "responding", boolean(true, state->responding));
 }
 
 static void add_work(json_t *record, const struct source *now,
@@ -228,7 +228,7 @@ static void add_sensors(json_t *record, const struct source *source)
     set(record, "temperature.celsius", real(state->responding, state->celsius));
     set(record, "temperature.throttle_celsius",
         real(present, state->throttle_celsius));
-    set(record, "throttled", truth(state->responding, state->throttled));
+    set(record, "throttled", boolean(state->responding, state->throttled));
 }
 
 static void add_incidents(json_t *record, const struct source *source)
@@ -270,7 +270,7 @@ static void add_links(json_t *record, const struct source *source)
         up += info.state == ACCEL_PORT_UP;
         port = allocated(json_object());
         set(port, "port", integer(true, i));
-        set(port, "up", truth(responding, info.state == ACCEL_PORT_UP));
+        set(port, "up", boolean(responding, info.state == ACCEL_PORT_UP));
         set(port, "peer", integer(info.peer >= 0, info.peer));
         set(port, "sent_bytes", integer(true, info.tx_bytes));
         set(port, "received_bytes", integer(true, info.rx_bytes));

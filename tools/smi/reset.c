@@ -6,7 +6,7 @@
 #include "meter.h"
 #include "smi.h"
 
-/* A wedged device may be reset in use: its work is already lost. */
+/* A wedged device may be reset while it is in use: its work is already lost. */
 static void refuse_if_in_use(const json_t *report, const json_t *device)
 {
     const json_t *process;

@@ -30,7 +30,7 @@ static bool take_value(const char **text, const char *value)
     return same;
 }
 
-static enum selection verdict(bool in)
+static enum selection selected_if(bool in)
 {
     return in ? SELECTION_IN : SELECTION_OUT;
 }
@@ -46,7 +46,7 @@ static enum selection take_set(const char **text, const char *value,
     do {
         found |= take_value(text, value);
     } while (take(text, ","));
-    return take(text, ")") ? verdict(found == wanted) : SELECTION_INVALID;
+    return take(text, ")") ? selected_if(found == wanted) : SELECTION_INVALID;
 }
 
 static enum selection take_requirement(const char **text, const json_t *labels)
@@ -61,18 +61,19 @@ static enum selection take_requirement(const char **text, const json_t *labels)
     }
     take_value(text, NULL);
     if (absent) {
-        return verdict(!value);
+        return selected_if(!value);
     }
     if (take(text, "==") || take(text, "=")) {
-        return verdict(take_value(text, value));
+        return selected_if(take_value(text, value));
     }
     if (take(text, "!=")) {
-        return verdict(!take_value(text, value));
+        return selected_if(!take_value(text, value));
     }
     if (take(text, "in")) {
         return take_set(text, value, true);
     }
-    return take(text, "notin") ? take_set(text, value, false) : verdict(value);
+    return take(text, "notin") ? take_set(text, value, false)
+                               : selected_if(value);
 }
 
 enum selection selector_apply(const char *selector, const json_t *labels)
@@ -88,5 +89,5 @@ enum selection selector_apply(const char *selector, const json_t *labels)
         }
         in &= one == SELECTION_IN;
     }
-    return *selector ? SELECTION_INVALID : verdict(in);
+    return *selector ? SELECTION_INVALID : selected_if(in);
 }

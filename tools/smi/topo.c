@@ -15,7 +15,10 @@ static const char legend[] =
     "  N hops   through other chips or a switch\n"
     "  -        no path, or not known\n";
 
-/* Hops are null if there is no path. Ports up are null if unknown. */
+/*
+ * The hop count is null if there is no path, and the count of working ports is
+ * null if it is unknown.
+ */
 static json_t *describe_path(const struct accel_reading *reading,
                              const json_t *from, const json_t *to)
 {

@@ -109,28 +109,28 @@ static inline bool qnpu_error_is_plausible(const struct drm_qnpu_error *error)
 /**
  * qnpu_status_of_error() - Choose the status of a stream that has an error record.
  * @error: The record, which is plausible.
- * @verdict: The status for which the driver is stopping the stream, or zero.
+ * @stop_status: The status for which the driver is stopping the stream, or zero.
  *
  * Return: An enum drm_qnpu_stream_status.
  */
-static inline __u32 qnpu_status_of_error(const struct drm_qnpu_error *error, __u32 verdict)
+static inline __u32 qnpu_status_of_error(const struct drm_qnpu_error *error, __u32 stop_status)
 {
 	if (error->error_class != QNPU_ERROR_STOPPED)
 		return DRM_QNPU_STREAM_FAULTED;
-	/* If the driver was not stopping it, it was stuck in an engine reset for another. */
-	return verdict ?: DRM_QNPU_STREAM_TIMED_OUT;
+	/* If the driver was not stopping it, it was caught in another stream's engine reset. */
+	return stop_status ?: DRM_QNPU_STREAM_TIMED_OUT;
 }
 
 /**
  * qnpu_status_of_end() - Choose the status of a stream that ends with no record.
  * @cause: The status for the event that ends the stream.
- * @verdict: The status for which the driver was stopping the stream, or zero.
+ * @stop_status: The status for which the driver was stopping the stream, or zero.
  *
- * Return: @verdict if it is set and the device is not lost, or else @cause.
+ * Return: @stop_status if it is set and the device is not lost, or else @cause.
  */
-static inline __u32 qnpu_status_of_end(__u32 cause, __u32 verdict)
+static inline __u32 qnpu_status_of_end(__u32 cause, __u32 stop_status)
 {
-	return cause == DRM_QNPU_STREAM_LOST || !verdict ? cause : verdict;
+	return cause == DRM_QNPU_STREAM_LOST || !stop_status ? cause : stop_status;
 }
 
 /**

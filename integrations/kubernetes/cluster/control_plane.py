@@ -6,7 +6,7 @@ import subprocess
 from layout import API_PORT, CONTROL, SERVICES
 
 ETCD = "https://127.0.0.1:2379"
-# It lets a Deployment's pod fail, where otherwise its container would restart on the same device.
+# This lets a Deployment's pod fail. Otherwise its container would restart on the same device.
 FEATURES = {"ContainerRestartRules": True}
 
 

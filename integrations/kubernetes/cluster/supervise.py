@@ -77,7 +77,7 @@ def run(state: Path, outside: int, vm_options: list[str]) -> None:
         start(command[0], command, "keys")
     for node in ALL_NODES:
         start(node.name, nodes.command(node, vm_options), node.name)
-    # The controller manager gives up sooner than a busy host starts the API server.
+    # On a busy host, the controller manager would time out before the API server has started.
     while not control_plane.is_ready():
         check(state, children)
     for command in clients:

@@ -346,7 +346,8 @@ static bool is_streaming(const Connection *connection)
 }
 
 /*
- * The connection with the lowest result is evicted for a new one. That is the
+ * Ranks a connection for eviction; the lowest makes room for a new one. That is
+ * the
  * oldest with no open stream, or else the newest with one, so that the kubelet
  * keeps its watch.
  */

@@ -15,7 +15,7 @@
 #define REFRESH_S 300
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-/* Under the lock. In a merge patch, null takes a label away. */
+/* The caller holds the lock. In a merge patch, null removes a label. */
 static json_t *wanted;
 
 static void agree(const char **common, const char *value)

@@ -161,6 +161,9 @@ int main(int argc, char **argv)
         labels_start(node);
     }
     run();
-    /* The labels' thread may be inside libraries that exit() would end. */
+    /*
+     * exit() would tear down libraries that the labels' thread may still be
+     * using.
+     */
     _exit(0);
 }

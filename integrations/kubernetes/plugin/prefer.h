@@ -7,8 +7,8 @@
 
 /*
  * Adds to @required from @available until there are @count, which must be
- * possible. The set has the most links within it, and then leaves the most
- * within the rest, for the next container.
+ * possible. It maximises the links within the set. Ties go to the set that
+ * leaves the most links among the other devices, for the next container.
  */
 DeviceSet prefer(const Inventory *inventory, DeviceSet available,
                  DeviceSet required, unsigned count);

@@ -231,7 +231,10 @@ static void fail(struct qnpu_chip *chip, struct qnpu_stream *stream,
         qnpu_event_raise(chip, QNPU_EVENT_ECC_UNCORRECTED, trap.detail);
         error->detail = 0;
     }
-    /* Every stream is stopped in the end; stopping an idle one is no error. */
+    /*
+     * Every stream is stopped eventually, so stopping an idle one records no
+     * error.
+     */
     chip->pool.workers->counters[QNPU_COUNTER_ERRORS] +=
         trap.error_class != QNPU_ERROR_STOPPED ||
         stream->started != stream->completed;

@@ -10,7 +10,9 @@
 #define VERSION_MASK 0x0f
 #define ACK_REQUEST 0x80
 #define NOTICE_QUEUE_KEY 0x716e7075
-/* An ACK that counts no credits; a NAK for a gap in the sequence. */
+/*
+ * AETH syndromes: an ACK without a credit count, and a NAK for a sequence gap.
+ */
 #define SYNDROME_ACK 0x1f
 #define SYNDROME_NAK 0x60
 

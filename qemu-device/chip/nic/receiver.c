@@ -106,7 +106,10 @@ static bool take(struct qnpu_worker *worker, struct qnpu_nic *nic,
     struct qnpu_roce roce;
     uint64_t arrived;
 
-    /* Neither call can fail: the NIC made both to find the stream. */
+    /*
+     * Neither call can fail, since the NIC has already made both to find the
+     * stream.
+     */
     qnpu_frame_read(frame, &roce);
     connection = qnpu_connection_find(nic, roce.qp);
     worker->work += FRAME_NS;

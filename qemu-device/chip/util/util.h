@@ -26,7 +26,8 @@ static inline uint64_t qnpu_max(uint64_t a, uint64_t b)
 }
 
 /*
- * Multiplies and saturates: 2^64 steps never end, so the exact count is moot.
+ * Multiplies and saturates. No job can finish 2^64 steps, so a larger count
+ * makes no difference.
  */
 static inline uint64_t qnpu_mul_sat(uint64_t a, uint64_t b)
 {

@@ -53,7 +53,10 @@ static void unmap_twice(void)
 	pci_dev_put(bridge);
 }
 
-/* Several, since a stale pointer on some stack can hide one. */
+/*
+ * Leak several blocks, since a stale pointer on some stack can hide one from
+ * kmemleak.
+ */
 static void leak(void)
 {
 	for (int i = 0; i < 8; i++) {

@@ -23,7 +23,7 @@ bool model_read(Model *model, const Options *options, Decoding *decoding,
     if (config_read_folder(folder, &model->config, err) &&
         (!decoding || decoding_read(folder, &model->config, decoding, err)) &&
         (model->checkpoint = checkpoint_open(folder, err)) &&
-        weights_settle_tie(model->checkpoint, &model->config, err) &&
+        weights_detect_tied_head(model->checkpoint, &model->config, err) &&
         (model->tokenizer = tokenizer_read(folder, err))) {
         return true;
     }

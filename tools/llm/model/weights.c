@@ -45,8 +45,8 @@ static bool read_step(const UploadSource *source, uint64_t at, char *data,
                         source->tensor->offset + at, data, size, err);
 }
 
-bool weights_settle_tie(const Checkpoint *checkpoint, ModelConfig *config,
-                        Error *err)
+bool weights_detect_tied_head(const Checkpoint *checkpoint, ModelConfig *config,
+                              Error *err)
 {
     g_autofree char *data = xcalloc(2, COMPARE_STEP);
     UploadSource embedding, head;

@@ -27,7 +27,7 @@ bool weights_load(const Checkpoint *checkpoint, const Network *network,
  * As in transformers, a stored LM head is used if it differs from the
  * embedding.
  */
-bool weights_settle_tie(const Checkpoint *checkpoint, ModelConfig *config,
-                        Error *err);
+bool weights_detect_tied_head(const Checkpoint *checkpoint, ModelConfig *config,
+                              Error *err);
 
 #endif

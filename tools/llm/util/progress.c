@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A clock, sizes for people, and a progress line on a terminal's stderr. */
+/* A clock, human-readable sizes, and a progress line for terminals. */
 #include "util/progress.h"
 
 #include <inttypes.h>

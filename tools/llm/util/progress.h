@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A clock, sizes for people, and a progress line on a terminal's stderr. */
+/* A clock, human-readable sizes, and a progress line for terminals. */
 #ifndef LLM_UTIL_PROGRESS_H
 #define LLM_UTIL_PROGRESS_H
 
@@ -13,7 +13,7 @@ typedef struct SizeText {
     char text[32];
 } SizeText;
 
-/* "1.5 GiB", for one. */
+/* Formats a size, such as "1.5 GiB". */
 SizeText size_text(uint64_t bytes);
 
 typedef struct Progress {

@@ -48,7 +48,7 @@ void link_release(Link *link)
     link->holding = false;
 }
 
-void link_say(Link *link, MessageType type, uint32_t session, ...)
+void link_send_words(Link *link, MessageType type, uint32_t session, ...)
 {
     Buffer words = { 0 };
     const char *word;
@@ -66,13 +66,13 @@ void link_say(Link *link, MessageType type, uint32_t session, ...)
     buffer_free(&words);
 }
 
-void link_say_status(Link *link, MessageType type, uint32_t session, int status,
+void link_send_status(Link *link, MessageType type, uint32_t session, int status,
                      const char *text)
 {
     char number[16];
 
     snprintf(number, sizeof(number), "%d", status);
-    link_say(link, type, session, number, text, NULL);
+    link_send_words(link, type, session, number, text, NULL);
 }
 
 static void link_write(Link *link)

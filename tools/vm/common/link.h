@@ -29,11 +29,13 @@ typedef struct Link {
 void link_open(Link *link, int fd);
 void link_close(Link *link);
 
-/* These two only queue. link_say() takes words, and then NULL. */
+/*
+ * These only queue a message. link_send_words() takes strings, ended by NULL.
+ */
 void link_send(Link *link, const Message *message);
-void link_say(Link *link, MessageType type, uint32_t session, ...)
+void link_send_words(Link *link, MessageType type, uint32_t session, ...)
     __attribute__((sentinel));
-void link_say_status(Link *link, MessageType type, uint32_t session, int status,
+void link_send_status(Link *link, MessageType type, uint32_t session, int status,
                      const char *text);
 
 /* Messages sent after link_hold() stay queued until it is released. */

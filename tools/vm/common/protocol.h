@@ -36,12 +36,12 @@ typedef enum MessageType {
     /* To the supervisor. The guest may send only the first. */
     MSG_REQUEST,  /* verb, device, argument; gets a reply */
     MSG_DESCRIBE, /* gets a reply: the VM as JSON */
-    MSG_FINISH,   /* the command has ended; gets MSG_VERDICT */
-    MSG_SHUTDOWN, /* gets MSG_VERDICT */
+    MSG_FINISH,   /* the command has ended; gets MSG_FINAL_STATUS */
+    MSG_SHUTDOWN, /* gets MSG_FINAL_STATUS */
 
     /* From the supervisor. */
     MSG_LOG,     /* bytes from QEMU or the console */
-    MSG_VERDICT, /* a status that overrides the command's unless 0, text */
+    MSG_FINAL_STATUS, /* a status that overrides the command's unless 0, text */
 
     MSG_REPLY, /* status, text */
 

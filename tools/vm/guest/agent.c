@@ -120,7 +120,7 @@ static void start_task(Agent *agent, const Message *task)
         close_others(&ends[1], 1);
         link_open(&link, ends[1]);
         status = task_run(agent->boot, task, &text);
-        link_say_status(&link, MSG_REPLY, 0, status, buffer_data(&text));
+        link_send_status(&link, MSG_REPLY, 0, status, buffer_data(&text));
         link_flush(&link, NO_DEADLINE);
         _exit(0);
     }
@@ -131,7 +131,7 @@ static void start_task(Agent *agent, const Message *task)
 static void report_status(Session *session)
 {
     if (session->status >= 0 && !session->waiting) {
-        link_say_status(session->streams.link, MSG_EXITED,
+        link_send_status(session->streams.link, MSG_EXITED,
                         session->streams.session, session->status, "");
     }
 }
@@ -158,7 +158,7 @@ static void resume_restored(Agent *agent, const Message *restored)
         }
     }
     file_cache_forget();
-    link_say(agent->host, MSG_READY, 0, NULL);
+    link_send_words(agent->host, MSG_READY, 0, NULL);
 }
 
 static void handle_in_session(Session *session, const Message *message)
@@ -195,7 +195,7 @@ static void handle_host(Agent *agent, const Message *message)
     if (agent->frozen) {
         /* The file servers would have to save each cached name. */
         file_cache_forget();
-        link_say_status(agent->host, MSG_REPLY, message->session, 0, "");
+        link_send_status(agent->host, MSG_REPLY, message->session, 0, "");
     } else if (message->type == MSG_RESTORED) {
         resume_restored(agent, message);
     } else if (message->type == MSG_CLOCK) {
@@ -302,7 +302,7 @@ void agent_run(Link *host, const Boot *boot)
     /* A scan in the background would stall the command for seconds. */
     write_file(KMEMLEAK, "scan=off");
     open_sources(&agent);
-    link_say(host, MSG_READY, 0, NULL);
+    link_send_words(host, MSG_READY, 0, NULL);
 
     while (host->fd >= 0) {
         Session *session, *next;

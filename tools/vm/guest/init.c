@@ -25,7 +25,7 @@ static Link host = { .fd = -1 };
 static void report_failure(const char *message)
 {
     if (getpid() == 1 && host.fd >= 0) {
-        link_say(&host, MSG_FAILED, 0, message, NULL);
+        link_send_words(&host, MSG_FAILED, 0, message, NULL);
         link_flush(&host, NO_DEADLINE);
         for (;;) {
             pause();
@@ -124,7 +124,7 @@ static char *load_driver(int initramfs, const char *file)
     if (watcher == 0) {
         log_stack_of_init();
     }
-    link_say(&host, MSG_LOADING, 0, name, NULL);
+    link_send_words(&host, MSG_LOADING, 0, name, NULL);
     link_flush(&host, NO_DEADLINE);
     load_module(initramfs, file);
     if (watcher > 0) {

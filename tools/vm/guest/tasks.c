@@ -101,7 +101,7 @@ static bool unload(const char *name, Buffer *text)
 static bool check_leaks(Buffer *text)
 {
     Buffer leaks = { 0 };
-    int64_t ripe = now_ms() + LEAK_AGE_MS;
+    int64_t scan_at = now_ms() + LEAK_AGE_MS;
     bool scanned, clean;
 
     if (access(KMEMLEAK, F_OK) < 0) {
@@ -112,8 +112,8 @@ static bool check_leaks(Buffer *text)
      * unchanged.
      */
     scanned = write_file(KMEMLEAK, "scan");
-    if (now_ms() < ripe) {
-        sleep_ms(ripe - now_ms());
+    if (now_ms() < scan_at) {
+        sleep_ms(scan_at - now_ms());
     }
     if (!scanned || !write_file(KMEMLEAK, "scan") ||
         !buffer_read_file(&leaks, KMEMLEAK)) {

@@ -28,14 +28,14 @@ typedef struct Client {
     int64_t first_interrupt;
 
     int status;  /* the command's, or -1 */
-    int verdict; /* the supervisor's, or -1 */
-    char *verdict_text;
+    int final_status; /* the supervisor's, or -1 */
+    char *final_text;
 } Client;
 
-int client_verdict(const Message *verdict)
+int client_final_status(const Message *message)
 {
-    fputs(message_word(verdict, 1), stderr);
-    return message_number(verdict, 0);
+    fputs(message_word(message, 1), stderr);
+    return message_number(message, 0);
 }
 
 void client_expect(Link *vm, MessageType type, Message *message)
@@ -46,8 +46,8 @@ void client_expect(Link *vm, MessageType type, Message *message)
         }
         if (message->type == MSG_LOG) {
             stdio_log(message->data, message->size);
-        } else if (message->type == MSG_VERDICT) {
-            int status = client_verdict(message);
+        } else if (message->type == MSG_FINAL_STATUS) {
+            int status = client_final_status(message);
 
             if (!status) {
                 die("the VM was stopped");
@@ -197,9 +197,9 @@ static void handle_message(Client *client, const Message *message)
         stdio_log(message->data, message->size);
     } else if (message->type == MSG_EXITED) {
         client->status = message_number(message, 0) & 0xff;
-    } else if (message->type == MSG_VERDICT && client->verdict < 0) {
-        client->verdict = message_number(message, 0);
-        client->verdict_text = format("%s", message_word(message, 1));
+    } else if (message->type == MSG_FINAL_STATUS && client->final_status < 0) {
+        client->final_status = message_number(message, 0);
+        client->final_text = format("%s", message_word(message, 1));
     } else {
         streams_handle(&client->streams, message);
     }
@@ -223,7 +223,7 @@ static void relay(Client *client)
                read(client->signals, &info, sizeof(info)) > 0) {
             handle_signal(client, (int)info.ssi_signo);
         }
-        gone = client->verdict >= 0 || client->vm->fd < 0;
+        gone = client->final_status >= 0 || client->vm->fd < 0;
         if (gone) {
             streams_drain(&client->streams);
         }
@@ -247,7 +247,7 @@ static void relay(Client *client)
 static void open_client(Client *client, Link *vm)
 {
     *client = (Client){
-        .vm = vm, .deadline = NO_DEADLINE, .status = -1, .verdict = -1
+        .vm = vm, .deadline = NO_DEADLINE, .status = -1, .final_status = -1
     };
     catch_signals(client);
     streams_init(&client->streams, vm, 0);
@@ -270,17 +270,17 @@ static int follow(Client *client)
     stdio_restore();
     sigprocmask(SIG_UNBLOCK, &client->forwarded, NULL);
 
-    if (client->verdict < 0) {
+    if (client->final_status < 0) {
         /* Wait for the other nodes, whose chips may still need this one's. */
         nodes_barrier(BARRIER_FINISHED);
-        link_say(vm, MSG_FINISH, 0, NULL);
-        client_expect(vm, MSG_VERDICT, &message);
+        link_send_words(vm, MSG_FINISH, 0, NULL);
+        client_expect(vm, MSG_FINAL_STATUS, &message);
         handle_message(client, &message);
     }
-    fputs(client->verdict_text, stderr);
-    free(client->verdict_text);
-    if (client->verdict) {
-        return client->verdict;
+    fputs(client->final_text, stderr);
+    free(client->final_text);
+    if (client->final_status) {
+        return client->final_status;
     }
     if (client->status < 0) {
         die("the VM was stopped");

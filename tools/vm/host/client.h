@@ -11,8 +11,8 @@
  */
 void client_expect(Link *vm, MessageType type, Message *message);
 
-/* Prints the text of a MSG_VERDICT, and returns its status. */
-int client_verdict(const Message *verdict);
+/* Prints the text of a MSG_FINAL_STATUS, and returns its status. */
+int client_final_status(const Message *message);
 
 /* Runs a command, or a shell if it is empty. Returns our exit status. */
 int client_run(Link *vm, char **command);

@@ -102,10 +102,10 @@ static void add_chosen(Plan *plan, const char *option, const Words *paths,
                        Role role)
 {
     for (size_t i = 0; i < paths->count; i++) {
-        const char *obstacle = add_folder(plan, paths->items[i], role);
+        const char *refusal = add_folder(plan, paths->items[i], role);
 
-        if (obstacle) {
-            misuse("%s %s: %s", option, paths->items[i], obstacle);
+        if (refusal) {
+            misuse("%s %s: %s", option, paths->items[i], refusal);
         }
     }
 }

@@ -34,7 +34,7 @@ void forward_serve(int connection, int guest_port, Link *supervisor)
     char port[16];
 
     snprintf(port, sizeof(port), "%d", guest_port);
-    link_say(supervisor, MSG_CONNECT, 0, port, NULL);
+    link_send_words(supervisor, MSG_CONNECT, 0, port, NULL);
     streams_init(&streams, supervisor, 0);
     streams_send_from(&streams, 0, dup(connection));
     streams_receive_to(&streams, 1, connection);

@@ -81,7 +81,7 @@ static char *request(const Arguments *args, const char *verb, const char *text)
         connect_by_name(&link, args->vm);
         client_expect(&link, MSG_READY, &message);
     }
-    link_say(&link, MSG_REQUEST, 0, verb, args->device, text, NULL);
+    link_send_words(&link, MSG_REQUEST, 0, verb, args->device, text, NULL);
     reply = client_await_reply(&link);
     link_close(&link);
     return reply;
@@ -159,7 +159,7 @@ static json_t *describe(const char *name)
         return NULL;
     }
     link_open(&link, fd);
-    link_say(&link, MSG_DESCRIBE, 0, NULL);
+    link_send_words(&link, MSG_DESCRIBE, 0, NULL);
     while (!description && link_wait(&link, &message, deadline)) {
         if (message.type == MSG_REPLY) {
             description = json_loads(message_word(&message, 1), 0, NULL);
@@ -248,7 +248,7 @@ static int run_save(const Arguments *args)
     path = *file == '/' ? format("%s", file) : format("%s/%s", here, file);
     connect_by_name(&link, args->vm);
     client_expect(&link, MSG_READY, &ready);
-    link_say(&link, MSG_SAVE, 0, path, args->stop ? "1" : "0", NULL);
+    link_send_words(&link, MSG_SAVE, 0, path, args->stop ? "1" : "0", NULL);
     free(client_await_reply(&link));
     if (args->stop) {
         await_hangup(&link);
@@ -268,9 +268,9 @@ static int run_stop(const Arguments *args)
 
     no_more(args->rest + positional);
     connect_by_name(&link, positional ? *args->rest : args->vm);
-    link_say(&link, MSG_SHUTDOWN, 0, NULL);
-    client_expect(&link, MSG_VERDICT, &message);
-    status = client_verdict(&message);
+    link_send_words(&link, MSG_SHUTDOWN, 0, NULL);
+    client_expect(&link, MSG_FINAL_STATUS, &message);
+    status = client_final_status(&message);
     await_hangup(&link);
     link_close(&link);
     return status;

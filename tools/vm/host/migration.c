@@ -201,7 +201,7 @@ void migration_save(const Message *save, Snapshot *snapshot, int slots,
         migration_resume(qmp);
     }
     snapshot_close(writer);
-    link_say_status(supervisor, MSG_REPLY, 0, saved ? 0 : EXIT_FAILURE,
+    link_send_status(supervisor, MSG_REPLY, 0, saved ? 0 : EXIT_FAILURE,
                     buffer_data(&error));
     link_flush(supervisor, NO_DEADLINE);
     buffer_free(&error);

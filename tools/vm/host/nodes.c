@@ -14,7 +14,7 @@
 
 /* Each barrier is a pipe, which reads EOF once all have closed their end. */
 static int barriers[BARRIER_COUNT][2];
-static bool has_company;
+static bool has_peer_nodes;
 
 /* RoCEv2 has a fixed port, so concurrent runs need different addresses. */
 static void choose_addresses(Options *options)
@@ -45,7 +45,7 @@ static void become_node(Options *options, int node)
         dup2(null, STDIN_FILENO);
         close(null);
     }
-    has_company = true;
+    has_peer_nodes = true;
 }
 
 static int wait_for_nodes(pid_t *pids, int count, const sigset_t *signals)
@@ -119,7 +119,7 @@ void nodes_barrier(Barrier barrier)
 {
     char byte;
 
-    if (has_company) {
+    if (has_peer_nodes) {
         close_fd(&barriers[barrier][1]);
         while (read(barriers[barrier][0], &byte, 1) < 0 && errno == EINTR) {
         }

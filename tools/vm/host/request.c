@@ -43,7 +43,7 @@ static bool ask_guest(Request *request, const char *verb)
     char slot[16];
 
     snprintf(slot, sizeof(slot), "%d", request->device + 1);
-    link_say(request->supervisor, MSG_TASK, 0, verb, slot, NULL);
+    link_send_words(request->supervisor, MSG_TASK, 0, verb, slot, NULL);
     while (link_wait(request->supervisor, &message, NO_DEADLINE)) {
         if (message.type == MSG_REPLY) {
             buffer_printf(&request->text, "%s", message_word(&message, 1));
@@ -186,7 +186,7 @@ void request_serve(const Message *message, Link *supervisor, const Qmp *qmp,
                         .argument = message_word(message, 2) };
     bool done = carry_out(&request, message);
 
-    link_say_status(supervisor, MSG_REPLY, 0, done ? 0 : EXIT_FAILURE,
+    link_send_status(supervisor, MSG_REPLY, 0, done ? 0 : EXIT_FAILURE,
                     buffer_data(&request.text));
     link_flush(supervisor, NO_DEADLINE);
     buffer_free(&request.text);

@@ -11,7 +11,7 @@
 #include "state.h"
 
 /* Why no request can be served now, or NULL. */
-static const char *find_obstacle(const Supervisor *vm)
+static const char *reason_to_refuse(const Supervisor *vm)
 {
     if (vm->state != RUNNING) {
         return "the VM is not running";
@@ -25,12 +25,12 @@ static const char *find_obstacle(const Supervisor *vm)
 
 static void start_request(Supervisor *vm, const Message *message)
 {
-    const char *obstacle = find_obstacle(vm);
+    const char *refusal = reason_to_refuse(vm);
     Link link;
     Peer *peer;
 
-    if (obstacle) {
-        peer_reply(vm, message->session, EXIT_FAILURE, obstacle);
+    if (refusal) {
+        peer_reply(vm, message->session, EXIT_FAILURE, refusal);
         return;
     }
     peer = peer_fork(vm, &link, -1);
@@ -48,8 +48,8 @@ static const char *find_obstacle_to_saving(const Supervisor *vm)
     if (!vm->options->migratable) {
         return "the VM was not started with --migratable";
     }
-    if (find_obstacle(vm)) {
-        return find_obstacle(vm);
+    if (reason_to_refuse(vm)) {
+        return reason_to_refuse(vm);
     }
     if (!vm->detached &&
         !(vm->owner && commands_find(&vm->commands, vm->owner->session))) {
@@ -66,11 +66,11 @@ static const char *find_obstacle_to_saving(const Supervisor *vm)
 
 static void start_save(Supervisor *vm, const Message *message)
 {
-    const char *obstacle = find_obstacle_to_saving(vm);
+    const char *refusal = find_obstacle_to_saving(vm);
     Link link;
 
-    if (obstacle) {
-        peer_reply(vm, message->session, EXIT_FAILURE, obstacle);
+    if (refusal) {
+        peer_reply(vm, message->session, EXIT_FAILURE, refusal);
         return;
     }
     life_drain_logs(vm);
@@ -93,7 +93,7 @@ static void start_save(Supervisor *vm, const Message *message)
     }
     vm->migrator->asker = message->session;
     vm->ends_when_saved = message_number(message, SAVE_STOP);
-    link_say(&vm->agent, MSG_FREEZE, vm->migrator->session, NULL);
+    link_send_words(&vm->agent, MSG_FREEZE, vm->migrator->session, NULL);
     link_hold(&vm->agent);
 }
 
@@ -138,7 +138,7 @@ static void attach(Supervisor *vm, Peer *peer, const Message *message)
     if (command) {
         command->waiting = false;
         peer->session = command->session;
-        link_say(&vm->agent, MSG_ATTACH, peer->session, NULL);
+        link_send_words(&vm->agent, MSG_ATTACH, peer->session, NULL);
     }
 }
 
@@ -204,7 +204,7 @@ void dispatch_from_peer(Supervisor *vm, Peer *peer, Message *message)
         if (peer == vm->owner) {
             life_shut_down(vm, peer);
         } else if (vm->state == RUNNING) {
-            life_give_verdict(vm, peer);
+            life_send_final_status(vm, peer);
         }
         break;
     case MSG_SHUTDOWN:

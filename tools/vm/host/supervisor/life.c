@@ -82,7 +82,7 @@ void life_send_clock(Supervisor *vm)
     clock_gettime(CLOCK_REALTIME, &now);
     snprintf(seconds, sizeof(seconds), "%lld", (long long)now.tv_sec);
     snprintf(nanoseconds, sizeof(nanoseconds), "%ld", now.tv_nsec);
-    link_say(&vm->agent, MSG_CLOCK, 0, seconds, nanoseconds, NULL);
+    link_send_words(&vm->agent, MSG_CLOCK, 0, seconds, nanoseconds, NULL);
 }
 
 void life_finish_boot(Supervisor *vm)
@@ -94,7 +94,7 @@ void life_finish_boot(Supervisor *vm)
     vm->detached = vm->options->detach;
     LIST_FOREACH(peer, &vm->peers, entry)
     {
-        link_say(&peer->link, MSG_READY, 0, NULL);
+        link_send_words(&peer->link, MSG_READY, 0, NULL);
     }
 }
 
@@ -129,7 +129,7 @@ void life_drain_logs(Supervisor *vm)
     }
 }
 
-void life_give_verdict(Supervisor *vm, Peer *peer)
+void life_send_final_status(Supervisor *vm, Peer *peer)
 {
     int status = vm->status;
     Buffer text = { 0 };
@@ -146,7 +146,7 @@ void life_give_verdict(Supervisor *vm, Peer *peer)
         }
     }
     buffer_printf(&text, "%s", buffer_data(&vm->cause));
-    link_say_status(&peer->link, MSG_VERDICT, 0, status, buffer_data(&text));
+    link_send_status(&peer->link, MSG_FINAL_STATUS, 0, status, buffer_data(&text));
     buffer_free(&text);
 }
 
@@ -186,7 +186,7 @@ static void announce_end(Supervisor *vm, int status)
     }
     LIST_FOREACH(peer, &vm->peers, entry)
     {
-        life_give_verdict(vm, peer);
+        life_send_final_status(vm, peer);
     }
 }
 
@@ -244,7 +244,7 @@ void life_shut_down(Supervisor *vm, Peer *peer)
     vm->detached = false;
     peer->since = (ConsoleMark){ 0 };
     if (vm->state == RUNNING) {
-        link_say(&vm->agent, MSG_TASK, 0, "shutdown", NULL);
+        link_send_words(&vm->agent, MSG_TASK, 0, "shutdown", NULL);
         life_enter(vm, STOPPING);
     } else if (vm->state == BOOTING) {
         life_end(vm, 0, "");

@@ -29,9 +29,9 @@ static void accept_client(Supervisor *vm)
     life_drain_logs(vm);
     peer = peer_add(vm, fd);
     if (vm->state == RUNNING) {
-        link_say(&peer->link, MSG_READY, 0, NULL);
+        link_send_words(&peer->link, MSG_READY, 0, NULL);
     } else if (vm->state == ENDED) {
-        life_give_verdict(vm, peer);
+        life_send_final_status(vm, peer);
     }
 }
 

@@ -72,7 +72,7 @@ static void end_migration(Supervisor *vm)
 void peer_remove(Supervisor *vm, Peer *peer)
 {
     commands_remove(&vm->commands, peer->session);
-    link_say(&vm->agent, MSG_HANGUP, peer->session, NULL);
+    link_send_words(&vm->agent, MSG_HANGUP, peer->session, NULL);
     if (peer->child) {
         kill(peer->child, SIGKILL);
         waitpid(peer->child, NULL, 0);
@@ -94,8 +94,8 @@ void peer_reply(Supervisor *vm, uint32_t session, int status, const char *text)
     Peer *peer = peer_find(vm, session);
 
     if (session >= FIRST_GUEST_SESSION) {
-        link_say_status(&vm->agent, MSG_REPLY, session, status, text);
+        link_send_status(&vm->agent, MSG_REPLY, session, status, text);
     } else if (peer) {
-        link_say_status(&peer->link, MSG_REPLY, 0, status, text);
+        link_send_status(&peer->link, MSG_REPLY, 0, status, text);
     }
 }

@@ -80,8 +80,8 @@ void life_miss_deadline(Supervisor *vm);
 /* Returns false once the descriptor has nothing more for now. */
 bool life_read_log(Supervisor *vm, int *fd);
 void life_drain_logs(Supervisor *vm);
-void life_give_verdict(Supervisor *vm, Peer *peer);
-/* Stops QEMU, and sends MSG_VERDICT to every peer. */
+void life_send_final_status(Supervisor *vm, Peer *peer);
+/* Stops QEMU, and sends MSG_FINAL_STATUS to every peer. */
 void life_end(Supervisor *vm, int status, const char *cause);
 void life_explain_lost_agent(Supervisor *vm);
 /* Ends the VM if the server has exited, since the guest would hang. */
