@@ -89,9 +89,9 @@ fuzzers = [
   ['smi/fuzz_coredump.c', 'fuzz', 'jansson', '../tools/smi/{dump,dump_print}.c'],
   ['snapshot/fuzz_chip.c', 'fuzz', 'rig chip', 'chip/fuzz.c snapshot/{scene,state}.c',
    '-len_control=0 -max_len=24'],
-  ['snapshot/fuzz_file.c', 'fuzz', '', '../tools/vm/{common/*,host/{commands,description,snapshot}}.c'],
+  ['snapshot/fuzz_file.c', 'fuzz', 'common', '../tools/vm/{common/*,host/{commands,description,snapshot}}.c'],
   ['timing/fuzz_records.c', 'fuzz', 'common', '../tools/prof/!(main|command).c'],
-  ['vm/fuzz_vm_channel.c', 'fuzz', '', '../tools/vm/{common/*,host/console}.c'],
+  ['vm/fuzz_vm_channel.c', 'fuzz', 'common', '../tools/vm/{common/*,host/console}.c'],
 ]
 # A file that no earlier suite names is in `quick`. The runner's time limit is for each entry.
 scripts = {

@@ -68,8 +68,8 @@ endif
 if 'vm' in tools
   # The guest's init runs before there is a C library to load.
   init = custom_target(
-    input: run_command(glob, 'vm/{common,guest}/*.c', check: true).stdout().split(),
-    depend_files: run_command(glob, 'vm/{common,guest}/*.h', check: true).stdout().split(),
+    input: run_command(glob, 'vm/{common,guest}/*.c common/fail.c', check: true).stdout().split(),
+    depend_files: run_command(glob, 'vm/{common,guest}/*.h common/*.h', check: true).stdout().split(),
     output: 'init', command: [static_cc, '-O2', '-s'], install: true, install_dir: private_dir)
   runtime += {'vm': custom_target(input: init, command: [place, 'lib/qnpu', '@INPUT@'], kwargs: placing)}
   install_data('vm/guest.config', install_dir: private_dir)

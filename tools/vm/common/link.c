@@ -66,8 +66,8 @@ void link_send_words(Link *link, MessageType type, uint32_t session, ...)
     buffer_free(&words);
 }
 
-void link_send_status(Link *link, MessageType type, uint32_t session, int status,
-                     const char *text)
+void link_send_status(Link *link, MessageType type, uint32_t session,
+                      int status, const char *text)
 {
     char number[16];
 

@@ -35,8 +35,8 @@ void link_close(Link *link);
 void link_send(Link *link, const Message *message);
 void link_send_words(Link *link, MessageType type, uint32_t session, ...)
     __attribute__((sentinel));
-void link_send_status(Link *link, MessageType type, uint32_t session, int status,
-                     const char *text);
+void link_send_status(Link *link, MessageType type, uint32_t session,
+                      int status, const char *text);
 
 /* Messages sent after link_hold() stay queued until it is released. */
 void link_hold(Link *link);

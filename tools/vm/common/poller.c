@@ -19,8 +19,8 @@ void poller_add(Poller *poller, int fd, short events)
     }
     if (poller->count == poller->capacity) {
         poller->capacity = poller->capacity * 2 + 8;
-        poller->fds =
-            resize(poller->fds, poller->capacity * sizeof(*poller->fds));
+        poller->fds = allocated(
+            reallocarray(poller->fds, poller->capacity, sizeof(*poller->fds)));
     }
     poller->fds[poller->count++] =
         (struct pollfd){ .fd = fd, .events = events };

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What the three parts of accel-vm say to each other.
+ * The messages between the three parts of accel-vm.
  *
  *   client --socket-- supervisor --virtio-serial-- agent (the guest's init)
  *
@@ -40,8 +40,8 @@ typedef enum MessageType {
     MSG_SHUTDOWN, /* gets MSG_FINAL_STATUS */
 
     /* From the supervisor. */
-    MSG_LOG,     /* bytes from QEMU or the console */
-    MSG_FINAL_STATUS, /* a status that overrides the command's unless 0, text */
+    MSG_LOG,          /* bytes from QEMU or the console */
+    MSG_FINAL_STATUS, /* status (if not 0, it replaces the command's), text */
 
     MSG_REPLY, /* status, text */
 

@@ -14,20 +14,11 @@
 
 void (*die_hook)(const char *message);
 
-static _Noreturn void out_of_memory(void)
-{
-    fputs("accel-vm: out of memory\n", stderr);
-    _exit(STATUS_FAILED);
-}
-
 static PRINTF(1, 0) char *format_list(const char *text, va_list args)
 {
     char *result;
 
-    if (vasprintf(&result, text, args) < 0) {
-        out_of_memory();
-    }
-    return result;
+    return allocated(vasprintf(&result, text, args) < 0 ? NULL : result);
 }
 
 #define FORMAT_ARGUMENTS(result, text)      \
@@ -49,28 +40,6 @@ void die(const char *text, ...)
         fprintf(stderr, "accel-vm: %s\n", message);
     }
     _exit(STATUS_FAILED);
-}
-
-void *resize(void *memory, size_t size)
-{
-    memory = realloc(memory, size);
-    if (!memory) {
-        out_of_memory();
-    }
-    return memory;
-}
-
-void *allocate(size_t size)
-{
-    return memset(resize(NULL, size), 0, size);
-}
-
-char *format(const char *text, ...)
-{
-    char *result;
-
-    FORMAT_ARGUMENTS(result, text);
-    return result;
 }
 
 bool starts_with(const char *text, const char *prefix)
@@ -173,7 +142,7 @@ void buffer_append(Buffer *buffer, const void *data, size_t size)
     size_t needed = buffer->size + size + 1;
 
     if (!buffer->memory || buffer->start + needed > buffer->capacity) {
-        char *memory = resize(NULL, needed * 2);
+        char *memory = allocated(malloc(needed * 2));
 
         memcpy(memory, buffer_data(buffer), buffer->size);
         free(buffer->memory);
@@ -232,10 +201,10 @@ void buffer_free(Buffer *buffer)
 
 void words_add(Words *words, const char *text, ...)
 {
-    /* The room doubles whenever the count reaches a power of two. */
+    /* The capacity doubles whenever the count reaches a power of two. */
     if (!(words->count & (words->count - 1))) {
-        words->items =
-            resize(words->items, (words->count + 1) * 2 * sizeof(char *));
+        words->items = allocated(
+            reallocarray(words->items, (words->count + 1) * 2, sizeof(char *)));
     }
     FORMAT_ARGUMENTS(words->items[words->count], text);
     words->items[++words->count] = NULL;

@@ -7,7 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#include "../../common/count.h"
+#include "../../common/fail.h"
+
 #define PRINTF(string, first) __attribute__((format(printf, string, first)))
 
 /* Exit statuses that are not the command's own. */
@@ -24,11 +26,6 @@ enum {
 extern void (*die_hook)(const char *message);
 
 _Noreturn void die(const char *text, ...) PRINTF(1, 2);
-
-/* These never return NULL. */
-void *allocate(size_t size);
-void *resize(void *memory, size_t size);
-char *format(const char *text, ...) PRINTF(1, 2);
 
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);

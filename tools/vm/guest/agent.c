@@ -52,7 +52,7 @@ static Session *find_session(Agent *agent, uint32_t id)
 
 static Session *open_session(Agent *agent, uint32_t id)
 {
-    Session *session = allocate(sizeof(*session));
+    Session *session = allocated(calloc(1, sizeof(*session)));
 
     streams_init(&session->streams, agent->host, id);
     session->command.terminal = -1;
@@ -132,7 +132,7 @@ static void report_status(Session *session)
 {
     if (session->status >= 0 && !session->waiting) {
         link_send_status(session->streams.link, MSG_EXITED,
-                        session->streams.session, session->status, "");
+                         session->streams.session, session->status, "");
     }
 }
 

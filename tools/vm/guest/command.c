@@ -102,7 +102,7 @@ static _Noreturn void execute(const Message *run, const int files[3],
     execvp(arguments.items[0], arguments.items);
     error = errno;
 
-    char *text = format("accel-vm: '%s': %m\n", arguments.items[0]);
+    char *text = xasprintf("accel-vm: '%s': %m\n", arguments.items[0]);
 
     write_all(STDERR_FILENO, text, strlen(text));
     _exit(error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);

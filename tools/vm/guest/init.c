@@ -64,7 +64,7 @@ static void open_port(void)
 /* As modprobe does, take NAME.PARAMETER=VALUE from the kernel's arguments. */
 static void find_parameters(const char *name, Buffer *parameters)
 {
-    char *prefix = format("%s.", name);
+    char *prefix = xasprintf("%s.", name);
     Buffer line = { 0 };
     char *rest;
 
@@ -82,7 +82,7 @@ static void find_parameters(const char *name, Buffer *parameters)
 
 static char *module_name(const char *file)
 {
-    return format("%.*s", (int)strcspn(file, "."), file);
+    return xasprintf("%.*s", (int)strcspn(file, "."), file);
 }
 
 static void load_module(int initramfs, const char *file)

@@ -19,7 +19,7 @@
 
 static void make_directories(const char *path)
 {
-    char *copy = format("%s/", path);
+    char *copy = xasprintf("%s/", path);
 
     for (char *slash = copy; (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
@@ -88,8 +88,9 @@ static void mount_kernel_files(void)
 static void mount_scratch(const char *path)
 {
     static int count;
-    char *stage = format("/scratch%d", count++);
-    char *source = format(HOST "%s", path), *target = format(ROOT "%s", path);
+    char *stage = xasprintf("/scratch%d", count++);
+    char *source = xasprintf(HOST "%s", path),
+         *target = xasprintf(ROOT "%s", path);
     struct stat status;
 
     /* Staging keeps the path's commas and colons out of the options. */
@@ -119,7 +120,7 @@ static void mount_export(const char *tag, const char *target,
     if (stat(target, &status) < 0) {
         die("cannot reach the host's files at %s: %m", target);
     }
-    path = format("/sys/class/bdi/0:%u/read_ahead_kb", minor(status.st_dev));
+    path = xasprintf("/sys/class/bdi/0:%u/read_ahead_kb", minor(status.st_dev));
     write_file(path, READ_AHEAD_KIB);
     free(path);
 }
@@ -127,9 +128,10 @@ static void mount_export(const char *tag, const char *target,
 static void mount_share(const char *path, const char *served)
 {
     static int count;
-    char *tag = format("share%d", count++), *target = format(ROOT "%s", path);
-    char *stage = format("/%s", tag);
-    char *part = format("%s%s", stage, path + strlen(served));
+    char *tag = xasprintf("share%d", count++),
+         *target = xasprintf(ROOT "%s", path);
+    char *stage = xasprintf("/%s", tag);
+    char *part = xasprintf("%s%s", stage, path + strlen(served));
 
     if (strcmp(path, served) == 0) {
         mount_export(tag, target, 0);
@@ -145,7 +147,8 @@ static void mount_share(const char *path, const char *served)
 
 static void mount_read_only(const char *path)
 {
-    char *source = format(HOST "%s", path), *target = format(ROOT "%s", path);
+    char *source = xasprintf(HOST "%s", path),
+         *target = xasprintf(ROOT "%s", path);
 
     must_mount(source, target, NULL, MS_BIND, NULL);
     free(source);
@@ -155,7 +158,7 @@ static void mount_read_only(const char *path)
 /* The root is read-only, and may have no /lib/modules to mount on. */
 static void mount_modules(const char *path)
 {
-    char *source = format(HOST "%s", path), *target;
+    char *source = xasprintf(HOST "%s", path), *target;
     struct utsname kernel;
 
     if (access(ROOT "/lib/modules", F_OK) < 0) {
@@ -165,7 +168,7 @@ static void mount_modules(const char *path)
     }
     must_mount("modules", ROOT "/lib/modules", "tmpfs", 0, "mode=755");
     uname(&kernel);
-    target = format(ROOT "/lib/modules/%s", kernel.release);
+    target = xasprintf(ROOT "/lib/modules/%s", kernel.release);
     must_mount(source, target, NULL, MS_BIND, NULL);
     free(source);
     free(target);
@@ -174,13 +177,14 @@ static void mount_modules(const char *path)
 /* Both insmod and modprobe are to load the very module that we booted with. */
 static void expose_driver(const char *file)
 {
-    char *source = format("/%s", file), *installed;
+    char *source = xasprintf("/%s", file), *installed;
     struct utsname kernel;
 
     close(creat(ROOT GUEST_DRIVER, 0644));
     must_mount(source, ROOT GUEST_DRIVER, NULL, MS_BIND, NULL);
     uname(&kernel);
-    installed = format(ROOT "/lib/modules/%s/updates/%s", kernel.release, file);
+    installed =
+        xasprintf(ROOT "/lib/modules/%s/updates/%s", kernel.release, file);
     if (access(installed, F_OK) == 0) {
         must_mount(source, installed, NULL, MS_BIND, NULL);
     }

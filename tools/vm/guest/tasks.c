@@ -47,7 +47,7 @@ static bool keep_writing(const char *path, const char *text, int error)
  */
 static int unplug(const char *slot, Buffer *text)
 {
-    char *path = format(SLOTS "%s/power", slot);
+    char *path = xasprintf(SLOTS "%s/power", slot);
     bool done = keep_writing(path, "0", ENODEV);
 
     if (!done) {
@@ -63,12 +63,12 @@ static int unplug(const char *slot, Buffer *text)
  */
 static int await(const char *slot, Buffer *text)
 {
-    char *path = format(SLOTS "%s/address", slot), *rescan;
+    char *path = xasprintf(SLOTS "%s/address", slot), *rescan;
     Buffer address = { 0 };
     bool done = buffer_read_file(&address, path);
 
     rescan =
-        format("/sys/bus/pci/devices/%.10s.0/rescan", buffer_data(&address));
+        xasprintf("/sys/bus/pci/devices/%.10s.0/rescan", buffer_data(&address));
     done = done && keep_writing(rescan, "1", ENOENT);
     if (!done) {
         buffer_printf(text, "the guest did not find the device: %m");

@@ -56,7 +56,7 @@ static double hbm_gib(const Options *options)
         return bytes * (double)(1L << (unit ? 10 * (unit - units + 1) : 0)) /
                (1L << GIB_BITS);
     }
-    for (size_t i = 0; profile && i < ARRAY_SIZE(profiles); i++) {
+    for (size_t i = 0; profile && i < COUNT(profiles); i++) {
         if (strcmp(profile, profiles[i].name) == 0) {
             return profiles[i].gib;
         }
@@ -101,7 +101,8 @@ static long span(const Options *options)
 
 /*
  * SeaBIOS puts the windows in the top eighths of the address space, and does
- * not align them any further. This brings them to a whole number of windows.
+ * not align them any further. This filler rounds their total size up to a
+ * multiple of one window.
  */
 long address_space_filler_mib(const Options *options)
 {

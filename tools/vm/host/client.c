@@ -27,7 +27,7 @@ typedef struct Client {
     int interrupts;
     int64_t first_interrupt;
 
-    int status;  /* the command's, or -1 */
+    int status;       /* the command's, or -1 */
     int final_status; /* the supervisor's, or -1 */
     char *final_text;
 } Client;
@@ -67,7 +67,7 @@ char *client_await_reply(Link *vm)
         fprintf(stderr, "accel-vm: %s\n", message_word(&reply, 1));
         _exit(EXIT_FAILURE);
     }
-    return format("%s", message_word(&reply, 1));
+    return xasprintf("%s", message_word(&reply, 1));
 }
 
 /* A signal that we were told to ignore, as by nohup, stays ignored. */
@@ -77,7 +77,7 @@ static void catch_signals(Client *client)
                                    SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH };
 
     sigemptyset(&client->forwarded);
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+    for (size_t i = 0; i < COUNT(numbers); i++) {
         struct sigaction action;
 
         sigaction(numbers[i], NULL, &action);
@@ -199,7 +199,7 @@ static void handle_message(Client *client, const Message *message)
         client->status = message_number(message, 0) & 0xff;
     } else if (message->type == MSG_FINAL_STATUS && client->final_status < 0) {
         client->final_status = message_number(message, 0);
-        client->final_text = format("%s", message_word(message, 1));
+        client->final_text = xasprintf("%s", message_word(message, 1));
     } else {
         streams_handle(&client->streams, message);
     }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* The commands that run in a guest, as far as a snapshot must know them. */
+/* What a snapshot records of the commands that run in a guest. */
 #include "commands.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 GuestCommand *commands_add(Commands *commands, uint32_t session,
@@ -10,8 +11,8 @@ GuestCommand *commands_add(Commands *commands, uint32_t session,
 {
     GuestCommand *command;
 
-    commands->items =
-        resize(commands->items, (commands->count + 1) * sizeof(*command));
+    commands->items = allocated(
+        reallocarray(commands->items, commands->count + 1, sizeof(*command)));
     command = &commands->items[commands->count++];
     *command = (GuestCommand){ .session = session };
     snprintf(command->modes, sizeof(command->modes), "%s", modes);

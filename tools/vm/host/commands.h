@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The commands that run in a guest, as far as a snapshot must know them. */
+/* What a snapshot records of the commands that run in a guest. */
 #ifndef VM_COMMANDS_H
 #define VM_COMMANDS_H
 

@@ -39,7 +39,7 @@ static void end_line(Console *console)
     Buffer *tail = &console->tail;
 
     console->panicked |= starts_with(message, "Kernel panic");
-    for (size_t i = 0; i < ARRAY_SIZE(report_starts); i++) {
+    for (size_t i = 0; i < COUNT(report_starts); i++) {
         if (starts_with(message, report_starts[i])) {
             console->report_count++;
             console->lines_to_keep = REPORT_LINES;

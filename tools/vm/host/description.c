@@ -22,7 +22,7 @@ static void add_text(Buffer *bytes, const char *key, const char *value)
 
 static void add_number(Buffer *bytes, const char *key, long value)
 {
-    char *text = format("%ld", value);
+    char *text = xasprintf("%ld", value);
 
     add_text(bytes, key, text);
     free(text);
@@ -49,8 +49,8 @@ void description_encode(const Snapshot *snapshot, Buffer *bytes)
     add_number(bytes, "last-session", snapshot->last_session);
     for (size_t i = 0; i < snapshot->commands.count; i++) {
         const GuestCommand *command = &snapshot->commands.items[i];
-        char *text = format("%u %s %s", command->session, command->modes,
-                            command->program);
+        char *text = xasprintf("%u %s %s", command->session, command->modes,
+                               command->program);
 
         add_text(bytes, "command", text);
         free(text);
@@ -80,7 +80,7 @@ static bool decode_once(char **field, const char *value)
     if (*field) {
         return false;
     }
-    *field = format("%s", value);
+    *field = xasprintf("%s", value);
     return true;
 }
 

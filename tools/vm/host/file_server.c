@@ -63,7 +63,7 @@ static int compare_groups(const void *a, const void *b)
 static void add_user(Words *args)
 {
     int count = getgroups(0, NULL);
-    gid_t *groups = allocate((count + 1) * sizeof(*groups));
+    gid_t *groups = allocated(calloc(1, (count + 1) * sizeof(*groups)));
     uint32_t next = 0;
 
     words_add(args, "--translate-uid=host:%u:0:1", geteuid());

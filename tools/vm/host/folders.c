@@ -130,10 +130,10 @@ static bool has_role(const Plan *plan, Role role)
 static void add_home(Plan *plan)
 {
     const char *home = variable("HOME"), *xdg = variable("XDG_CACHE_HOME");
-    char *cache = xdg    ? format("%s", xdg)
-                  : home ? format("%s/.cache", home)
+    char *cache = xdg    ? xasprintf("%s", xdg)
+                  : home ? xasprintf("%s/.cache", home)
                          : NULL;
-    char *ours = cache ? format("%s/qnpu", cache) : NULL;
+    char *ours = cache ? xasprintf("%s/qnpu", cache) : NULL;
 
     add_folder(plan, home, ROLE_HOME);
     /* Create it here: the guest cannot, since the home folder is read-only. */
@@ -184,9 +184,9 @@ static Access choose_access(const Plan *plan, const Folder *folder)
 static void add_export(Initramfs *initramfs, Exports *exports,
                        const Folder *folder)
 {
-    char *served = format("%s", folder->path);
+    char *served = xasprintf("%s", folder->path);
 
-    /* The guest then mounts just its part of the folder that is served. */
+    /* In that case the guest mounts only a subfolder of the served folder. */
     while (!folders_name_is_utf8(served)) {
         *strrchr(served, '/') = '\0';
     }

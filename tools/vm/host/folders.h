@@ -23,7 +23,7 @@ void folders_plan(const Options *options, Initramfs *initramfs,
 /* The path with no links in it, or NULL unless it names a folder. */
 char *folders_resolve(const char *path);
 
-/* virtiofsd handles other names, except as its own folder or in a snapshot. */
+/* virtiofsd needs UTF-8 names only for its root folder and in a snapshot. */
 bool folders_name_is_utf8(const char *path);
 
 #endif

@@ -23,7 +23,7 @@ static char *find_home(void)
     for (int up = 0; up < 2 && strchr(self, '/'); up++) {
         *strrchr(self, '/') = '\0';
     }
-    home = format("%s/lib/qnpu", self);
+    home = xasprintf("%s/lib/qnpu", self);
     free(self);
     return home;
 }
@@ -60,7 +60,7 @@ static char *require(char *path, const char *home, const Part *part,
     }
     cause = strerror(errno);
     /* Only a build folder has this file next to lib. */
-    if (access(format("%s/../../build.ninja", home), F_OK) == 0) {
+    if (access(xasprintf("%s/../../build.ninja", home), F_OK) == 0) {
         die("%s: %s; run 'make %s%s'", path, cause, part->make, value);
     }
     die("%s: %s; %s", path, cause, part->installed);
@@ -72,9 +72,10 @@ static char *find_kernel(Image *image, const Options *options, const char *home)
     char *tree;
 
     if (options->kernel) {
-        image->vmlinux = format("%s/kernel-%s/vmlinux", home, options->kernel);
+        image->vmlinux =
+            xasprintf("%s/kernel-%s/vmlinux", home, options->kernel);
         require(image->vmlinux, home, &kernel_part, options->kernel);
-        tree = format("%s/kernel-%s/modules", home, options->kernel);
+        tree = xasprintf("%s/kernel-%s/modules", home, options->kernel);
         char *real =
             folders_resolve(require(tree, home, &kernel_part, options->kernel));
 
@@ -85,7 +86,7 @@ static char *find_kernel(Image *image, const Options *options, const char *home)
     if (!tree) {
         misuse("--kdir %s: no such folder", options->kdir);
     }
-    image->vmlinux = format("%s/vmlinux", tree);
+    image->vmlinux = xasprintf("%s/vmlinux", tree);
     if (access(image->vmlinux, R_OK) < 0) {
         die("%s: %m; --kdir takes a kernel tree that has been built",
             image->vmlinux);
@@ -98,15 +99,15 @@ static char *find_driver(const Options *options, const char *home,
 {
     if (options->module) {
         return strcmp(options->module, "none") != 0
-                   ? format("%s", options->module)
+                   ? xasprintf("%s", options->module)
                    : NULL;
     }
     if (options->kdir) {
-        return require(format("%s/kdir%s/qnpu.ko", home, tree), home,
+        return require(xasprintf("%s/kdir%s/qnpu.ko", home, tree), home,
                        &module_part, tree);
     }
-    return require(format("%s/kernel-%s/qnpu.ko", home, options->kernel), home,
-                   &kernel_part, options->kernel);
+    return require(xasprintf("%s/kernel-%s/qnpu.ko", home, options->kernel),
+                   home, &kernel_part, options->kernel);
 }
 
 static void prepare_boot(Image *image, const Options *options, const char *home)
@@ -117,12 +118,12 @@ static void prepare_boot(Image *image, const Options *options, const char *home)
     char hostname[65] = "";
     Initramfs initramfs;
 
-    init = require(format("%s/init", home), home, &init_part, "");
+    init = require(xasprintf("%s/init", home), home, &init_part, "");
     tree = find_kernel(image, options, home);
     driver = find_driver(options, home, tree);
 
     initramfs_begin(&initramfs, init, tree);
-    for (size_t i = 0; i < ARRAY_SIZE(boot_modules); i++) {
+    for (size_t i = 0; i < COUNT(boot_modules); i++) {
         initramfs_add_module(&initramfs, boot_modules[i]);
     }
     if (options->kernel) {
@@ -140,7 +141,7 @@ static void prepare_boot(Image *image, const Options *options, const char *home)
     }
     gethostname(hostname, sizeof(hostname) - 1);
     initramfs_set(&initramfs, BOOT_HOSTNAME, hostname);
-    capacity = format("%ld", file_server_capacity());
+    capacity = xasprintf("%ld", file_server_capacity());
     initramfs_set(&initramfs, BOOT_CAPACITY, capacity);
     folders_plan(options, &initramfs, &image->exports);
     image->input = initramfs_end(&initramfs);
@@ -179,8 +180,8 @@ void image_prepare(Image *image, const Options *options)
     char *home = find_home();
 
     *image = (Image){ 0 };
-    image->firmware = format("%s/qemu-%s", home, options->qemu);
-    image->qemu = require(format("%s/qemu-system-x86_64", image->firmware),
+    image->firmware = xasprintf("%s/qemu-%s", home, options->qemu);
+    image->qemu = require(xasprintf("%s/qemu-system-x86_64", image->firmware),
                           home, &qemu_part, options->qemu);
     if (options->snapshot) {
         prepare_restore(image, options);
@@ -188,7 +189,7 @@ void image_prepare(Image *image, const Options *options)
         prepare_boot(image, options, home);
     }
     if (image->exports.virtiofs) {
-        image->file_server = format("%s/virtiofsd", home);
+        image->file_server = xasprintf("%s/virtiofsd", home);
         require(image->file_server, home, &init_part, "");
     }
     free(home);

@@ -21,9 +21,9 @@ static void write_padded(int fd, const void *data, size_t size)
 /* One entry in cpio's "newc" format. */
 static void add_entry(int fd, const char *name, const Buffer *content)
 {
-    char *header = format("070701%08X%08X%016X%08X%08X%08zX%032X%08zX%08X%s", 0,
-                          S_IFREG | 0755, 0, 1, 0, content->size, 0,
-                          strlen(name) + 1, 0, name);
+    char *header = xasprintf("070701%08X%08X%016X%08X%08X%08zX%032X%08zX%08X%s",
+                             0, S_IFREG | 0755, 0, 1, 0, content->size, 0,
+                             strlen(name) + 1, 0, name);
 
     write_padded(fd, header, strlen(header) + 1);
     write_padded(fd, buffer_data(content), content->size);
@@ -32,7 +32,7 @@ static void add_entry(int fd, const char *name, const Buffer *content)
 
 void initramfs_begin(Initramfs *initramfs, const char *init, const char *tree)
 {
-    char *order = format("%s/modules.order", tree);
+    char *order = xasprintf("%s/modules.order", tree);
     Buffer program = { 0 };
 
     *initramfs = (Initramfs){ .fd = memfd_create("initramfs", MFD_CLOEXEC),
@@ -60,7 +60,7 @@ void initramfs_set(Initramfs *initramfs, const char *key, const char *value)
 /* In a module's name, '-' and '_' are the same. */
 static char *plain_name(const char *file)
 {
-    char *name = format("%.*s", (int)strcspn(file, ".\n"), file);
+    char *name = xasprintf("%.*s", (int)strcspn(file, ".\n"), file);
 
     for (char *dash = name; (dash = strchr(dash, '-'));) {
         *dash = '_';
@@ -81,8 +81,8 @@ static char *find_module(const Initramfs *initramfs, const char *name)
 
         free(candidate);
         if (found) {
-            return format("%s/%.*s.ko", initramfs->tree,
-                          (int)(file - line + strlen(name)), line);
+            return xasprintf("%s/%.*s.ko", initramfs->tree,
+                             (int)(file - line + strlen(name)), line);
         }
     }
     return NULL;
@@ -100,7 +100,7 @@ static void add_with_dependencies(Initramfs *initramfs, const char *key,
          each = strtok_r(NULL, ",", &rest)) {
         initramfs_add_module(initramfs, each);
     }
-    file = format("%s.ko", module.name);
+    file = xasprintf("%s.ko", module.name);
     add_entry(initramfs->fd, file, &module.content);
     initramfs_set(initramfs, key, file);
     free(file);

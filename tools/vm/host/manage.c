@@ -245,7 +245,8 @@ static int run_save(const Arguments *args)
     if (*file != '/' && !here) {
         die("cannot find the working directory: %m");
     }
-    path = *file == '/' ? format("%s", file) : format("%s/%s", here, file);
+    path =
+        *file == '/' ? xasprintf("%s", file) : xasprintf("%s/%s", here, file);
     connect_by_name(&link, args->vm);
     client_expect(&link, MSG_READY, &ready);
     link_send_words(&link, MSG_SAVE, 0, path, args->stop ? "1" : "0", NULL);
@@ -330,7 +331,7 @@ static const Subcommand *find_subcommand(const char *word)
         { "attach", { "vm" }, run_attach },
     };
 
-    for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++) {
+    for (size_t i = 0; i < COUNT(subcommands); i++) {
         if (strcmp(word, subcommands[i].name) == 0) {
             return &subcommands[i];
         }

@@ -93,7 +93,7 @@ static bool learn_machine(const Qmp *qmp, Snapshot *snapshot, int slots,
 
     if (name) {
         snapshot->machine =
-            format("%.*s", (int)(strlen(name) - strlen("-machine")), name);
+            xasprintf("%.*s", (int)(strlen(name) - strlen("-machine")), name);
     }
     json_decref(type);
     for (int slot = 0; slot < slots; slot++) {
@@ -202,7 +202,7 @@ void migration_save(const Message *save, Snapshot *snapshot, int slots,
     }
     snapshot_close(writer);
     link_send_status(supervisor, MSG_REPLY, 0, saved ? 0 : EXIT_FAILURE,
-                    buffer_data(&error));
+                     buffer_data(&error));
     link_flush(supervisor, NO_DEADLINE);
     buffer_free(&error);
 }

@@ -23,7 +23,7 @@ static const char *find_unpacker(const char *path)
         const char *suffix, *program;
     } formats[] = { { ".gz", "gzip" }, { ".xz", "xz" }, { ".zst", "zstd" } };
 
-    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+    for (size_t i = 0; i < COUNT(formats); i++) {
         if (ends_with(path, formats[i].suffix)) {
             return formats[i].program;
         }
@@ -81,7 +81,7 @@ static void read_modinfo(Module *module, const char *path)
                                                      : NULL;
 
         if (field && !*field) {
-            *field = format("%s", kmod_module_info_get_value(entry));
+            *field = xasprintf("%s", kmod_module_info_get_value(entry));
         }
     }
     kmod_module_info_free_list(list);
@@ -101,7 +101,7 @@ void module_read(Module *module, const char *path)
     if (unpacker) {
         fd = unpack(fd, path, unpacker);
     }
-    plain = format("/proc/self/fd/%d", fd);
+    plain = xasprintf("/proc/self/fd/%d", fd);
     read_modinfo(module, plain);
     if (!module->name || !module->depends) {
         die("%s is not a kernel module", path);

@@ -32,7 +32,7 @@ static void become_node(Options *options, int node)
 {
     options->node = node;
     if (options->name) {
-        options->name = format("%s-%d", options->name, node);
+        options->name = xasprintf("%s-%d", options->name, node);
     }
     if (node) {
         options->forward_count = 0;
@@ -96,7 +96,7 @@ void nodes_start(Options *options)
         }
     }
     sigemptyset(&signals);
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+    for (size_t i = 0; i < COUNT(numbers); i++) {
         sigaddset(&signals, numbers[i]);
     }
     signal(SIGCHLD, SIG_DFL);

@@ -14,9 +14,9 @@
 
 static char *describe(bool writes, const struct stat *status, const char *path)
 {
-    return format("%c %lld %lld.%09ld %s", writes ? 'w' : 'r',
-                  (long long)status->st_size, (long long)status->st_mtim.tv_sec,
-                  status->st_mtim.tv_nsec, path);
+    return xasprintf(
+        "%c %lld %lld.%09ld %s", writes ? 'w' : 'r', (long long)status->st_size,
+        (long long)status->st_mtim.tv_sec, status->st_mtim.tv_nsec, path);
 }
 
 static bool is_at(const struct stat *file, const char *path)
@@ -71,7 +71,7 @@ static bool list_descriptor(int folder, const char *number, Words *files,
 
 static bool list_server(const FileServer *server, Words *files, Buffer *error)
 {
-    char *path = format("/proc/%d/fd", (int)server->pid);
+    char *path = xasprintf("/proc/%d/fd", (int)server->pid);
     DIR *descriptors = opendir(path);
     bool listed = descriptors;
     struct dirent *each;

@@ -95,7 +95,7 @@ static bool parse_memory(const CliOption *option, const char *text)
 
     if (unit == 'M' || unit == 'G') {
         mib *= unit == 'G' ? 1024 : 1;
-        for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+        for (size_t i = 0; i < COUNT(suffixes); i++) {
             known |= strcasecmp(end + 1, suffixes[i]) == 0;
         }
     }
@@ -161,7 +161,7 @@ static bool parse_accel(const CliOption *option, const char *text)
 static bool add_forward(const CliOption *option, const char *text)
 {
     Options *options = option->target;
-    char *host = format("%s", text), *guest = strchr(host, ':');
+    char *host = xasprintf("%s", text), *guest = strchr(host, ':');
 
     if (options->forward_count == MAX_FORWARDS) {
         misuse("at most %d ports can be forwarded", MAX_FORWARDS);
@@ -372,7 +372,7 @@ static void complete(Options *options)
         misuse("--append takes up to %d bytes in all", MAX_APPEND);
     }
     if (options->migratable && !options->name && !options->detach) {
-        options->name = format("vm-%d", (int)getpid());
+        options->name = xasprintf("vm-%d", (int)getpid());
     }
     if (options->detach && !options->name) {
         misuse("--detach needs --name");

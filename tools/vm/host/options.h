@@ -64,7 +64,7 @@ void options_parse(Options *options, int argc, char **argv);
  * from it, and then from the arguments.
  */
 void options_restore(Options *options, int argc, char **argv);
-/* Adds those that a snapshot keeps, a word each. */
+/* Appends the options that a snapshot stores, one argument each. */
 void options_save(const Options *options, bool kvm, Words *words);
 void options_check_name(const char *name);
 /* The help of accel-vm, which its subcommands share. */

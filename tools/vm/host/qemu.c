@@ -45,7 +45,7 @@ static void add_option(Words *args, const char *name, char *value)
     free(value);
 }
 
-#define ADD(args, name, ...) add_option(args, name, format(__VA_ARGS__))
+#define ADD(args, name, ...) add_option(args, name, xasprintf(__VA_ARGS__))
 
 char *qemu_device(const Options *options, int slot)
 {
@@ -204,7 +204,7 @@ static void add_channels(Words *args, const Options *options,
     ADD(args, "-chardev", "socket,id=monitor,fd=%d", fds[FD_MONITOR]);
     ADD(args, "-qmp", "chardev:monitor");
     ADD(args, "-chardev", "socket,id=agent,fd=%d", fds[FD_AGENT]);
-    add_virtio(args, options, 0, format("virtio-serial-pci,max_ports=2"));
+    add_virtio(args, options, 0, xasprintf("virtio-serial-pci,max_ports=2"));
     ADD(args, "-device", "virtserialport,chardev=agent,nr=1");
 }
 
@@ -220,7 +220,7 @@ static void add_9p_export(Words *args, const Options *options, int index,
     append_escaped(&option, path);
     add_option(args, "-fsdev", option.memory);
     add_virtio(args, options, 1 + index,
-               format("virtio-9p-pci,fsdev=%s,mount_tag=%s", tag, tag));
+               xasprintf("virtio-9p-pci,fsdev=%s,mount_tag=%s", tag, tag));
     ADD(args, "-device",
         "qnpu-9p-session,id=session%d,fsdev=%s,allow-changed=%s", index, tag,
         options->allow_changed ? "on" : "off");
@@ -231,16 +231,16 @@ static void add_exports(Words *args, const Options *options,
                         const Exports *exports, const FileServers *servers)
 {
     for (int i = 0; i <= (int)exports->folders.count; i++) {
-        char *tag = i ? format("share%d", i - 1) : format("root");
+        char *tag = i ? xasprintf("share%d", i - 1) : xasprintf("root");
 
         if (exports->virtiofs) {
             ADD(args, "-chardev", "socket,id=%s,fd=%d", tag,
                 servers->each[i].socket);
             /* A request has a descriptor for each page of up to 1 MiB. */
             add_virtio(args, options, 1 + i,
-                       format("vhost-user-fs-pci,chardev=%s,tag=%s,"
-                              "queue-size=512",
-                              tag, tag));
+                       xasprintf("vhost-user-fs-pci,chardev=%s,tag=%s,"
+                                 "queue-size=512",
+                                 tag, tag));
         } else {
             add_9p_export(args, options, i, tag,
                           i ? exports->folders.items[i - 1] : "/");
@@ -284,7 +284,7 @@ static _Noreturn void execute(const Options *options, const Image *image,
                               const FileServers *servers,
                               const int fds[FD_COUNT], bool kvm)
 {
-    int keep[FD_COUNT + ARRAY_SIZE(servers->each)];
+    int keep[FD_COUNT + COUNT(servers->each)];
     size_t kept = FD_COUNT;
     Words args = { 0 };
 
@@ -327,7 +327,7 @@ void qemu_start(Qemu *qemu, const Options *options, const Image *image)
                     &qemu->output };
     int theirs[FD_COUNT] = { [FD_INPUT] = image->input };
 
-    for (size_t i = 0; i < ARRAY_SIZE(ours); i++) {
+    for (size_t i = 0; i < COUNT(ours); i++) {
         int ends[2];
 
         if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {

@@ -7,7 +7,10 @@
 
 #include "file_server.h"
 
-/* This and N name the device that saves the Nth export of a guest with 9p. */
+/*
+ * With 9p, the device that saves the Nth export is named with this prefix and
+ * N.
+ */
 #define QEMU_SESSION_PATH "/machine/peripheral/session"
 
 typedef struct Qemu {

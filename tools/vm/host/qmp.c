@@ -23,7 +23,7 @@ void qmp_open(Qmp *qmp, int fd)
 
 void qmp_post(const Qmp *qmp, const char *command)
 {
-    char *text = format("{\"execute\":\"%s\"}\n", command);
+    char *text = xasprintf("{\"execute\":\"%s\"}\n", command);
 
     write_all(qmp->fd, text, strlen(text));
     free(text);

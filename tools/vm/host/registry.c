@@ -76,7 +76,7 @@ int registry_connect(const char *name)
 
 void registry_list(Words *names)
 {
-    char *prefix = format(" @" PREFIX, geteuid());
+    char *prefix = xasprintf(" @" PREFIX, geteuid());
     Buffer table = { 0 };
     const char *next;
 
@@ -87,7 +87,7 @@ void registry_list(Words *names)
         char *name;
 
         next += strlen(prefix);
-        name = format("%.*s", (int)strcspn(next, "\n"), next);
+        name = xasprintf("%.*s", (int)strcspn(next, "\n"), next);
         /* Each connection to a VM is listed under its name as well. */
         if (!words_contain(names, name)) {
             words_add(names, "%s", name);

@@ -166,7 +166,7 @@ static bool carry_out(Request *request, const Message *message)
                       MAX_REQUEST);
         return false;
     }
-    for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
+    for (size_t i = 0; i < COUNT(verbs); i++) {
         if (strcmp(message_word(message, 0), verbs[i].name) == 0) {
             return choose_device(request, message_word(message, 1),
                                  verbs[i].run != plug) &&
@@ -187,7 +187,7 @@ void request_serve(const Message *message, Link *supervisor, const Qmp *qmp,
     bool done = carry_out(&request, message);
 
     link_send_status(supervisor, MSG_REPLY, 0, done ? 0 : EXIT_FAILURE,
-                    buffer_data(&request.text));
+                     buffer_data(&request.text));
     link_flush(supervisor, NO_DEADLINE);
     buffer_free(&request.text);
 }

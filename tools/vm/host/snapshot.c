@@ -86,7 +86,7 @@ static bool check_header(int fd, Header *header, Buffer *error)
 static bool check_content(int fd, const Header *header, Buffer *description,
                           Buffer *error)
 {
-    char *chunk = allocate(CHUNK_SIZE);
+    char *chunk = allocated(calloc(1, CHUNK_SIZE));
     off_t offset = sizeof(*header);
     XXH3_state_t hash;
     ssize_t got;
@@ -147,24 +147,24 @@ static bool cannot_write(const SnapshotWriter *writer, Buffer *error)
 /* A file with no name is not left behind, however this process ends. */
 static void open_temporary(SnapshotWriter *writer)
 {
-    char *folder = format("%s", writer->path);
+    char *folder = xasprintf("%s", writer->path);
 
     /* It holds the guest's memory, and in it the user's environment. */
     writer->fd = open(dirname(folder), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
     free(folder);
     if (writer->fd < 0 && errno == EOPNOTSUPP) {
-        writer->temporary = format("%s.XXXXXX", writer->path);
+        writer->temporary = xasprintf("%s.XXXXXX", writer->path);
         writer->fd = mkostemp(writer->temporary, O_CLOEXEC);
     }
 }
 
 SnapshotWriter *snapshot_create(const char *path, Buffer *error)
 {
-    SnapshotWriter *writer = allocate(sizeof(*writer));
+    SnapshotWriter *writer = allocated(calloc(1, sizeof(*writer)));
     char *real = realpath(path, NULL);
     struct stat status;
 
-    writer->path = real ? real : format("%s", path);
+    writer->path = real ? real : xasprintf("%s", path);
     writer->fd = -1;
     writer->hash = XXH3_createState();
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
@@ -215,8 +215,8 @@ bool snapshot_append(SnapshotWriter *writer, const void *data, size_t size,
 /* Only a rename replaces a file atomically, and it needs a source name. */
 static bool give_name(SnapshotWriter *writer)
 {
-    char *self = format("/proc/self/fd/%d", writer->fd);
-    char *name = format("%s.%d", writer->path, (int)getpid());
+    char *self = xasprintf("/proc/self/fd/%d", writer->fd);
+    char *name = xasprintf("%s.%d", writer->path, (int)getpid());
 
     if (linkat(AT_FDCWD, self, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0) {
         writer->temporary = name;
@@ -233,7 +233,7 @@ static bool give_name(SnapshotWriter *writer)
  */
 static void sync_folder(const char *path)
 {
-    char *copy = format("%s", path);
+    char *copy = xasprintf("%s", path);
     int fd = open(dirname(copy), O_RDONLY | O_CLOEXEC);
 
     fsync(fd);

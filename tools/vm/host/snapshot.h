@@ -11,7 +11,7 @@
 
 /* What it takes to start the same QEMU again, and to reach its commands. */
 typedef struct Snapshot {
-    Words options; /* accel-vm's own, a word each */
+    Words options; /* accel-vm's arguments */
     Exports exports;
     Words open_files; /* see open_files.h */
     long window_gib;  /* see address_space.h */

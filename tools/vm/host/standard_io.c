@@ -45,7 +45,8 @@ void stdio_reserve(void)
     for (int fd = 0; fd < 3; fd++) {
         closed[fd] = fcntl(fd, F_GETFD) < 0;
         /*
-         * Opened in the wrong direction, it fails as a closed descriptor does.
+         * It is opened in the wrong direction, so that I/O fails as on a closed
+         * descriptor.
          */
         if (closed[fd] && open("/dev/null", fd ? O_RDONLY : O_WRONLY) != fd) {
             die("cannot open /dev/null: %m");
@@ -97,13 +98,15 @@ static void *copy_in(void *opaque)
     return NULL;
 }
 
-/* The first letter is left out, since some programs write it in lower case. */
+/*
+ * Match without the first letter, since some programs write it in lower case.
+ */
 static void watch_for_read_only(Copier *copier, const char *output, size_t size)
 {
     Buffer *recent = &copier->recent;
 
     buffer_append(recent, output, size);
-    for (size_t i = 0; i < ARRAY_SIZE(read_only_texts); i++) {
+    for (size_t i = 0; i < COUNT(read_only_texts); i++) {
         const char *text = read_only_texts[i] + 1;
 
         if (memmem(buffer_data(recent), recent->size, text, strlen(text))) {

@@ -83,7 +83,7 @@ static void start_save(Supervisor *vm, const Message *message)
             .commands = vm->commands,
             .own_session = vm->detached ? 0 : vm->owner->session,
             .last_session = vm->sessions,
-            .reports = format("%s", buffer_data(&vm->console.reports)),
+            .reports = xasprintf("%s", buffer_data(&vm->console.reports)),
         };
 
         options_save(vm->options, vm->qemu.kvm, &snapshot.options);

@@ -31,7 +31,7 @@ void life_enter(Supervisor *vm, State state)
 void life_await_module(Supervisor *vm, const char *name)
 {
     if (!vm->module && !vm->options->gdb_port) {
-        vm->module = format("%.64s", name);
+        vm->module = xasprintf("%.64s", name);
         vm->deadline = now_ms() + vm->options->boot_timeout_s * 1000L /
                                       MODULE_NOTICE_DIVISOR;
     }
@@ -44,11 +44,13 @@ static void report_late_module(Supervisor *vm)
     char *text;
 
     if (vm->module_is_late) {
-        text = format("the module %s hangs: its init has not returned in %d s",
+        text =
+            xasprintf("the module %s hangs: its init has not returned in %d s",
                       vm->module, limit);
         life_end(vm, STATUS_FAILED, text);
     } else {
-        text = format("accel-vm: the init of the module %s has run for %d s; "
+        text =
+            xasprintf("accel-vm: the init of the module %s has run for %d s; "
                       "waiting up to %d s\n",
                       vm->module, waited, limit);
         if (vm->owner) {
@@ -146,7 +148,8 @@ void life_send_final_status(Supervisor *vm, Peer *peer)
         }
     }
     buffer_printf(&text, "%s", buffer_data(&vm->cause));
-    link_send_status(&peer->link, MSG_FINAL_STATUS, 0, status, buffer_data(&text));
+    link_send_status(&peer->link, MSG_FINAL_STATUS, 0, status,
+                     buffer_data(&text));
     buffer_free(&text);
 }
 

@@ -174,7 +174,7 @@ static void leave_caller(const Supervisor *vm, int owner, int input)
         dup2(null, fd);
     }
     memcpy(keep + 3, vm->forwards, sizeof(vm->forwards));
-    close_others(keep, ARRAY_SIZE(keep));
+    close_others(keep, COUNT(keep));
     signal(SIGCHLD, SIG_DFL);
 }
 

@@ -24,7 +24,7 @@ Peer *peer_find(Supervisor *vm, uint32_t session)
 
 Peer *peer_add(Supervisor *vm, int fd)
 {
-    Peer *peer = allocate(sizeof(*peer));
+    Peer *peer = allocated(calloc(1, sizeof(*peer)));
 
     peer->session = ++vm->sessions;
     if (vm->state != BOOTING) {
@@ -49,7 +49,7 @@ Peer *peer_fork(Supervisor *vm, Link *link, int connection)
     if (pid == 0) {
         int keep[] = { ends[1], connection, vm->qmp.fd, vm->qmp.lock };
 
-        close_others(keep, ARRAY_SIZE(keep));
+        close_others(keep, COUNT(keep));
         link_open(link, ends[1]);
         return NULL;
     }

@@ -63,7 +63,10 @@ typedef struct Supervisor {
 
 Peer *peer_find(Supervisor *vm, uint32_t session);
 Peer *peer_add(Supervisor *vm, int fd);
-/* Returns the new peer, or in the child NULL, with its link open. */
+/*
+ * Returns the new peer in the parent. In the child it opens the link and
+ * returns NULL.
+ */
 Peer *peer_fork(Supervisor *vm, Link *link, int connection);
 void peer_remove(Supervisor *vm, Peer *peer);
 void peer_reply(Supervisor *vm, uint32_t session, int status, const char *text);
