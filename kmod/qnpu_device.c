@@ -194,7 +194,7 @@ void qnpu_device_wedge(struct qnpu_device *qdev, const char *why)
 	queue_work(qdev->wq, &qdev->wedged_work);
 }
 
-/* Runs as a work item: it locks other devices, and waits for any that is in the same reset. */
+/* This is a work item because it locks other devices, which may be in the same reset. */
 static void qnpu_device_revoke_work(struct work_struct *work)
 {
 	qnpu_prime_revoke(container_of(work, struct qnpu_device, revoke_work));
@@ -303,7 +303,7 @@ int qnpu_device_command(struct qnpu_device *qdev, struct qnpu_fw_request request
 		return -EIO;
 
 	ret = qnpu_fw_command(qdev, request);
-	/* A repeat is invalid if the first try, or the reset, has done the job. */
+	/* The chip rejects the retry if the first attempt, or the reset, already had its effect. */
 	if (ret == -EINVAL && request.command != QNPU_CMD_CONTEXT_CREATE &&
 	    request.command != QNPU_CMD_STREAM_CREATE)
 		return 0;

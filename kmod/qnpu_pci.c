@@ -312,7 +312,7 @@ module_init(qnpu_init);
 static void __exit qnpu_exit(void)
 {
 	pci_unregister_driver(&qnpu_pci_driver);
-	/* Whoever released the last fence may not have left the module's code yet. */
+	/* The thread that released the last fence may still be running this module's code. */
 	synchronize_rcu_tasks();
 }
 module_exit(qnpu_exit);

@@ -93,7 +93,7 @@ void tpc_main(long block, long i1, long i2, long i3, long i4)
         long keys = tpc_min(all_keys - key, KEYS);
 
         tpc_mme_wait();
-        /* The MME makes the next scores while the core weighs these. */
+        /* The MME computes the next scores during this block's softmax. */
         if (key + KEYS < all_keys) {
             issue_scores(scores[!now], query, queries, key + KEYS);
         }

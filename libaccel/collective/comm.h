@@ -13,8 +13,9 @@ struct call_kind {
     enum collective collective;
     enum accel_dtype dtype;
     enum accel_combine op;
-    /* Ranks, or -1. A broadcast is @from its root. */
+    /* The peers' ranks, or -1. For a broadcast, @from is the root. */
     int to, from;
+    /* Nonzero if the data fits in the communicator's @small_bytes. */
     uint32_t small;
 };
 

@@ -12,7 +12,7 @@ struct file_part {
     size_t size;
 };
 
-/* It reads each byte once and in order, so the file may be a pipe. */
+/* A reader never seeks, so the file may be a pipe. */
 struct file_reader {
     const char *path;
     int fd;

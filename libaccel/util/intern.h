@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A map from strings of bytes to numbers. All zeros is an empty one. */
+/* A map from strings of bytes to numbers. A zeroed map is empty. */
 #ifndef LIBACCEL_UTIL_INTERN_H
 #define LIBACCEL_UTIL_INTERN_H
 

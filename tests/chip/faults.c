@@ -20,8 +20,8 @@ static void assert_event(struct rig *rig, enum qnpu_event event, uint64_t value)
 }
 
 /*
- * An interrupt comes after the write that it announces, so run a command first:
- * it completes after both.
+ * Counts a vector's interrupts. One may still be on its way after its write is
+ * visible, so first run a command, which completes after both.
  */
 static uint64_t interrupts(struct rig *rig, unsigned vector)
 {

@@ -111,7 +111,7 @@ struct rig {
     /* Pauses the chip at the end of the next slice, and is then cleared. */
     _Atomic bool stepping;
 
-    /* The callbacks that the chip has made. */
+    /* What the host callbacks have recorded. */
     _Atomic uint64_t clock, clock_reads, slices, flushes, maps;
     _Atomic uint64_t interrupts[QNPU_VECTOR_COUNT], traces[RIG_TRACES];
     _Atomic uint64_t slice_of_last_job_end;

@@ -37,8 +37,8 @@ void bus_put(uint64_t addr, const void *data, size_t size);
 void port_write(uint16_t port, uint32_t value);
 
 /*
- * The arguments are the members of a JSON object, with ' for ". The result
- * is valid until the next command.
+ * The arguments are the members of a JSON object, with ' for ". The result is
+ * valid until the next command.
  */
 __attribute__((format(printf, 2, 3))) json_t *qmp(const char *command,
                                                   const char *format, ...);

@@ -21,7 +21,7 @@ static bool has_status(const char *query, const char *status)
     return text && !strcmp(text, status);
 }
 
-/* While the VM runs. Returns the size of the stream. */
+/* Migrates the running VM to a file, and returns the size of the stream. */
 static uint64_t save(void)
 {
     close(stream);

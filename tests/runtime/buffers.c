@@ -166,7 +166,7 @@ static void offsets_over_4_gib_work(void **state)
     accel_buffer_destroy(huge);
 }
 
-static void all_that_is_available_can_be_had_and_no_more(void **state)
+static void exactly_the_available_hbm_can_be_allocated(void **state)
 {
     struct fixture *f = *state;
     uint64_t available = memory_info(f->device).hbm_available;
@@ -354,7 +354,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(an_overrun_faults_instead_of_reaching_a_neighbour),
         cmocka_unit_test(another_open_of_the_device_cannot_reach_a_buffer),
         cmocka_unit_test(offsets_over_4_gib_work),
-        cmocka_unit_test(all_that_is_available_can_be_had_and_no_more),
+        cmocka_unit_test(exactly_the_available_hbm_can_be_allocated),
         cmocka_unit_test(absurd_sizes_are_refused),
         cmocka_unit_test(a_finished_job_frees_its_memory_without_a_wait),
         cmocka_unit_test(objects_can_be_freed_in_any_order),

@@ -147,7 +147,7 @@ static void describe(Trace *t, const Event *event)
     if (!is_job(event)) {
         put_text(&t->annotation, ANNOTATION_NAME, "bound");
         put_text(&t->annotation, ANNOTATION_STRING,
-                 resource_names[bound_of(event)]);
+                 resource_names[bottleneck_of(event)]);
         put_message(&t->body, EVENT_ANNOTATION, &t->annotation);
     }
 }

@@ -58,17 +58,20 @@ static inline double number_at(const json_t *object, const char *key)
 extern const char *const engine_names[QNPU_ENGINE_COUNT];
 /* The last entry is for a packet's fixed cost. */
 extern const char *const resource_names[QNPU_RESOURCE_COUNT + 1];
-unsigned bound_of(const Event *event);
+unsigned bottleneck_of(const Event *event);
 char *path_in(const char *folder, const char *name);
 
-/* recording.c. It returns NULL, or what is wrong with the rest of the file. */
+/*
+ * recording.c. Returns NULL, or a message if the file is damaged. The records
+ * before the damage are kept.
+ */
 const char *recording_add(Recording *recording, FILE *in);
 void recording_free(Recording *recording);
 
 /* summary.c. With @fold, names that differ only in numbers are one op. */
 json_t *summarise(const Recording *recording, bool fold);
 
-/* table.c. They print at most @top ops; 0 means all. */
+/* table.c. The printers show at most @top ops; 0 means all. */
 void print_summary(const json_t *summary, size_t top);
 json_t *compare(const json_t *before, const json_t *after);
 void print_comparison(const json_t *comparison, size_t top);

@@ -28,7 +28,7 @@ static void add_work(Total *total, const Event *event)
 
     total->mme_ops += (double)r->mme_ops;
     total->tpc_lanes += (double)r->tpc_lanes;
-    total->bound_ps[bound_of(event)] += (double)(r->end_ps - r->start_ps);
+    total->bound_ps[bottleneck_of(event)] += (double)(r->end_ps - r->start_ps);
     for (unsigned i = 0; i < QNPU_RESOURCE_COUNT; i++) {
         total->busy_ps[i] += (double)r->busy_ps[i];
     }

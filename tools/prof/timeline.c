@@ -76,7 +76,7 @@ static void draw_panel(FILE *out, const Recording *recording,
         fprintf(out,
                 "<rect x='%.2f' y='%.1f' width='%.2f' height='%d' "
                 "fill='%s'><title>",
-                x, y, width, LANE - 4, svg_colour(bound_of(event)));
+                x, y, width, LANE - 4, svg_colour(bottleneck_of(event)));
         svg_escape(out, name_of(recording, event), SIZE_MAX);
         fprintf(out, ": %.4g us, modelled</title></rect>\n",
                 (double)(r->end_ps - r->start_ps) / PS_PER_US);

@@ -15,7 +15,7 @@ const char *const resource_names[QNPU_RESOURCE_COUNT + 1] = {
     [QNPU_RESOURCE_COUNT] = "latency",
 };
 
-unsigned bound_of(const Event *event)
+unsigned bottleneck_of(const Event *event)
 {
     return event->record.bound < QNPU_RESOURCE_COUNT ? event->record.bound
                                                      : QNPU_RESOURCE_COUNT;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Functions of one float. Each takes as long as it does on a short tile. */
+/*
+ * Functions of one float. Most are a tile instruction on one lane, so they cost
+ * as much as a short tile.
+ */
 #ifndef TPC_LIBC_MATH_H
 #define TPC_LIBC_MATH_H
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""etcd and the control plane, whose commands are run in the folder of keys."""
+"""The commands for etcd and the control plane. They run in the folder that holds the keys."""
 
 import subprocess
 

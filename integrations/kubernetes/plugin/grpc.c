@@ -346,12 +346,11 @@ static bool is_streaming(const Connection *connection)
 }
 
 /*
- * Ranks a connection for eviction; the lowest makes room for a new one. That is
- * the
+ * The connection with the lowest rank is evicted for a new one. That is the
  * oldest with no open stream, or else the newest with one, so that the kubelet
  * keeps its watch.
  */
-static uint64_t claim_to_slot(const Connection *connection)
+static uint64_t eviction_rank(const Connection *connection)
 {
     if (!connection) {
         return 0;
@@ -388,7 +387,7 @@ static Connection *add_connection(Grpc *grpc, int fd, GrpcDone *done)
     Connection *connection = allocated(malloc(sizeof(*connection)));
 
     for (size_t i = 1; i < MAX_CONNECTIONS; i++) {
-        if (claim_to_slot(grpc->connections[i]) < claim_to_slot(*slot)) {
+        if (eviction_rank(grpc->connections[i]) < eviction_rank(*slot)) {
             slot = &grpc->connections[i];
         }
     }

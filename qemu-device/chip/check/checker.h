@@ -87,7 +87,7 @@ struct qnpu_checker {
     unsigned in_flight_count;
 };
 
-/* checker.c. Each stream has its own; NULL if there is no memory for it. */
+/* checker.c. Creates a stream's checker, or returns NULL if memory runs out. */
 struct qnpu_checker *qnpu_checker_new(struct qnpu_job_state *job,
                                       uint64_t sram_size);
 void qnpu_checker_begin_job(struct qnpu_checker *checker);

@@ -43,9 +43,9 @@ struct qnpu_receiver {
     /* The first PSN that has not arrived; bit I is set if @psn + I has. */
     uint32_t psn;
     uint64_t arrived;
-    bool owes_ack, probed;
-    /* The next in a list of connections that owe an acknowledgement. */
-    struct qnpu_connection *next_owing;
+    bool ack_pending, probed;
+    /* The next in a list of connections with an acknowledgement to send. */
+    struct qnpu_connection *next_pending_ack;
     /*
      * Indexed by the parity of the sequence, since the peer can be one ahead.
      */

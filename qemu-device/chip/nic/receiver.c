@@ -8,7 +8,10 @@
 #include <string.h>
 
 #define FRAME_NS 300
-/* Acknowledging during a long run of frames keeps the sender busy. */
+/*
+ * Acknowledge this often during a burst, so that the sender's window stays
+ * open.
+ */
 #define FRAMES_PER_ACK 16
 
 static bool drop(struct qnpu_nic *nic, enum qnpu_counter reason)
@@ -64,11 +67,11 @@ static bool place(struct qnpu_worker *worker,
                           roce->payload, roce->size);
 }
 
-/* Adds the connection to @owing if the frame is to be acknowledged. */
+/* Adds the connection to @pending_acks if the frame is to be acknowledged. */
 static bool take_request(struct qnpu_worker *worker,
                          struct qnpu_connection *connection,
                          const struct qnpu_roce *roce,
-                         struct qnpu_connection **owing)
+                         struct qnpu_connection **pending_acks)
 {
     struct qnpu_receiver *receiver = &connection->receiver;
     uint32_t ahead = (roce->psn - receiver->psn) & QNPU_PSN_MASK;
@@ -91,30 +94,31 @@ static bool take_request(struct qnpu_worker *worker,
     }
     connection->heard_at = connection->nic->now;
     receiver->probed |= roce->probe;
-    if (!receiver->owes_ack) {
-        receiver->owes_ack = true;
-        receiver->next_owing = *owing;
-        *owing = connection;
+    if (!receiver->ack_pending) {
+        receiver->ack_pending = true;
+        receiver->next_pending_ack = *pending_acks;
+        *pending_acks = connection;
     }
     return true;
 }
 
 static bool take(struct qnpu_worker *worker, struct qnpu_nic *nic,
-                 const struct qnpu_frame *frame, struct qnpu_connection **owing)
+                 const struct qnpu_frame *frame,
+                 struct qnpu_connection **pending_acks)
 {
     struct qnpu_connection *connection;
     struct qnpu_roce roce;
     uint64_t arrived;
 
     /*
-     * Neither call can fail, since the NIC has already made both to find the
-     * stream.
+     * The NIC parsed this frame and found its connection when it arrived, so
+     * neither call can fail.
      */
     qnpu_frame_read(frame, &roce);
     connection = qnpu_connection_find(nic, roce.qp);
     worker->work += FRAME_NS;
     if (roce.opcode != QNPU_ROCE_ACK) {
-        return take_request(worker, connection, &roce, owing);
+        return take_request(worker, connection, &roce, pending_acks);
     }
     memcpy(&arrived, roce.payload, sizeof(arrived));
     connection->heard_at = connection->nic->now;
@@ -136,7 +140,7 @@ static void acknowledge(struct qnpu_nic *nic,
                       .size = sizeof(receiver->arrived),
                       .payload = (const void *)&receiver->arrived,
                   });
-    receiver->owes_ack = receiver->probed = false;
+    receiver->ack_pending = receiver->probed = false;
 }
 
 bool qnpu_peers_poll(struct qnpu_worker *worker, struct qnpu_peers *peers)
@@ -146,16 +150,17 @@ bool qnpu_peers_poll(struct qnpu_worker *worker, struct qnpu_peers *peers)
     bool ok = true;
 
     while (ok && frames->first) {
-        struct qnpu_connection *owing = NULL;
+        struct qnpu_connection *pending_acks = NULL;
 
         for (unsigned i = 0; ok && frames->first && i < FRAMES_PER_ACK; i++) {
             struct qnpu_frame *frame = qnpu_frames_take(frames);
 
-            ok = take(worker, nic, frame, &owing);
+            ok = take(worker, nic, frame, &pending_acks);
             qnpu_nic_release(nic, frame);
         }
-        for (; owing; owing = owing->receiver.next_owing) {
-            acknowledge(nic, owing);
+        for (; pending_acks;
+             pending_acks = pending_acks->receiver.next_pending_ack) {
+            acknowledge(nic, pending_acks);
         }
     }
     return ok;

@@ -14,6 +14,7 @@ struct qnpu_step {
     uint64_t host_start_ns, host_end_ns;
 };
 
+/* One engine queue's steps that have yet to be simulated. */
 struct qnpu_lane {
     struct qnpu_step steps[QNPU_LANE_STEPS];
     /* Free-running indices into @steps. */

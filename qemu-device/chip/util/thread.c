@@ -68,7 +68,7 @@ unsigned qnpu_cpu_count(void)
 {
     cpu_set_t cpus;
 
-    /* It fails only where there are more CPUs than the set holds. */
+    /* The call fails only if the host has more than CPU_SETSIZE CPUs. */
     return sched_getaffinity(0, sizeof(cpus), &cpus) ? CPU_SETSIZE
                                                      : CPU_COUNT(&cpus);
 }

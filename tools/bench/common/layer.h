@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A convolution of one square image, padded by half its window. The image is
- * SIDE_A's values as [H, W, C], the weights SIDE_B's as [O, KH, KW, C /
- * groups], and the result is [H, W, O] of f32, or of i32 for int8.
+ * [H, W, C] and holds the pattern SIDE_A. The weights are [O, KH, KW, C /
+ * groups] and hold SIDE_B. The result is [H, W, O] of f32, or of i32 for int8.
  */
 #ifndef BENCH_LAYER_H
 #define BENCH_LAYER_H
@@ -11,6 +11,7 @@
 
 /* The side length of the result. */
 uint64_t layer_side(const Layer *layer);
+/* The number of products in each element of the result. */
 uint64_t layer_terms(const Layer *layer);
 /*
  * Ends the program unless the corners and a seeded sample of @result are right.

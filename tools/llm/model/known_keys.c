@@ -132,7 +132,9 @@ const KnownKeys llama_keys[] = {
 };
 
 const KnownKeys qwen2_keys[] = {
-    /* The second matters only if the first is true, which is refused. */
+    /*
+     * The second setting matters only if the first is true, which is refused.
+     */
     { "use_sliding_window max_window_layers" },
     { "attention_bias", "true" },
     { "use_mrope mlp_bias", "false" },

@@ -132,7 +132,9 @@ bool part_fit(Part *part, Capacity *capacity, Error *err)
     if (needed > info.hbm_available) {
         return refuse(part, &least, needed, least.longest, &info, err);
     }
-    /* The other half is left for intermediate values. */
+    /*
+     * Give the cache half of the spare HBM; intermediate values need the rest.
+     */
     spare =
         (info.hbm_available - needed) / 2 / MAX(page_bytes(part->network), 1);
     capacity->pages = MIN(MIN(capacity->pages, MAX_PAGES), least.pages + spare);

@@ -56,7 +56,10 @@ static bool parse_scaling(const json_t *json, int64_t context, Rope *rope,
                 type);
 }
 
-/* These are at the top of config.json or, in newer files, in the parameters. */
+/*
+ * Older files have these keys at the top of config.json, and newer ones in
+ * rope_parameters.
+ */
 static bool parse_base(const json_t *json, Rope *rope, Error *err)
 {
     double part = 1;
@@ -69,7 +72,10 @@ static bool parse_base(const json_t *json, Rope *rope, Error *err)
 
 bool rope_parse(const json_t *json, int64_t context, Rope *rope, Error *err)
 {
-    /* transformers 5 saves rope_parameters, but prefers the older name. */
+    /*
+     * transformers 5 writes rope_parameters, but reads rope_scaling if a file
+     * has both.
+     */
     const json_t *scaling = field(json, "rope_scaling");
     bool unset =
         !scaling || (json_is_object(scaling) && !json_object_size(scaling));

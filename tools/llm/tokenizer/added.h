@@ -12,7 +12,7 @@ typedef struct AddedToken {
     bool rstrip;      /* and after it */
 } AddedToken;
 
-/* A trie. All zeros is an empty one. */
+/* A trie. A zeroed trie is empty. */
 typedef struct AddedTokens {
     struct TrieNode *nodes;
     size_t count, capacity;

@@ -181,7 +181,9 @@ static bool parse_template(void *target, const json_t *json, Error *err)
            fail(err, "\"single\" holds the text %zu times, not once", texts);
 }
 
-/* It adjusts the offsets of tokens in the text, which nothing here uses. */
+/*
+ * ByteLevel only adjusts tokens' offsets in the text, which nothing here uses.
+ */
 static bool skip_byte_level(void *target, const json_t *json, Error *err)
 {
     return true;

@@ -42,7 +42,7 @@ bool write_all(int fd, const void *data, size_t size);
 /* Closes every descriptor above 2 that is not listed. */
 void close_others(const int *keep, size_t count);
 
-/* A queue of bytes, which a NUL always follows. All zeros is an empty one. */
+/* A queue of bytes, always NUL-terminated. A zeroed queue is empty. */
 typedef struct Buffer {
     char *memory;
     size_t start;

@@ -11,7 +11,10 @@ typedef struct ConsoleMark {
     size_t offset;
 } ConsoleMark;
 
-/* It stays small whatever the guest prints. All zeros is an empty one. */
+/*
+ * The console's state, whose size is bounded whatever the guest prints. A
+ * zeroed one is empty.
+ */
 typedef struct Console {
     Buffer line; /* not yet ended */
     Buffer tail; /* the last lines */

@@ -11,11 +11,11 @@ typedef struct FileServer {
     const char *folder;
     pid_t pid;    /* 0 once it has been waited for */
     int socket;   /* QEMU's end of the vhost-user connection */
-    int output;   /* its stderr, which ends when it does */
+    int output;   /* its stderr; EOF means that it has exited */
     Buffer error; /* the last of what it has printed */
 } FileServer;
 
-/* The root's comes first, and then one for each export. */
+/* The first serves the root folder, and each other one an export. */
 typedef struct FileServers {
     FileServer each[1 + MAX_EXPORTS];
     size_t count;
