@@ -81,6 +81,7 @@ ALLOWED = {
         POLICY,
         "libaccel/backend/backend.h",
         "libaccel/backend/sim.h",
+        "libaccel/backend/sim-config.h",
         "libaccel/capture",
     ],
     "libaccel/monitor": [*LIBRARY, "libaccel/backend/backend.h", "libaccel/runtime/device.h"],
@@ -107,6 +108,7 @@ ALLOWED = {
         "libaccel/compiler/expand/formula.h",
         "libaccel/compiler/backend/tile_program.h",
         "libaccel/kernels/abi.h",
+        "libaccel/runtime/target.h",
     ],
     "libaccel/compiler/text": [
         *COMPILER,
@@ -120,6 +122,7 @@ ALLOWED = {
         "libaccel/compiler/text/text.h",
         "libaccel/runtime/recipe_file.h",
         "libaccel/runtime/recipe_image.h",
+        "libaccel/runtime/target.h",
     ],
     "libaccel/compiler": [
         *COMPILER,

@@ -11,7 +11,7 @@
 #ifndef ACCEL_INSPECT_H
 #define ACCEL_INSPECT_H
 
-#include "accel/recipe.h"
+#include "accel/target.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -63,6 +63,11 @@ struct accel_remark {
 enum accel_status accel_graph_run_pass(
     struct accel_graph *graph, struct accel_device *device, const char *name,
     void (*remark)(void *opaque, const struct accel_remark *), void *opaque);
+/* The same for a target, with the SRAM size and flags of @options if given. */
+enum accel_status accel_graph_run_pass_for(
+    struct accel_graph *graph, const struct accel_target *target,
+    const struct accel_compile_options *options, const char *name,
+    void (*remark)(void *opaque, const struct accel_remark *), void *opaque);
 /*
  * The index of the first pass that may still run. Once certain passes have run,
  * the ones before them no longer can.
@@ -87,6 +92,11 @@ accel_graph_plan(const struct accel_graph *graph, struct accel_device *device,
                  const int64_t *symbols, size_t symbol_count,
                  void (*visit)(void *opaque, const struct accel_placement *),
                  void *opaque);
+enum accel_status accel_graph_plan_for(
+    const struct accel_graph *graph, const struct accel_target *target,
+    const struct accel_compile_options *options, const int64_t *symbols,
+    size_t symbol_count,
+    void (*visit)(void *opaque, const struct accel_placement *), void *opaque);
 
 #ifdef __cplusplus
 }

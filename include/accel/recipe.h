@@ -48,7 +48,9 @@ struct accel_compile_options {
 enum accel_status accel_graph_compile(
     const struct accel_graph *graph, struct accel_device *device,
     const struct accel_compile_options *options, struct accel_recipe **recipe);
-/* Safe while launches are in flight: they keep what they need. */
+/* Adds a reference, and returns @recipe. */
+struct accel_recipe *accel_recipe_retain(struct accel_recipe *recipe);
+/* Drops a reference. Launches in flight keep what they need. */
 void accel_recipe_destroy(struct accel_recipe *recipe);
 
 /* The optional passes in their order, from index 0 until NULL. */
@@ -63,6 +65,9 @@ uint64_t accel_compile_count(void);
 /* A regular file is replaced atomically. */
 enum accel_status accel_recipe_save(const struct accel_recipe *recipe,
                                     const char *path);
+/* Gives the bytes of that file. The caller must free() them. */
+enum accel_status accel_recipe_save_memory(const struct accel_recipe *recipe,
+                                           void **data, size_t *size);
 /*
  * A recipe is code: it can access all buffers of the open device. If @device is
  * NULL, it can be inspected and saved, but not launched. If the recipe has

@@ -121,9 +121,10 @@ uint64_t accel_buffer_size(const struct accel_buffer *buffer);
 uint64_t accel_buffer_address(const struct accel_buffer *buffer);
 
 /*
- * CPU access to a buffer in HBM or host memory. None of these waits for jobs. A
- * mapping lasts as long as its buffer. Direct I/O cannot reach mapped HBM, so
- * read() and write() on it may fail with EFAULT; use a host buffer for files.
+ * CPU access to a buffer in HBM or host memory. None of these waits for the
+ * buffer's jobs. A mapping lasts as long as its buffer. Direct I/O cannot reach
+ * mapped HBM, so read() and write() on it may fail with EFAULT; use a host
+ * buffer for files.
  */
 enum accel_status accel_buffer_map(struct accel_buffer *buffer, void **data);
 enum accel_status accel_buffer_write(struct accel_buffer *buffer,
@@ -226,10 +227,10 @@ enum accel_status accel_stream_get_counter(struct accel_stream *stream,
 enum accel_status accel_stream_record(struct accel_stream *stream,
                                       struct accel_event **event);
 /*
- * Later jobs of @stream start after @event, which must belong to the same open
+ * Later jobs of @stream start after @event, which may belong to any open
  * device. If the event fails they never start: @stream fails, with
- * ACCEL_FAULT_EVENT, at this point in its job order. Where either stream is in
- * user mode, the call itself blocks until the event completes.
+ * ACCEL_FAULT_EVENT, at this point in its job order. The call does not wait for
+ * the event.
  */
 enum accel_status accel_stream_wait_event(struct accel_stream *stream,
                                           struct accel_event *event);

@@ -21,13 +21,8 @@
 
 static void signal_init(struct sim_signal *signal)
 {
-    pthread_condattr_t attr;
-
     pthread_mutex_init(&signal->lock, NULL);
-    pthread_condattr_init(&attr);
-    pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
-    pthread_cond_init(&signal->changed, &attr);
-    pthread_condattr_destroy(&attr);
+    os_cond_init(&signal->changed);
 }
 
 static void signal_destroy(struct sim_signal *signal)
@@ -46,15 +41,11 @@ void sim_signal_raise(struct sim_signal *signal)
 
 void sim_signal_wait(struct sim_signal *signal, uint64_t seen, int64_t deadline)
 {
-    struct timespec until = { deadline / NS_PER_S, deadline % NS_PER_S };
-    int err = 0;
+    bool in_time = true;
 
     pthread_mutex_lock(&signal->lock);
-    while (signal->count == seen && !err) {
-        err = deadline == DEADLINE_NEVER
-                  ? pthread_cond_wait(&signal->changed, &signal->lock)
-                  : pthread_cond_timedwait(&signal->changed, &signal->lock,
-                                           &until);
+    while (signal->count == seen && in_time) {
+        in_time = os_cond_wait(&signal->changed, &signal->lock, deadline);
     }
     pthread_mutex_unlock(&signal->lock);
 }
@@ -378,7 +369,7 @@ enum accel_status sim_new(const struct sim_config *config, unsigned index,
                           struct qnpu_fabric *fabric, struct sim **result)
 {
     struct sim *sim = calloc(1, sizeof(*sim));
-    sigset_t blocked, before;
+    sigset_t before;
     enum accel_status status;
 
     if (!sim) {
@@ -390,16 +381,7 @@ enum accel_status sim_new(const struct sim_config *config, unsigned index,
     signal_init(&sim->watchdog_signal);
     pthread_mutex_init(&sim->lock, NULL);
 
-    /*
-     * New threads inherit this mask, so signals go to the program's own
-     * threads.
-     */
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    sigdelset(&blocked, SIGILL);
-    sigdelset(&blocked, SIGFPE);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    os_block_signals(&before);
     status = power_on(sim, fabric);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 

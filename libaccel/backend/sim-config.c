@@ -11,7 +11,7 @@
 
 #define BLANKS " \t\r\n"
 
-#define refuse(...) error_set(ACCEL_ERROR_INVALID, "ACCEL_SIM: " __VA_ARGS__)
+#define refuse(...) error_set(ACCEL_ERROR_INVALID, __VA_ARGS__)
 
 typedef enum accel_status item_handler(struct sim_config *config,
                                        const char *name, const char *value);
@@ -165,7 +165,8 @@ static enum accel_status for_each_item(struct sim_config *config,
     return status;
 }
 
-enum accel_status sim_config_parse(struct sim_config *config, const char *text)
+static enum accel_status parse(struct sim_config *config, const char *profile,
+                               const char *text)
 {
     uint64_t *chips = &config->chip.figures[QNPU_FIGURE_CHIPS];
     struct qnpu_message why;
@@ -174,7 +175,7 @@ enum accel_status sim_config_parse(struct sim_config *config, const char *text)
         .devices = 1,
         .job_budget_ms = QNPU_DEFAULT_BUDGET_MS,
     };
-    if (!qnpu_config_init(&config->chip, NULL, &why)) {
+    if (!qnpu_config_init(&config->chip, profile, &why)) {
         return refuse("%s", why.text);
     }
     if (!text) {
@@ -197,4 +198,28 @@ enum accel_status sim_config_parse(struct sim_config *config, const char *text)
         }
     }
     return ACCEL_OK;
+}
+
+enum accel_status sim_config_parse(struct sim_config *config, const char *text)
+{
+    enum accel_status status = parse(config, NULL, text);
+
+    return status == ACCEL_ERROR_INVALID
+               ? refuse("ACCEL_SIM: %s", accel_last_error())
+               : status;
+}
+
+enum accel_status sim_config_describe(struct qnpu_config *chip,
+                                      const char *profile, const char *text)
+{
+    struct sim_config config;
+    struct qnpu_message why;
+
+    TRY(parse(&config, profile, text));
+    *chip = config.chip;
+    if (profile && strcmp(profile, chip->profile) != 0) {
+        return refuse("the profile is %s, but the settings name %s", profile,
+                      chip->profile);
+    }
+    return qnpu_config_check(chip, &why) ? ACCEL_OK : refuse("%s", why.text);
 }

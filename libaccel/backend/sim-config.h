@@ -28,5 +28,8 @@ struct sim_config {
 
 /* NULL gives the defaults. */
 enum accel_status sim_config_parse(struct sim_config *config, const char *text);
+/* The first chip that @profile and the settings in @text would give. */
+enum accel_status sim_config_describe(struct qnpu_config *chip,
+                                      const char *profile, const char *text);
 
 #endif

@@ -52,8 +52,8 @@ static enum accel_status choose_timeout(struct joining *joining)
 static enum accel_status check_chips(const struct joining *joining)
 {
     const struct accel_comm *comm = joining->comm;
-    uint64_t own = comm->device->figures[QNPU_FIGURE_CHIP_ID];
-    uint64_t chips = comm->device->figures[QNPU_FIGURE_CHIPS];
+    uint64_t own = comm->device->target.figures[QNPU_FIGURE_CHIP_ID];
+    uint64_t chips = comm->device->target.figures[QNPU_FIGURE_CHIPS];
 
     if (chip_of(joining, comm->mesh.rank) != own) {
         return error_set(ACCEL_ERROR_INVALID,
@@ -122,7 +122,7 @@ static enum accel_status connect_all(struct queue *queue, void *argument)
 /* Ranks that differ in any of this would choose different algorithms. */
 static uint64_t handshake_tag(const struct accel_comm *comm)
 {
-    const uint64_t *figures = comm->device->figures;
+    const uint64_t *figures = comm->device->target.figures;
     struct qnpu_fabric_shape shape = qnpu_fabric_shape(figures);
     struct accel_mesh mesh = comm->mesh;
     uint64_t digest =
@@ -187,7 +187,8 @@ static enum accel_status join(struct accel_comm *comm,
                           "accel_comm_options"));
     all = group_of(&comm->mesh, ACCEL_MESH_ALL);
     comm->size = all.size;
-    comm->small_bytes = group_levels(&all, comm->device->figures).small_bytes;
+    comm->small_bytes =
+        group_levels(&all, comm->device->target.figures).small_bytes;
     TRY(choose_timeout(&joining));
     TRY(check_chips(&joining));
     if (joining.options.stream_flags > UINT32_MAX) {

@@ -5,7 +5,6 @@
  */
 #include "compiler/compile.h"
 
-#include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -14,7 +13,6 @@
 #include "compiler/passes/dump.h"
 #include "compiler/passes/pipeline.h"
 #include "util/os.h"
-#include "util/sized_struct.h"
 
 static atomic_uint_fast64_t compile_count;
 
@@ -49,19 +47,6 @@ static enum accel_status generate_init(struct program *program)
     init.image = (struct recipe_image){ 0 };
     program_free(&init);
     return status;
-}
-
-static enum accel_status read_options(struct accel_compile_options *options,
-                                      const struct accel_compile_options *given)
-{
-    TRY(sized_struct_read(options, sizeof(*options), given,
-                          "accel_compile_options"));
-    if (options->flags &
-        ~(uint64_t)(ACCEL_COMPILE_NO_CACHE | ACCEL_COMPILE_LEAST_TRAFFIC)) {
-        return error_set(ACCEL_ERROR_INVALID,
-                         "compile: unknown flags in %#" PRIx64, options->flags);
-    }
-    return ACCEL_OK;
 }
 
 static enum accel_status require_figure(const struct target *target,
@@ -109,7 +94,7 @@ static enum accel_status add_dumps(struct accel_graph *graph,
 }
 
 static enum accel_status compile(const struct accel_graph *graph,
-                                 struct accel_device *device,
+                                 const struct accel_target *chip,
                                  const struct accel_compile_options *options,
                                  const struct debug *debug,
                                  struct program *program)
@@ -118,14 +103,7 @@ static enum accel_status compile(const struct accel_graph *graph,
     uint64_t skipped;
 
     TRY(pipeline_parse(options->skip_passes, &skipped));
-    TRY(target_init(&target, device));
-    if (options->sram_size) {
-        target.sram_size = options->sram_size;
-    }
-    /* Make HBM so slow that its traffic outweighs every other cost. */
-    if (options->flags & ACCEL_COMPILE_LEAST_TRAFFIC) {
-        target.figures[QNPU_FIGURE_HBM_RATE] = 1;
-    }
+    target_init(&target, chip, options);
     TRY(graph_copy(graph, &program->graph));
     TRY(add_dumps(program->graph, options->dump));
     TRY(pipeline_run(program->graph, &target, skipped, debug_after_pass,
@@ -137,20 +115,19 @@ static enum accel_status compile(const struct accel_graph *graph,
 }
 
 enum accel_status compile_program(const struct accel_graph *graph,
-                                  struct accel_device *device,
+                                  const struct accel_target *chip,
                                   const struct accel_compile_options *given,
                                   struct program *program)
 {
     struct accel_compile_options options;
 
-    TRY(read_options(&options, given));
-    return compile(graph, device, &options, &(struct debug){ 0 }, program);
+    TRY(options_read(&options, given));
+    return compile(graph, chip, &options, &(struct debug){ 0 }, program);
 }
 
-static enum accel_status
-find_or_compile(const struct accel_graph *graph, struct accel_device *device,
-                const struct accel_compile_options *options,
-                struct program *program)
+static enum accel_status find_or_compile(
+    const struct accel_graph *graph, const struct accel_target *chip,
+    const struct accel_compile_options *options, struct program *program)
 {
     struct cache_entry entry = { 0 };
     struct debug debug = { 0 };
@@ -165,34 +142,30 @@ find_or_compile(const struct accel_graph *graph, struct accel_device *device,
     TRY(debug_begin(&debug, graph));
     if (!(options->flags & ACCEL_COMPILE_NO_CACHE) && !debug.passes &&
         !debug.validate && !options->dump && !os_variable("ACCEL_DUMP")) {
-        TRY(cache_locate(&entry, graph, device, key, sizeof(key)));
+        TRY(cache_locate(&entry, graph, chip, key, sizeof(key)));
     }
     if (cache_load(&entry, &program->image)) {
         return ACCEL_OK;
     }
-    TRY(compile(graph, device, options, &debug, program));
+    TRY(compile(graph, chip, options, &debug, program));
     compile_count++;
     cache_store(&entry, &program->image);
     return ACCEL_OK;
 }
 
-enum accel_status
-accel_graph_compile(const struct accel_graph *graph,
-                    struct accel_device *device,
-                    const struct accel_compile_options *user_options,
-                    struct accel_recipe **recipe)
+/* Loads the recipe on @device, unless that is NULL. */
+static enum accel_status make_recipe(const struct accel_graph *graph,
+                                     const struct accel_target *chip,
+                                     struct accel_device *device,
+                                     const struct accel_compile_options *given,
+                                     struct accel_recipe **recipe)
 {
     struct accel_compile_options options;
     struct program program = { 0 };
 
-    REQUIRE(recipe);
-    *recipe = NULL;
-    REQUIRE(graph);
-    REQUIRE(device);
-    TRY(read_options(&options, user_options));
+    TRY(options_read(&options, given));
 
-    enum accel_status status =
-        find_or_compile(graph, device, &options, &program);
+    enum accel_status status = find_or_compile(graph, chip, &options, &program);
 
     if (status == ACCEL_OK) {
         status = recipe_create(device, &program.image, recipe);
@@ -207,4 +180,27 @@ accel_graph_compile(const struct accel_graph *graph,
     program_free(&program);
     accel_graph_destroy(program.graph);
     return status;
+}
+
+enum accel_status accel_graph_compile(
+    const struct accel_graph *graph, struct accel_device *device,
+    const struct accel_compile_options *options, struct accel_recipe **recipe)
+{
+    REQUIRE(recipe);
+    *recipe = NULL;
+    REQUIRE(graph);
+    REQUIRE(device);
+    return make_recipe(graph, accel_device_target(device), device, options,
+                       recipe);
+}
+
+enum accel_status accel_graph_compile_for(
+    const struct accel_graph *graph, const struct accel_target *target,
+    const struct accel_compile_options *options, struct accel_recipe **recipe)
+{
+    REQUIRE(recipe);
+    *recipe = NULL;
+    REQUIRE(graph);
+    REQUIRE(target);
+    return make_recipe(graph, target, NULL, options, recipe);
 }

@@ -3,6 +3,8 @@
 #ifndef LIBACCEL_COMPILER_COMPILE_H
 #define LIBACCEL_COMPILER_COMPILE_H
 
+#include "accel/target.h"
+
 #include "compiler/backend/program.h"
 
 /*
@@ -10,7 +12,7 @@
  * failure.
  */
 enum accel_status compile_program(const struct accel_graph *graph,
-                                  struct accel_device *device,
+                                  const struct accel_target *chip,
                                   const struct accel_compile_options *options,
                                   struct program *program);
 

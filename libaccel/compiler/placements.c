@@ -46,7 +46,7 @@ static void find_lives(struct report *report)
 }
 
 static enum accel_status place(struct report *report,
-                               struct accel_device *device,
+                               const struct accel_target *chip,
                                const int64_t *symbols, size_t symbol_count)
 {
     struct program *program = &report->program;
@@ -73,7 +73,7 @@ static enum accel_status place(struct report *report,
     TRY(recipe_evaluate(image, symbols, report->values));
     TRY(dim_table_evaluate(dims, symbols, report->sizes));
     find_lives(report);
-    TRY(accel_device_get_figure(device, "sram-size", &sram_size));
+    TRY(accel_target_get_figure(chip, "sram-size", &sram_size));
     return recipe_place_slots(image, report->values, sram_size,
                               report->addresses, &workspace_size);
 }
@@ -105,25 +105,24 @@ visit_value(const struct report *report, const struct accel_value *node,
     return ACCEL_OK;
 }
 
-enum accel_status
-accel_graph_plan(const struct accel_graph *graph, struct accel_device *device,
-                 const struct accel_compile_options *options,
-                 const int64_t *symbols, size_t symbol_count,
-                 void (*visit)(void *, const struct accel_placement *),
-                 void *opaque)
+enum accel_status accel_graph_plan_for(
+    const struct accel_graph *graph, const struct accel_target *target,
+    const struct accel_compile_options *options, const int64_t *symbols,
+    size_t symbol_count, void (*visit)(void *, const struct accel_placement *),
+    void *opaque)
 {
     struct report report = { 0 };
 
     REQUIRE(graph);
-    REQUIRE(device);
+    REQUIRE(target);
     REQUIRE(visit);
 
     enum accel_status status =
-        compile_program(graph, device, options, &report.program);
+        compile_program(graph, target, options, &report.program);
     struct accel_graph *compiled = report.program.graph;
 
     if (status == ACCEL_OK) {
-        status = place(&report, device, symbols, symbols ? symbol_count : 0);
+        status = place(&report, target, symbols, symbols ? symbol_count : 0);
     }
     for (size_t id = 0; status == ACCEL_OK && id < compiled->nodes.count;
          id++) {
@@ -135,4 +134,16 @@ accel_graph_plan(const struct accel_graph *graph, struct accel_device *device,
     program_free(&report.program);
     accel_graph_destroy(compiled);
     return status;
+}
+
+enum accel_status
+accel_graph_plan(const struct accel_graph *graph, struct accel_device *device,
+                 const struct accel_compile_options *options,
+                 const int64_t *symbols, size_t symbol_count,
+                 void (*visit)(void *, const struct accel_placement *),
+                 void *opaque)
+{
+    REQUIRE(device);
+    return accel_graph_plan_for(graph, accel_device_target(device), options,
+                                symbols, symbol_count, visit, opaque);
 }

@@ -9,6 +9,7 @@
 
 #include "qnpu/mmu.h"
 #include "runtime/capture.h"
+#include "runtime/pool.h"
 #include "runtime/queue.h"
 
 /* Unmapped after each buffer, so that an overrun faults. */
@@ -128,26 +129,27 @@ static int try_allocate(struct accel_device *device, uint32_t flags,
                : buffer_new(device, memory, address, size, read_only, buffer);
 }
 
-static enum accel_status allocate(struct accel_device *device, uint32_t flags,
-                                  uint64_t size, bool read_only,
-                                  struct accel_buffer **buffer)
+static int allocate_once(struct accel_device *device, enum accel_memory memory,
+                         uint64_t size, bool read_only,
+                         struct accel_buffer **buffer)
+{
+    bool host = memory == ACCEL_MEMORY_HOST;
+    int err = try_allocate(device, host ? DRM_QNPU_BO_HOST : 0, 0, size,
+                           read_only, buffer);
+
+    if (!err && device->capture) {
+        capture_buffer(*buffer, host);
+    }
+    return err;
+}
+
+enum accel_status buffer_explain(struct accel_device *device,
+                                 enum accel_memory memory, uint64_t size,
+                                 int err)
 {
     struct drm_qnpu_memory_info info;
-    int err;
 
-    TRY(check_size(device, size));
-    err = try_allocate(device, flags, 0, size, read_only, buffer);
-    if (err == -ENOMEM) {
-        queue_reap_all(device);
-        err = try_allocate(device, flags, 0, size, read_only, buffer);
-    }
-    if (!err) {
-        if (device->capture) {
-            capture_buffer(*buffer, flags & DRM_QNPU_BO_HOST);
-        }
-        return ACCEL_OK;
-    }
-    if (err == -ENOMEM && !(flags & DRM_QNPU_BO_HOST) &&
+    if (err == -ENOMEM && memory == ACCEL_MEMORY_HBM &&
         !device->ops->query(device->backend, DRM_QNPU_QUERY_MEMORY, &info,
                             sizeof(info))) {
         bool capped = info.hbm_available + info.hbm_used + info.hbm_retired <
@@ -162,7 +164,31 @@ static enum accel_status allocate(struct accel_device *device, uint32_t flags,
     }
     return error_from_errno(err, "cannot allocate %" PRIu64 " bytes of %s",
                             size,
-                            flags & DRM_QNPU_BO_HOST ? "host memory" : "HBM");
+                            memory == ACCEL_MEMORY_HBM ? "HBM" : "host memory");
+}
+
+enum accel_status buffer_check_request(const struct accel_device *device,
+                                       enum accel_memory memory, uint64_t size)
+{
+    if (memory != ACCEL_MEMORY_HBM && memory != ACCEL_MEMORY_HOST) {
+        return error_set(ACCEL_ERROR_INVALID, "unknown kind of memory %d",
+                         (int)memory);
+    }
+    return check_size(device, size);
+}
+
+static enum accel_status allocate(struct accel_device *device,
+                                  enum accel_memory memory, uint64_t size,
+                                  bool read_only, struct accel_buffer **buffer)
+{
+    unsigned step = 0;
+    int err;
+
+    TRY(buffer_check_request(device, memory, size));
+    do {
+        err = allocate_once(device, memory, size, read_only, buffer);
+    } while (err == -ENOMEM && pool_reclaim(device, step++));
+    return err ? buffer_explain(device, memory, size, err) : ACCEL_OK;
 }
 
 enum accel_status accel_buffer_create(struct accel_device *device,
@@ -173,12 +199,18 @@ enum accel_status accel_buffer_create(struct accel_device *device,
     *buffer = NULL;
     REQUIRE(device);
     TRY(device_enter(device));
-    if (memory != ACCEL_MEMORY_HBM && memory != ACCEL_MEMORY_HOST) {
-        return error_set(ACCEL_ERROR_INVALID, "unknown kind of memory %d",
-                         (int)memory);
+    return allocate(device, memory, size, false, buffer);
+}
+
+int buffer_create_slab(struct accel_device *device, enum accel_memory memory,
+                       uint64_t size, struct accel_buffer **buffer)
+{
+    int err = allocate_once(device, memory, size, false, buffer);
+
+    if (!err) {
+        (*buffer)->host_slab = memory == ACCEL_MEMORY_HOST;
     }
-    return allocate(device, memory == ACCEL_MEMORY_HOST ? DRM_QNPU_BO_HOST : 0,
-                    size, false, buffer);
+    return err;
 }
 
 enum accel_status buffer_create_at(struct accel_device *device,
@@ -317,6 +349,7 @@ enum accel_status accel_buffer_export(struct accel_buffer *buffer, int *fd)
         return error_set(ACCEL_ERROR_INVALID, "cannot export %s buffer",
                          buffer->wrapped     ? "a wrapped"
                          : buffer->read_only ? "a read-only"
+                         : buffer->slab      ? "a pooled"
                                              : "an empty");
     }
     if (buffer->device->capture) {
@@ -330,6 +363,10 @@ void buffer_free(struct accel_buffer *buffer)
 {
     struct accel_device *device = buffer->device;
 
+    if (buffer->slab) {
+        pool_release(buffer);
+        return;
+    }
     if (device->capture) {
         capture_buffer_end(buffer);
     }
@@ -373,10 +410,28 @@ static enum accel_status map_once(struct accel_buffer *buffer, void **data)
                : ACCEL_OK;
 }
 
+static uint64_t offset_in_slab(const struct accel_buffer *buffer)
+{
+    return buffer->va.start - buffer->slab->va.start;
+}
+
+/* Waits for the jobs that used a pooled buffer's memory before it did. */
+static enum accel_status await_block(const struct accel_buffer *buffer)
+{
+    return buffer->home
+               ? queue_wait_until_past(buffer->home, buffer->busy_until)
+               : ACCEL_OK;
+}
+
 enum accel_status buffer_map_unwatched(struct accel_buffer *buffer, void **data)
 {
     void *first = NULL;
 
+    if (buffer->slab) {
+        TRY(buffer_map_unwatched(buffer->slab, data));
+        *data = (char *)*data + offset_in_slab(buffer);
+        return ACCEL_OK;
+    }
     *data = buffer->data;
     if (*data) {
         return ACCEL_OK;
@@ -399,13 +454,14 @@ enum accel_status accel_buffer_map(struct accel_buffer *buffer, void **data)
     *data = NULL;
     REQUIRE(buffer);
     TRY(device_enter(buffer->device));
-    if (!buffer->memory) {
+    if (!buffer->memory && !buffer->slab) {
         *data = &nothing;
         return ACCEL_OK;
     }
+    TRY(await_block(buffer));
     TRY(buffer_map_unwatched(buffer, data));
     if (buffer->device->capture) {
-        capture_watch(buffer, CAPTURE_MAPPED);
+        capture_watch(buffer->slab ? buffer->slab : buffer, CAPTURE_MAPPED);
     }
     return ACCEL_OK;
 }
@@ -440,6 +496,11 @@ static enum accel_status transfer(struct accel_buffer *buffer, uint64_t offset,
     if (size == 0) {
         return ACCEL_OK;
     }
+    if (buffer->slab) {
+        TRY(await_block(buffer));
+        offset += offset_in_slab(buffer);
+        buffer = buffer->slab;
+    }
     keep_mapping = keep_mapping || buffer->data;
     TRY(keep_mapping ? buffer_map_unwatched(buffer, &data)
                      : map_once(buffer, &data));
@@ -455,7 +516,9 @@ static enum accel_status transfer(struct accel_buffer *buffer, uint64_t offset,
     }
 
     /* A mapping of lost memory does not fault: it reads as garbage. */
-    err = buffer->wrapped ? 0 : device->ops->memory_check(buffer->memory);
+    err = buffer->wrapped || buffer->host_slab
+              ? 0
+              : device->ops->memory_check(buffer->memory);
     return err ? error_from_errno(err, "cannot %s the buffer",
                                   src ? "write" : "read")
                : status;
@@ -494,7 +557,7 @@ enum accel_status buffer_create_constant(struct accel_device *device,
 {
     enum accel_status status;
 
-    TRY(allocate(device, 0, size, true, buffer));
+    TRY(allocate(device, ACCEL_MEMORY_HBM, size, true, buffer));
     status = transfer(*buffer, 0, NULL, data, size, false);
     if (status != ACCEL_OK) {
         buffer_put(*buffer);

@@ -125,7 +125,8 @@ enum accel_status capture_open(struct accel_device *device, unsigned index)
         snprintf(open.simd, sizeof(open.simd), "%s",
                  sim_simd_level(device->backend));
     }
-    memcpy(open.figures, device->figures, sizeof(device->figures));
+    memcpy(open.figures, device->target.figures,
+           sizeof(device->target.figures));
     device->capture_id = lock(device)->opens++;
     ADD(device, OPEN, &open, NULL, 0);
     return commit_and_unlock(device->capture);

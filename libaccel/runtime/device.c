@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "runtime/capture.h"
+#include "runtime/pool.h"
 #include "runtime/queue.h"
+#include "runtime/recipe_cache.h"
 #include "util/os.h"
 #include "util/sized_struct.h"
 
@@ -84,8 +86,8 @@ static enum accel_status describe(struct accel_device *device)
     struct drm_qnpu_device_info *info = &device->info;
 
     TRY(query(device, DRM_QNPU_QUERY_DEVICE, info, sizeof(*info)));
-    TRY(query(device, DRM_QNPU_QUERY_FIGURES, device->figures,
-              sizeof(device->figures)));
+    TRY(query(device, DRM_QNPU_QUERY_FIGURES, device->target.figures,
+              sizeof(device->target.figures)));
     device->addresses.start = info->va_start;
     device->addresses.end = info->va_end;
     return ACCEL_OK;
@@ -102,7 +104,7 @@ enum accel_status device_new(const struct backend *ops,
         ops->close(backend);
         return error_no_memory();
     }
-    new->refs = 1;
+    new->refs = new->users = 1;
     new->fork_depth = os_fork_depth;
     new->ops = ops;
     new->backend = backend;
@@ -110,7 +112,9 @@ enum accel_status device_new(const struct backend *ops,
     pthread_mutex_init(&new->queues_lock, NULL);
     LIST_INIT(&new->queues);
 
-    status = describe(new);
+    new->pool = pool_new();
+    new->recipes = recipe_cache_new();
+    status = new->pool &&new->recipes ? describe(new) : error_no_memory();
     if (status != ACCEL_OK) {
         device_put(new);
         return status;
@@ -156,15 +160,31 @@ void device_put(struct accel_device *device)
             capture_close(device);
         }
         device->ops->close(device->backend);
+        pool_free(device->pool);
+        recipe_cache_free(device->recipes);
         pthread_mutex_destroy(&device->addresses_lock);
         pthread_mutex_destroy(&device->queues_lock);
         free(device);
     }
 }
 
+void device_drop_caches(struct accel_device *device)
+{
+    recipe_cache_clear(device->recipes);
+    pool_retire(device->pool);
+}
+
+void device_put_user(struct accel_device *device)
+{
+    if (ref_put(&device->users)) {
+        device_drop_caches(device);
+    }
+}
+
 void accel_device_close(struct accel_device *device)
 {
     if (device && !device_is_inherited(device)) {
+        device_put_user(device);
         device_put(device);
     }
 }
@@ -182,14 +202,10 @@ const char *accel_device_profile(const struct accel_device *device)
 enum accel_status accel_device_get_figure(struct accel_device *device,
                                           const char *name, uint64_t *value)
 {
-    unsigned index;
-
     REQUIRE(device);
     REQUIRE(name);
     REQUIRE(value);
-    TRY(device_find_name(accel_figure_name, "figure", name, &index));
-    *value = device->figures[index];
-    return ACCEL_OK;
+    return accel_target_get_figure(&device->target, name, value);
 }
 
 enum accel_status accel_device_get_counter(struct accel_device *device,
@@ -236,10 +252,10 @@ enum accel_status accel_device_get_port(struct accel_device *device,
     REQUIRE(device);
     REQUIRE(info);
     TRY(device_enter(device));
-    if (port >= device->figures[QNPU_FIGURE_LINK_COUNT]) {
-        return error_set(ACCEL_ERROR_INVALID,
-                         "there is no port %u: the device has %u", port,
-                         (unsigned)device->figures[QNPU_FIGURE_LINK_COUNT]);
+    if (port >= device->target.figures[QNPU_FIGURE_LINK_COUNT]) {
+        return error_set(
+            ACCEL_ERROR_INVALID, "there is no port %u: the device has %u", port,
+            (unsigned)device->target.figures[QNPU_FIGURE_LINK_COUNT]);
     }
     err = device->ops->port_state(device->backend, &state);
     if (err) {

@@ -8,27 +8,36 @@
 
 #include "accel/runtime.h"
 #include "backend/backend.h"
-#include "qnpu/figures.h"
+#include "runtime/target.h"
 #include "util/error.h"
 #include "util/os.h"
 #include "util/range.h"
 
 /*
  * The order of locks: a stream's, @queues_lock, a queue's, and last
- * @addresses_lock. A command buffer's comes before @queues_lock.
+ * @addresses_lock. A command buffer's comes before @queues_lock. The locks of
+ * @pool and @recipes may be taken under any other.
  */
 struct accel_device {
     /* One for the caller, and one for each object of the device. */
     atomic_size_t refs;
+    /*
+     * One for the caller, and one for each queue. The pool's slabs and the
+     * cached recipes hold references, so they are dropped with the last user.
+     */
+    atomic_size_t users;
     unsigned fork_depth;
     const struct backend *ops;
     struct backend_device *backend;
     unsigned index;
     struct drm_qnpu_device_info info;
-    uint64_t figures[QNPU_FIGURE_END];
+    struct accel_target target;
     /* NULL unless ACCEL_CAPTURE is set. */
     struct capture *capture;
     uint32_t capture_id;
+
+    struct pool *pool;
+    struct recipe_cache *recipes;
 
     pthread_mutex_t addresses_lock;
     struct range_space addresses;
@@ -43,6 +52,9 @@ enum accel_status device_new(const struct backend *ops,
                              struct accel_device **device);
 struct accel_device *device_get(struct accel_device *device);
 void device_put(struct accel_device *device);
+void device_put_user(struct accel_device *device);
+/* Lets go of the memory and the recipes that are kept only for reuse. */
+void device_drop_caches(struct accel_device *device);
 
 /* Whether the device was opened before a fork() that made this process. */
 static inline bool device_is_inherited(const struct accel_device *device)

@@ -55,8 +55,7 @@ enum accel_status accel_stream_wait_event(struct accel_stream *stream,
     REQUIRE(stream);
     REQUIRE(event);
     TRY(device_enter(stream_device(stream)));
-    TRY(device_owns(stream_device(stream), queue_device(event->point.queue),
-                    "event"));
+    TRY(device_enter(queue_device(event->point.queue)));
     return stream_with_queue(stream, follow, &event->point);
 }
 

@@ -49,7 +49,8 @@ static enum accel_status create_file(struct profiler *profiler,
 
     snprintf(header.profile, sizeof(header.profile), "%s",
              device->info.profile);
-    memcpy(header.figures, device->figures, sizeof(device->figures));
+    memcpy(header.figures, device->target.figures,
+           sizeof(device->target.figures));
     TRY(folder_create(folder));
     /* Processes in different VMs may have the same pid. */
     TRY(path_format(profiler->path, "%s/%010u-%06u-XXXXXX" ACCEL_PROFILE_SUFFIX,
@@ -77,7 +78,7 @@ enum accel_status profiler_open(struct accel_device *device,
 {
     const char *folder = os_variable("ACCEL_PROFILE_DIR");
     uint64_t size =
-        device->figures[QNPU_FIGURE_HBM_SIZE] / LEAST_HBM_PER_RING_BYTE;
+        device->target.figures[QNPU_FIGURE_HBM_SIZE] / LEAST_HBM_PER_RING_BYTE;
     struct profiler *profiler;
     void *ring;
 

@@ -5,9 +5,11 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "runtime/capture.h"
+#include "runtime/pool.h"
 #include "runtime/profiler.h"
 
 /* How many times a polled ring is read between two queries to the driver. */
@@ -20,6 +22,10 @@ static void release_jobs(struct queue *queue, uint64_t count)
         struct job_slot *slot = slot_of(queue, job);
 
         cmdbuf_put(slot->cmdbuf);
+        if (slot->after.queue) {
+            queue_put(slot->after.queue);
+        }
+        queue->staged_bytes -= slot->staged_bytes;
         queue->words_tail = slot->words_end;
         while (queue->held_tail != slot->held_end) {
             size_t index = queue->held_tail++ & (queue->held_capacity - 1);
@@ -31,7 +37,7 @@ static void release_jobs(struct queue *queue, uint64_t count)
 
 void queue_complete_locked(struct queue *queue, uint64_t count)
 {
-    if (count > queue->completed && count <= queue->submitted) {
+    if (count > queue->completed && count <= queue->sent) {
         for (uint64_t job = queue->completed; queue->profiler && job < count;
              job++) {
             profiler_take(queue->profiler, job, slot_of(queue, job)->cmdbuf,
@@ -70,6 +76,12 @@ static void end(struct queue *queue, const struct drm_qnpu_stream_state *state)
 
     queue_describe(queue, lost_job ? slot_of(queue, queue->completed) : NULL,
                    state, &queue->failure);
+    if (queue->send_error && state->status == DRM_QNPU_STREAM_ACTIVE) {
+        error_from_errno(queue->send_error,
+                         "cannot submit a job that waited for another stream");
+        snprintf(queue->failure.message, sizeof(queue->failure.message), "%s",
+                 accel_last_error());
+    }
     device->ops->stream_stop(queue->stream);
     release_jobs(queue, queue->submitted);
     buffer_put(queue->buffer);
@@ -77,6 +89,7 @@ static void end(struct queue *queue, const struct drm_qnpu_stream_state *state)
     profiler_close(queue->profiler);
     queue->profiler = NULL;
     queue->ended = true;
+    pthread_cond_broadcast(&queue->changed);
 }
 
 void queue_refresh_locked(struct queue *queue, bool cancel)
@@ -125,6 +138,35 @@ void queue_reap_all(struct accel_device *device)
     pthread_mutex_unlock(&device->queues_lock);
 }
 
+/* A reference to the device's oldest queue whose id is above @id, or NULL. */
+static struct queue *next_queue(struct accel_device *device, uint64_t id)
+{
+    struct queue *next = NULL;
+
+    pthread_mutex_lock(&device->queues_lock);
+    for (struct queue *queue = LIST_FIRST(&device->queues); queue;
+         queue = LIST_NEXT(queue, link)) {
+        if (queue->id > id && (!next || queue->id < next->id)) {
+            next = queue;
+        }
+    }
+    if (next) {
+        queue_get(next);
+    }
+    pthread_mutex_unlock(&device->queues_lock);
+    return next;
+}
+
+void queue_wait_all(struct accel_device *device)
+{
+    struct queue *queue;
+
+    for (uint64_t id = 0; (queue = next_queue(device, id)); queue_put(queue)) {
+        queue_wait_until_past(queue, queue->submitted);
+        id = queue->id;
+    }
+}
+
 static enum accel_status create_stream(struct queue *queue,
                                        const struct accel_stream_options *opts)
 {
@@ -137,20 +179,19 @@ static enum accel_status create_stream(struct queue *queue,
     struct drm_qnpu_stream_create args = {
         .priority = priorities[opts->priority],
     };
+    unsigned step = 0;
     int err;
 
     if (opts->flags & ACCEL_STREAM_USER_MODE) {
         args.flags = DRM_QNPU_STREAM_USER_MODE;
     }
     if (!(opts->flags & ACCEL_STREAM_NO_SRAM)) {
-        args.sram_size = device->figures[QNPU_FIGURE_SRAM_SIZE];
+        args.sram_size = device->target.figures[QNPU_FIGURE_SRAM_SIZE];
     }
-    err = device->ops->stream_create(device->backend, &args, &queue->stream);
-    if (err == -ENOMEM) {
-        queue_reap_all(device);
+    do {
         err =
             device->ops->stream_create(device->backend, &args, &queue->stream);
-    }
+    } while (err == -ENOMEM && pool_reclaim(device, step++));
 
     switch (err) {
     case 0:
@@ -163,8 +204,8 @@ static enum accel_status create_stream(struct queue *queue,
                          "cannot create a stream: all %" PRIu64
                          " streams or all %" PRIu64
                          " contexts of the device are in use",
-                         device->figures[QNPU_FIGURE_STREAMS],
-                         device->figures[QNPU_FIGURE_CONTEXTS]);
+                         device->target.figures[QNPU_FIGURE_STREAMS],
+                         device->target.figures[QNPU_FIGURE_CONTEXTS]);
     case -EACCES:
     case -EPERM:
         return error_set(ACCEL_ERROR_SYSTEM,
@@ -206,6 +247,7 @@ enum accel_status queue_create(struct accel_device *device,
                                const struct accel_stream_options *options,
                                struct queue **result)
 {
+    static _Atomic uint64_t last_id;
     struct queue *queue = calloc(1, sizeof(*queue));
     enum accel_status status;
 
@@ -214,13 +256,16 @@ enum accel_status queue_create(struct accel_device *device,
     }
     queue->refs = 1;
     queue->device = device_get(device);
+    queue->id = ++last_id;
     pthread_mutex_init(&queue->lock, NULL);
+    os_cond_init(&queue->changed);
     status = start(queue, options);
     if (status != ACCEL_OK) {
         queue_put(queue);
         return status;
     }
 
+    ref_get(&device->users);
     pthread_mutex_lock(&device->queues_lock);
     LIST_INSERT_HEAD(&device->queues, queue, link);
     pthread_mutex_unlock(&device->queues_lock);
@@ -237,9 +282,14 @@ void queue_destroy(struct queue *queue)
     pthread_mutex_lock(&queue->lock);
     queue_refresh_locked(queue, true);
     pthread_mutex_unlock(&queue->lock);
+    if (queue->has_sender) {
+        pthread_join(queue->sender, NULL);
+    }
     if (queue->device->capture) {
         capture_stream_end(queue->device, queue->capture_id);
     }
+    pool_leave(queue);
+    device_put_user(queue->device);
     queue_put(queue);
 }
 
@@ -260,6 +310,7 @@ void queue_put(struct queue *queue)
     buffer_put(queue->buffer);
     profiler_close(queue->profiler);
     device_put(queue->device);
+    pthread_cond_destroy(&queue->changed);
     pthread_mutex_destroy(&queue->lock);
     free(queue->held);
     free(queue);
@@ -273,6 +324,16 @@ struct accel_device *queue_device(const struct queue *queue)
 struct backend_stream *queue_stream(const struct queue *queue)
 {
     return queue->stream;
+}
+
+struct pool_arena **queue_arena(struct queue *queue)
+{
+    return &queue->arena;
+}
+
+bool queue_is_past(const struct queue *queue, uint64_t count)
+{
+    return queue->completed >= count || queue->ended;
 }
 
 uint64_t queue_submitted(const struct queue *queue)
@@ -312,7 +373,7 @@ static int wait_on_ring(struct queue *queue, uint64_t count, int64_t deadline)
         do {
             completed = ring_completed(ring);
         } while (completed < count && --spins && ring_is_active(ring));
-        if (completed >= count && completed <= queue->submitted) {
+        if (completed >= count && completed <= queue->sent) {
             return 0;
         }
         if (!spin || spins) {
@@ -328,8 +389,11 @@ static int wait_on_ring(struct queue *queue, uint64_t count, int64_t deadline)
     }
 }
 
-static int wait_unlocked(struct queue *queue, uint64_t count, int64_t deadline)
+static int wait_for_sent(struct queue *queue, uint64_t count, int64_t deadline)
 {
+    if (queue->completed >= count) {
+        return 0;
+    }
     if (queue->ended) {
         return -ECANCELED;
     }
@@ -337,6 +401,22 @@ static int wait_unlocked(struct queue *queue, uint64_t count, int64_t deadline)
         return wait_on_ring(queue, count, deadline);
     }
     return queue->device->ops->stream_wait(queue->stream, count, deadline);
+}
+
+/* The jobs that were sent come first, since a failure of theirs ends the wait.
+ */
+static int wait_unlocked(struct queue *queue, uint64_t count, int64_t deadline)
+{
+    uint64_t sent;
+    int err = 0;
+
+    while (!err && (sent = queue->sent) < count) {
+        err = wait_for_sent(queue, sent, deadline);
+        if (!err) {
+            err = queue_wait_for_sender(queue, sent, deadline);
+        }
+    }
+    return err ? err : wait_for_sent(queue, count, deadline);
 }
 
 enum accel_status queue_wait(struct queue *queue, uint64_t count,
@@ -368,4 +448,13 @@ enum accel_status queue_wait(struct queue *queue, uint64_t count,
     }
     pthread_mutex_unlock(&queue->lock);
     return status;
+}
+
+enum accel_status queue_wait_until_past(struct queue *queue, uint64_t count)
+{
+    enum accel_status status = queue_is_past(queue, count)
+                                   ? ACCEL_OK
+                                   : queue_wait(queue, count, DEADLINE_NEVER);
+
+    return queue->ended ? ACCEL_OK : status;
 }

@@ -31,6 +31,8 @@ struct queue_job {
     uint64_t written_offset, written_size;
     /* It is the check behind accel_stream_wait_event(). */
     bool checks_event;
+    /* The host memory that it holds only to stage the caller's data. */
+    uint64_t staged_bytes;
 };
 
 /* A point in a queue's life: the end of its first @count jobs. */
@@ -51,6 +53,8 @@ struct queue *queue_get(struct queue *queue);
 void queue_put(struct queue *queue);
 struct accel_device *queue_device(const struct queue *queue);
 struct backend_stream *queue_stream(const struct queue *queue);
+/* The pool's own pointer, which its lock protects. */
+struct pool_arena **queue_arena(struct queue *queue);
 
 /* These three wait for room, and return the queue's failure if it has ended. */
 enum accel_status queue_submit(struct queue *queue,
@@ -64,6 +68,12 @@ enum accel_status queue_follow(struct queue *queue,
 uint64_t queue_submitted(const struct queue *queue);
 enum accel_status queue_wait(struct queue *queue, uint64_t count,
                              int64_t deadline);
+/* Whether the first @count jobs are known to make no more accesses. */
+bool queue_is_past(const struct queue *queue, uint64_t count);
+/* Waits for that. It is no error if the jobs fail. */
+enum accel_status queue_wait_until_past(struct queue *queue, uint64_t count);
+/* The same for all jobs so far, on all of the device's queues. */
+void queue_wait_all(struct accel_device *device);
 
 /* Asks the driver, and adds the queue's counters to @counters if not NULL. */
 void queue_refresh(struct queue *queue, uint64_t counters[QNPU_COUNTER_END]);

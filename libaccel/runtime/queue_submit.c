@@ -7,6 +7,9 @@
 
 #include "runtime/capture.h"
 
+/* Past this much staged data in unfinished jobs, a submit waits. */
+#define STAGED_MAX (UINT64_C(64) << 20)
+
 /* Explains a negative errno that the driver gave for this queue. */
 static enum accel_status explain(struct queue *queue, int err, const char *what)
 {
@@ -45,7 +48,7 @@ enum accel_status queue_make_room(struct queue *queue, uint32_t word_count)
             /* Start over, so that one job at a time touches only one page. */
             queue->words_head = queue->words_tail = 0;
         }
-        if (pending < queue->max_jobs &&
+        if (pending < queue->max_jobs && queue->staged_bytes < STAGED_MAX &&
             next_words(queue, word_count) + word_count - queue->words_tail <=
                 RING_WORDS) {
             return ACCEL_OK;
@@ -83,16 +86,16 @@ static enum accel_status make_room_to_hold(struct queue *queue, size_t more)
     return ACCEL_OK;
 }
 
-static int send(struct queue *queue, const struct backend_job *sent)
+int queue_send(struct queue *queue, const struct backend_job *job)
 {
     const struct backend *ops = queue->device->ops;
     struct backend_stream *stream = queue->stream;
 
     if (!stream->ring) {
-        return ops->submit(stream, sent);
+        return ops->submit(stream, job);
     }
-    backend_write_job(stream->ring, stream->ring_jobs, sent);
-    ops->doorbell(stream, sent->number + 1);
+    backend_write_job(stream->ring, stream->ring_jobs, job);
+    ops->doorbell(stream, job->number + 1);
     return 0;
 }
 
@@ -106,8 +109,8 @@ static void get_state(const struct queue *queue,
 }
 
 /*
- * As send(), whose result goes to @err, but records the job and waits for its
- * end. The queue learns of that end later, as it would without a capture.
+ * As queue_send(), whose result goes to @err, but records the job and waits for
+ * its end. The queue learns of that end later, as it would without a capture.
  */
 static enum accel_status send_captured(struct queue *queue,
                                        const struct queue_job *job,
@@ -126,14 +129,14 @@ static enum accel_status send_captured(struct queue *queue,
     /* If an earlier job has failed, this one will never run. */
     get_state(queue, &state);
     if (state.status != DRM_QNPU_STREAM_ACTIVE) {
-        *err = send(queue, sent);
+        *err = queue_send(queue, sent);
         return ACCEL_OK;
     }
 
     TRY(accel_buffer_write(queue->buffer, words_va - queue->buffer->va.start,
                            job->words, job->word_count * sizeof(uint64_t)));
     TRY(capture_job(device, queue->capture_id, job, sent));
-    *err = send(queue, sent);
+    *err = queue_send(queue, sent);
     failed = *err || device->ops->stream_wait(queue->stream, sent->number + 1,
                                               DEADLINE_NEVER);
     if (failed) {
@@ -148,22 +151,44 @@ static enum accel_status send_captured(struct queue *queue,
     return status;
 }
 
-enum accel_status queue_push(struct queue *queue, const struct queue_job *job,
-                             struct backend_job sent)
+static void hold_buffers(struct queue *queue, const struct queue_job *job)
 {
+    for (size_t i = 0; i < job->buffer_count; i++) {
+        struct accel_buffer *buffer = job->buffers[i];
+
+        queue->held[queue->held_head++ & (queue->held_capacity - 1)] =
+            buffer_get(buffer->home == queue ? buffer->slab : buffer);
+    }
+}
+
+enum accel_status queue_push(struct queue *queue, const struct queue_job *job,
+                             struct backend_job sent,
+                             const struct queue_point *after)
+{
+    struct job_slot *slot = slot_of(queue, queue->submitted);
     uint64_t first = next_words(queue, job->word_count);
     size_t size = job->word_count * sizeof(uint64_t);
     uint64_t va = queue->buffer->va.start +
                   offsetof(struct queue_memory, words) +
                   first % RING_WORDS * sizeof(uint64_t);
-    struct drm_qnpu_commands own = { QNPU_ENGINE_DMA0, size, va };
+    bool is_held = after || queue->sent < queue->submitted;
     int err = 0;
 
     TRY(make_room_to_hold(queue, job->buffer_count));
+    if (is_held) {
+        TRY(queue_wake_sender(queue));
+    }
+    *slot = (struct job_slot){
+        .name = job->name,
+        .thread = os_thread_id(),
+        .checks_event = job->checks_event,
+        .staged_bytes = job->staged_bytes,
+        .own_commands = { QNPU_ENGINE_DMA0, size, va },
+    };
     sent.number = queue->submitted;
     if (job->name) {
-        sent.commands = &own;
-        sent.command_count = 1;
+        sent.commands = &slot->own_commands;
+        sent.command_count = size > 0;
     } else if (job->cmdbuf) {
         sent.commands = job->image->commands;
         sent.command_count = job->image->count;
@@ -177,25 +202,27 @@ enum accel_status queue_push(struct queue *queue, const struct queue_job *job,
         if (size) {
             memcpy(&queue->memory->words[first % RING_WORDS], job->words, size);
         }
-        err = send(queue, &sent);
+        err = is_held ? 0 : queue_send(queue, &sent);
     }
     if (err) {
         return explain(queue, err, "cannot submit a job");
     }
 
-    for (size_t i = 0; i < job->buffer_count; i++) {
-        queue->held[queue->held_head++ & (queue->held_capacity - 1)] =
-            buffer_get(job->buffers[i]);
-    }
+    hold_buffers(queue, job);
     queue->words_head = first + job->word_count;
-    *slot_of(queue, sent.number) = (struct job_slot){
-        .cmdbuf = job->cmdbuf ? cmdbuf_get(job->cmdbuf) : NULL,
-        .name = job->name,
-        .thread = os_thread_id(),
-        .checks_event = job->checks_event,
-        .words_end = queue->words_head,
-        .held_end = queue->held_head,
-    };
+    queue->staged_bytes += job->staged_bytes;
+    slot->cmdbuf = job->cmdbuf ? cmdbuf_get(job->cmdbuf) : NULL;
+    slot->words_end = queue->words_head;
+    slot->held_end = queue->held_head;
+    slot->request = sent;
+    if (after) {
+        slot->after = *after;
+        queue_get(after->queue);
+    }
+    if (!is_held) {
+        atomic_store_explicit(&queue->sent, sent.number + 1,
+                              memory_order_release);
+    }
     atomic_store_explicit(&queue->submitted, sent.number + 1,
                           memory_order_release);
     return ACCEL_OK;
@@ -205,10 +232,15 @@ enum accel_status queue_submit(struct queue *queue, const struct queue_job *job)
 {
     enum accel_status status;
 
+    for (size_t i = 0; i < job->buffer_count; i++) {
+        if (job->buffers[i]->home && job->buffers[i]->home != queue) {
+            TRY(queue_follow_block(queue, job->buffers[i]));
+        }
+    }
     pthread_mutex_lock(&queue->lock);
     status = queue_make_room(queue, job->word_count);
     if (status == ACCEL_OK) {
-        status = queue_push(queue, job, (struct backend_job){ 0 });
+        status = queue_push(queue, job, (struct backend_job){ 0 }, NULL);
     }
     pthread_mutex_unlock(&queue->lock);
     return status;

@@ -12,11 +12,13 @@
 #include "runtime/buffer.h"
 #include "runtime/kernel.h"
 #include "runtime/recipe_dump.h"
+#include "runtime/recipe_file.h"
 #include "runtime/stream.h"
 #include "util/error.h"
 #include "util/sized_struct.h"
 
 struct accel_recipe {
+    atomic_size_t refs;
     struct recipe_image image;
     struct accel_cmdbuf *cmdbuf;
     struct accel_buffer *constants;
@@ -202,6 +204,7 @@ enum accel_status recipe_create(struct accel_device *device,
         recipe_image_free(image);
         return error_no_memory();
     }
+    recipe->refs = 1;
     recipe->image = *image;
     *image = (struct recipe_image){ 0 };
 
@@ -216,9 +219,17 @@ enum accel_status recipe_create(struct accel_device *device,
     return ACCEL_OK;
 }
 
+struct accel_recipe *accel_recipe_retain(struct accel_recipe *recipe)
+{
+    if (recipe) {
+        ref_get(&recipe->refs);
+    }
+    return recipe;
+}
+
 void accel_recipe_destroy(struct accel_recipe *recipe)
 {
-    if (!recipe) {
+    if (!recipe || !ref_put(&recipe->refs)) {
         return;
     }
     unload(recipe);
@@ -230,6 +241,24 @@ void accel_recipe_destroy(struct accel_recipe *recipe)
 const struct recipe_image *recipe_image_of(const struct accel_recipe *recipe)
 {
     return &recipe->image;
+}
+
+struct accel_device *recipe_device(const struct accel_recipe *recipe)
+{
+    return recipe->constants ? recipe->constants->device : NULL;
+}
+
+uint64_t recipe_bytes(const struct accel_recipe *recipe)
+{
+    /* The packets and the constants each end in a partly used page of HBM. */
+    uint64_t bytes = sizeof(*recipe) + recipe_file_size(&recipe->image) +
+                     recipe->constants->size + 2 * QNPU_PAGE_SIZE;
+
+    /* The command buffer has the packets once on the host, and once in HBM. */
+    for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {
+        bytes += 2 * recipe->image.packets[engine].count * sizeof(uint64_t);
+    }
+    return bytes;
 }
 
 enum accel_status recipe_set_dump_dir(struct accel_recipe *recipe,
@@ -249,7 +278,7 @@ static enum accel_status check_counts(const struct call *call)
         return error_set(ACCEL_ERROR_INVALID,
                          "launch: the recipe was loaded with no device");
     }
-    if (stream_device(call->stream) != call->recipe->constants->device) {
+    if (stream_device(call->stream) != recipe_device(call->recipe)) {
         return error_set(ACCEL_ERROR_INVALID,
                          "launch: the stream and the recipe belong to "
                          "different open devices");

@@ -116,6 +116,7 @@ struct encoder {
     struct section sections[MAX_SECTIONS];
     struct file_part parts[3 * MAX_SECTIONS + 2];
     size_t part_count;
+    uint64_t checksum;
 };
 
 static void add_part(struct encoder *encoder, const void *data, size_t size)
@@ -145,32 +146,39 @@ static void add_sections(struct encoder *encoder,
     }
 }
 
-enum accel_status recipe_file_write(const struct recipe_image *image,
-                                    const char *path, mode_t mode)
+static enum accel_status encode(const struct recipe_image *image,
+                                struct encoder *encoder)
 {
-    struct encoder encoder = {
-        .header = { .version = VERSION, .size = recipe_file_size(image) },
-    };
     XXH64_state_t *state = XXH64_createState();
 
     if (!state) {
         return error_no_memory();
     }
-    memcpy(encoder.header.magic, magic, sizeof(magic));
-    add_part(&encoder, &encoder.header, sizeof(encoder.header));
-    add_sections(&encoder, image, 0);
+    *encoder = (struct encoder){
+        .header = { .version = VERSION, .size = recipe_file_size(image) },
+    };
+    memcpy(encoder->header.magic, magic, sizeof(magic));
+    add_part(encoder, &encoder->header, sizeof(encoder->header));
+    add_sections(encoder, image, 0);
     if (image->init) {
-        add_sections(&encoder, image->init, SECTION_INIT);
+        add_sections(encoder, image->init, SECTION_INIT);
     }
     XXH64_reset(state, 0);
-    for (size_t i = 0; i < encoder.part_count; i++) {
-        XXH64_update(state, encoder.parts[i].data, encoder.parts[i].size);
+    for (size_t i = 0; i < encoder->part_count; i++) {
+        XXH64_update(state, encoder->parts[i].data, encoder->parts[i].size);
     }
-
-    uint64_t checksum = XXH64_digest(state);
-
+    encoder->checksum = XXH64_digest(state);
     XXH64_freeState(state);
-    add_part(&encoder, &checksum, sizeof(checksum));
+    add_part(encoder, &encoder->checksum, sizeof(encoder->checksum));
+    return ACCEL_OK;
+}
+
+enum accel_status recipe_file_write(const struct recipe_image *image,
+                                    const char *path, mode_t mode)
+{
+    struct encoder encoder;
+
+    TRY(encode(image, &encoder));
     return file_replace(path, mode, encoder.parts, encoder.part_count);
 }
 
@@ -322,6 +330,25 @@ enum accel_status accel_recipe_save(const struct accel_recipe *recipe,
     REQUIRE(recipe);
     REQUIRE(path);
     return recipe_file_write(recipe_image_of(recipe), path, 0666);
+}
+
+enum accel_status accel_recipe_save_memory(const struct accel_recipe *recipe,
+                                           void **data, size_t *size)
+{
+    struct encoder encoder;
+    char *at;
+
+    REQUIRE(data);
+    *data = NULL;
+    REQUIRE(recipe);
+    REQUIRE(size);
+    TRY(encode(recipe_image_of(recipe), &encoder));
+    *size = encoder.header.size;
+    *data = at = malloc(*size);
+    for (size_t i = 0; at && i < encoder.part_count; i++) {
+        at = mempcpy(at, encoder.parts[i].data, encoder.parts[i].size);
+    }
+    return *data ? ACCEL_OK : error_no_memory();
 }
 
 enum accel_status accel_recipe_load(struct accel_device *device,

@@ -143,6 +143,10 @@ enum accel_status recipe_image_add_init(struct recipe_image *image);
 void recipe_image_free(struct recipe_image *image);
 
 const struct recipe_image *recipe_image_of(const struct accel_recipe *recipe);
+/* NULL unless the recipe is loaded on a device. */
+struct accel_device *recipe_device(const struct accel_recipe *recipe);
+/* About how much host memory and HBM a loaded recipe takes. */
+uint64_t recipe_bytes(const struct accel_recipe *recipe);
 enum accel_status recipe_set_dump_dir(struct accel_recipe *recipe,
                                       const char *folder);
 

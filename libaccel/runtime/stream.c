@@ -12,6 +12,7 @@
 #include "accel/kernel.h"
 #include "runtime/buffer.h"
 #include "runtime/log.h"
+#include "runtime/strided.h"
 #include "util/sized_struct.h"
 
 #define STREAM_FLAGS \
@@ -108,7 +109,7 @@ uint64_t stream_sram_size(const struct accel_stream *stream)
 {
     return stream->options.flags & ACCEL_STREAM_NO_SRAM
                ? 0
-               : stream->device->figures[QNPU_FIGURE_SRAM_SIZE];
+               : stream->device->target.figures[QNPU_FIGURE_SRAM_SIZE];
 }
 
 /*
@@ -122,6 +123,12 @@ static bool ended_idle(const struct queue *queue)
            !queue_lost_job_thread(queue, 0);
 }
 
+static bool may_have_spoilt_memory(const struct accel_fault *fault)
+{
+    return fault->kind == ACCEL_FAULT_RESET ||
+           fault->error_class == QNPU_ERROR_ECC;
+}
+
 /* Replaces a queue that has ended and has no failure left to report. */
 static enum accel_status recover(struct accel_stream *stream)
 {
@@ -129,6 +136,9 @@ static enum accel_status recover(struct accel_stream *stream)
 
     if (!stream->reported && !ended_idle(stream->queue)) {
         return ACCEL_OK;
+    }
+    if (may_have_spoilt_memory(&queue_failure(stream->queue)->fault)) {
+        device_drop_caches(stream->device);
     }
     TRY(queue_create(stream->device, &stream->options, &queue));
     queue_refresh(stream->queue, stream->counters);
@@ -172,6 +182,12 @@ static enum accel_status submit_to(struct queue *queue, void *job)
     return queue_submit(queue, job);
 }
 
+enum accel_status stream_submit(struct accel_stream *stream,
+                                struct queue_job *job)
+{
+    return stream_with_queue(stream, submit_to, job);
+}
+
 enum accel_status accel_stream_submit(struct accel_stream *stream,
                                       const struct accel_job *job)
 {
@@ -209,7 +225,7 @@ enum accel_status accel_stream_submit(struct accel_stream *stream,
     }
     queued.buffers = args.buffers;
     queued.buffer_count = args.buffer_count;
-    return stream_with_queue(stream, submit_to, &queued);
+    return stream_submit(stream, &queued);
 }
 
 static enum accel_status check_operand(const struct accel_stream *stream,
@@ -222,34 +238,17 @@ static enum accel_status check_operand(const struct accel_stream *stream,
     return buffer_check_access(buffer, action, offset, size, write);
 }
 
+static struct strided bytes(uint64_t size)
+{
+    return (struct strided){ 1, 1, { { (int64_t)size, { 1, 1 } } } };
+}
+
 enum accel_status accel_stream_copy(struct accel_stream *stream,
                                     struct accel_buffer *dst,
                                     uint64_t dst_offset,
                                     struct accel_buffer *src,
                                     uint64_t src_offset, uint64_t size)
 {
-    struct {
-        struct qnpu_packet header;
-        struct qnpu_copy body;
-    } packet = {
-        PACKET_HEADER(COPY, struct qnpu_copy, 0),
-        {
-            .element_size = 1,
-            .size = { size, 1, 1, 1, 1 },
-            .dst = { accel_buffer_address(dst) + dst_offset, { 1 } },
-            .src = { accel_buffer_address(src) + src_offset, { 1 } },
-        },
-    };
-    struct queue_job job = {
-        .name = __func__,
-        .words = &packet,
-        .word_count = WORDS_OF(packet),
-        .buffers = (struct accel_buffer *[]){ dst, src },
-        .buffer_count = 2,
-        .written_offset = dst_offset,
-        .written_size = size,
-    };
-
     REQUIRE(stream);
     REQUIRE(dst);
     REQUIRE(src);
@@ -262,39 +261,20 @@ enum accel_status accel_stream_copy(struct accel_stream *stream,
                          " to offset %" PRIu64 " of one buffer: they overlap",
                          size, src_offset, dst_offset);
     }
-    return stream_with_queue(stream, submit_to, &job);
+    return strided_copy(stream, __func__, bytes(size),
+                        (struct accel_binding){ dst, dst_offset },
+                        (struct accel_binding){ src, src_offset }, false);
 }
 
 enum accel_status accel_stream_fill(struct accel_stream *stream,
                                     struct accel_buffer *dst, uint64_t offset,
                                     uint64_t size, uint8_t byte)
 {
-    struct {
-        struct qnpu_packet header;
-        struct qnpu_fill body;
-    } packet = {
-        PACKET_HEADER(FILL, struct qnpu_fill, 0),
-        {
-            .element_size = 1,
-            .size = { size, 1, 1, 1, 1 },
-            .dst = { accel_buffer_address(dst) + offset, { 1 } },
-            .pattern = byte,
-        },
-    };
-    struct queue_job job = {
-        .name = __func__,
-        .words = &packet,
-        .word_count = WORDS_OF(packet),
-        .buffers = &dst,
-        .buffer_count = 1,
-        .written_offset = offset,
-        .written_size = size,
-    };
-
     REQUIRE(stream);
     REQUIRE(dst);
     TRY(check_operand(stream, dst, "fill", offset, size, true));
-    return stream_with_queue(stream, submit_to, &job);
+    return strided_fill(stream, __func__, bytes(size),
+                        (struct accel_binding){ dst, offset }, byte);
 }
 
 /* Removes @thread from the threads to notify; false if it was not listed. */

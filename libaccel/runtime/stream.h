@@ -28,5 +28,7 @@ enum accel_status stream_with_queue(struct accel_stream *stream,
                                     enum accel_status (*work)(struct queue *,
                                                               void *),
                                     void *argument);
+enum accel_status stream_submit(struct accel_stream *stream,
+                                struct queue_job *job);
 
 #endif

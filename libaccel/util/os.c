@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Deadlines, the environment, thread numbers and the tracking of fork(). */
+/* Deadlines, the environment, threads and the tracking of fork(). */
 #include "util/os.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -27,6 +26,37 @@ int64_t os_deadline(uint64_t timeout_ns)
         return DEADLINE_NEVER;
     }
     return os_now() + (int64_t)timeout_ns;
+}
+
+void os_cond_init(pthread_cond_t *cond)
+{
+    pthread_condattr_t attr;
+
+    pthread_condattr_init(&attr);
+    pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
+    pthread_cond_init(cond, &attr);
+    pthread_condattr_destroy(&attr);
+}
+
+bool os_cond_wait(pthread_cond_t *cond, pthread_mutex_t *lock, int64_t deadline)
+{
+    struct timespec until = { deadline / NS_PER_S, deadline % NS_PER_S };
+
+    return deadline == DEADLINE_NEVER
+               ? !pthread_cond_wait(cond, lock)
+               : !pthread_cond_timedwait(cond, lock, &until);
+}
+
+void os_block_signals(sigset_t *before)
+{
+    sigset_t blocked;
+
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    sigdelset(&blocked, SIGILL);
+    sigdelset(&blocked, SIGFPE);
+    pthread_sigmask(SIG_BLOCK, &blocked, before);
 }
 
 const char *os_variable(const char *name)

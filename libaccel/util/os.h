@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Deadlines, the environment, reference counts and the tracking of fork(). */
+/* Deadlines, the environment, threads, reference counts and fork(). */
 #ifndef LIBACCEL_UTIL_OS_H
 #define LIBACCEL_UTIL_OS_H
 
+#include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,6 +17,17 @@
 
 int64_t os_now(void);
 int64_t os_deadline(uint64_t timeout_ns);
+
+void os_cond_init(pthread_cond_t *cond);
+/* For a @cond from os_cond_init(). False once @deadline has passed. */
+bool os_cond_wait(pthread_cond_t *cond, pthread_mutex_t *lock,
+                  int64_t deadline);
+
+/*
+ * Blocks this thread's asynchronous signals, and gives its former mask. Threads
+ * that it starts inherit the mask, so signals go to the program's own threads.
+ */
+void os_block_signals(sigset_t *before);
 
 /* NULL if the variable is unset or empty, or the program is set-user-ID. */
 const char *os_variable(const char *name);

@@ -41,6 +41,9 @@ bool qnpu_config_init(struct qnpu_config *config, const char *profile,
  */
 bool qnpu_config_set(struct qnpu_config *config, const char *name,
                      const char *value, struct qnpu_message *why);
+/* Checks the settings together, as qnpu_chip_new() does. */
+bool qnpu_config_check(const struct qnpu_config *config,
+                       struct qnpu_message *why);
 
 /* Trace events, with their arguments; see struct qnpu_host. */
 enum qnpu_trace {

@@ -124,6 +124,34 @@ static void memory(void)
     accel_buffer_destroy(dst);
 }
 
+/* Pooled memory is reused, transposed, mapped and shared by two streams. */
+static void tensors(void)
+{
+    struct accel_stream *user = new_stream(ACCEL_STREAM_USER_MODE);
+    struct accel_tensor_layout layout = { .struct_size = sizeof(layout) };
+    const int64_t shape[] = { 2, 2 }, strides[] = { 1, 2 };
+
+    for (int32_t i = 0; i < 3; i++) {
+        int32_t values[] = { i, 10, 20, 30 };
+        struct accel_tensor *tensor;
+        struct accel_event *event;
+        void *data;
+
+        ok(accel_tensor_allocate(stream, ACCEL_I32, 2, shape, &tensor));
+        ok(accel_tensor_write(stream, tensor, values, strides));
+        ok(accel_stream_record(stream, &event));
+        ok(accel_stream_wait_event(user, event));
+        ok(accel_tensor_read(user, tensor, values, NULL));
+        ok(accel_tensor_get_layout(tensor, &layout));
+        ok(accel_buffer_map(layout.buffer, &data));
+        memset(data, values[1], 4);
+        ok(accel_tensor_read(stream, tensor, values, NULL));
+        accel_event_destroy(event);
+        accel_tensor_destroy(tensor);
+    }
+    accel_stream_destroy(user);
+}
+
 static void fault(void)
 {
     struct accel_stream *other = new_stream(ACCEL_STREAM_NO_SRAM);
@@ -246,11 +274,11 @@ int main(int argc, char **argv)
         const char *name;
         void (*play)(void);
     } scenes[] = {
-        { "memory", memory },       { "fault", fault },
-        { "odd-label", odd_label }, { "race", race },
-        { "graph", graph },         { "sparse", sparse },
-        { "endless", endless },     { "killed", killed },
-        { "child", child },
+        { "memory", memory }, { "tensors", tensors },
+        { "fault", fault },   { "odd-label", odd_label },
+        { "race", race },     { "graph", graph },
+        { "sparse", sparse }, { "endless", endless },
+        { "killed", killed }, { "child", child },
     };
 
     /* Ignore the signal, so that a file size limit acts like a full disk. */

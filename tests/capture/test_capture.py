@@ -69,6 +69,13 @@ def test_every_kind_of_write_by_the_cpu_is_replayed(path):
     assert (found["results_compared"], found["results_differing"]) == (6, 0)
 
 
+def test_pooled_tensors_and_waits_between_streams_are_replayed(path):
+    assert capture(path, "tensors") == []
+    found = report(path)
+    assert found["results_compared"] >= 15
+    assert (found["failures"], found["results_differing"]) == (0, 0)
+
+
 def test_a_graph_replays_on_the_captured_profile_and_figures(path):
     capture(path, "graph", ACCEL_SIM="profile=tpu-v4,sram-size=200M")
     found = report(path)

@@ -108,7 +108,6 @@ static void objects_of_another_open_device_are_refused(void **state)
         struct accel_stream *stream = new_stream(other, 0);
         struct accel_buffer *theirs = new_buffer(other, 8);
         struct accel_buffer *ours = new_buffer(f->device, 8);
-        struct accel_event *event = record(stream);
         struct accel_job job = { sizeof(job), NULL, NULL, 0, &theirs, 1 };
 
         assert_invalid(accel_stream_copy(f->stream, ours, 0, theirs, 0, 8),
@@ -121,9 +120,6 @@ static void objects_of_another_open_device_are_refused(void **state)
                        "another open device");
         assert_invalid(submit_once(f->stream, new_cmdbuf(other)),
                        "command buffer belongs");
-        assert_invalid(accel_stream_wait_event(f->stream, event),
-                       "event belongs");
-        accel_event_destroy(event);
         accel_buffer_destroy(ours);
         accel_buffer_destroy(theirs);
         accel_stream_destroy(stream);

@@ -10,11 +10,6 @@
 #include "jobs.h"
 #include "qnpu/stream.h"
 
-static bool in_user_mode(const struct fixture *f)
-{
-    return f->variant.stream_flags & ACCEL_STREAM_USER_MODE;
-}
-
 static void jobs_run_in_order_far_past_the_size_of_the_ring(void **state)
 {
     struct fixture *f = *state;
@@ -198,17 +193,12 @@ static void destroying_a_stream_cancels_its_jobs_and_wakes_waiters(void **state)
     hold_free(&hold);
 }
 
-static void *release_soon(void *hold)
+/* The variant's stream waits for another one, then the other way round. */
+static void follow_a_held_stream(struct fixture *f, uint32_t other_flags,
+                                 bool first_fails)
 {
-    usleep(30000);
-    hold_release(hold);
-    return NULL;
-}
-
-/* The variant's stream waits for an ordinary one, then the other way round. */
-static void follow_a_held_stream(struct fixture *f, bool first_fails)
-{
-    struct accel_stream *streams[] = { new_stream(f->device, 0), f->stream };
+    struct accel_stream *streams[] = { new_stream(f->device, other_flags),
+                                       f->stream };
 
     for (int round = 0; round < 2; round++) {
         struct accel_stream *first = streams[round], *second = streams[!round];
@@ -217,27 +207,18 @@ static void follow_a_held_stream(struct fixture *f, bool first_fails)
         struct hold hold = hold_stream(f->device, first);
         struct accel_event *event;
         enum accel_status status;
-        pthread_t releaser;
 
         assert_ok(submit_store(f, first, address, 5));
         assert_ok(
             submit_store(f, first, first_fails ? BAD_ADDRESS : address, 7));
         event = record(first);
         assert_ok(submit_store(f, second, address + 16, 1));
-        if (in_user_mode(f)) {
-            pthread_create(&releaser, NULL, release_soon, &hold);
-        }
         assert_ok(accel_stream_wait_event(second, event));
         accel_event_destroy(event);
-        status = accel_stream_copy(second, words, 8, words, 0, 8);
-        assert_true(status == ACCEL_OK || first_fails);
-        if (in_user_mode(f)) {
-            join(releaser);
-        } else {
-            assert_fails(accel_stream_synchronize(second, 20 * MS),
-                         ACCEL_ERROR_TIMEOUT, NULL);
-            hold_release(&hold);
-        }
+        assert_ok(accel_stream_copy(second, words, 8, words, 0, 8));
+        assert_fails(accel_stream_synchronize(second, 20 * MS),
+                     ACCEL_ERROR_TIMEOUT, NULL);
+        hold_release(&hold);
 
         status = first_fails ? ACCEL_ERROR_JOB_FAILED : ACCEL_OK;
         assert_fails(accel_stream_synchronize(second, PATIENCE), status,
@@ -256,22 +237,21 @@ static void follow_a_held_stream(struct fixture *f, bool first_fails)
 
 static void a_job_starts_after_the_event_that_it_waits_for(void **state)
 {
-    follow_a_held_stream(*state, false);
+    follow_a_held_stream(*state, 0, false);
+    follow_a_held_stream(*state, ACCEL_STREAM_USER_MODE, false);
 }
 
 static void a_job_does_not_run_if_its_event_fails(void **state)
 {
-    follow_a_held_stream(*state, true);
+    follow_a_held_stream(*state, 0, true);
+    follow_a_held_stream(*state, ACCEL_STREAM_USER_MODE, true);
 }
 
 static void a_job_does_not_run_if_its_event_was_cancelled(void **state)
 {
     struct fixture *f = *state;
 
-    /*
-     * In user mode the call itself waits, so only the first order is possible.
-     */
-    for (int late = 0; late <= !in_user_mode(f); late++) {
+    for (int late = 0; late < 2; late++) {
         struct accel_stream *first = new_stream(f->device, 0);
         struct accel_buffer *word = new_buffer(f->device, 8);
         struct hold hold = hold_stream(f->device, first);
@@ -288,6 +268,59 @@ static void a_job_does_not_run_if_its_event_was_cancelled(void **state)
         accel_buffer_destroy(word);
         hold_free(&hold);
     }
+}
+
+/* A stream on another device holds up the variant's, which holds up a third. */
+static void a_wait_passes_along_a_chain_and_across_devices(void **state)
+{
+    struct fixture *f = *state;
+    struct accel_device *far = open_device(!f->variant.device);
+    struct accel_stream *streams[] = { new_stream(far, 0), f->stream,
+                                       new_stream(f->device, 0) };
+    struct accel_buffer *word = new_buffer(f->device, 8);
+    struct hold hold = hold_stream(far, streams[0]);
+
+    for (int i = 1; i < 3; i++) {
+        struct accel_event *event = record(streams[i - 1]);
+
+        assert_ok(accel_stream_wait_event(streams[i], event));
+        accel_event_destroy(event);
+        assert_ok(accel_stream_fill(streams[i], word, 0, 3 - i, i));
+    }
+    assert_fails(accel_stream_synchronize(streams[2], 20 * MS),
+                 ACCEL_ERROR_TIMEOUT, NULL);
+    assert_int_equal(read_word(word, 0), 0);
+    hold_release(&hold);
+    assert_ok(accel_stream_synchronize(streams[2], PATIENCE));
+    assert_int_equal(read_word(word, 0), 0x0102);
+    accel_stream_destroy(streams[0]);
+    accel_stream_destroy(streams[2]);
+    accel_buffer_destroy(word);
+    hold_free(&hold);
+    accel_device_close(far);
+}
+
+static void a_waiting_stream_can_fail_or_be_destroyed(void **state)
+{
+    struct fixture *f = *state;
+    struct accel_stream *first = new_stream(f->device, ACCEL_STREAM_USER_MODE);
+    struct hold long_job = hold_stream(f->device, first);
+    struct hold own = hold_stream(f->device, f->stream);
+    struct accel_event *event = record(first);
+
+    assert_ok(submit_store(f, f->stream, BAD_ADDRESS, 0));
+    assert_ok(accel_stream_wait_event(f->stream, event));
+    hold_release(&own);
+    assert_fails(accel_stream_synchronize(f->stream, PATIENCE),
+                 ACCEL_ERROR_JOB_FAILED, "unmapped address");
+    assert_ok(accel_stream_wait_event(f->stream, event));
+    accel_stream_destroy(f->stream);
+    f->stream = NULL;
+    assert_fails(accel_event_wait(event, 0), ACCEL_ERROR_TIMEOUT, NULL);
+    accel_event_destroy(event);
+    accel_stream_destroy(first);
+    hold_free(&long_job);
+    hold_free(&own);
 }
 
 static void two_streams_take_turns_through_events(void **state)
@@ -506,6 +539,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_job_starts_after_the_event_that_it_waits_for),
         cmocka_unit_test(a_job_does_not_run_if_its_event_fails),
         cmocka_unit_test(a_job_does_not_run_if_its_event_was_cancelled),
+        cmocka_unit_test(a_wait_passes_along_a_chain_and_across_devices),
+        cmocka_unit_test(a_waiting_stream_can_fail_or_be_destroyed),
         cmocka_unit_test(two_streams_take_turns_through_events),
         cmocka_unit_test(threads_share_a_stream_and_a_command_buffer),
         cmocka_unit_test(a_thread_learns_of_its_lost_job_after_another_has),

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "accel/pool.h"
+
 const struct variant every_variant[4] = {
     { "device0", 0, 0 },
     { "device1", 1, 0 },
@@ -80,6 +82,7 @@ static int tear_down(void **state)
     uint64_t hbm_used;
 
     accel_stream_destroy(test->fixture.stream);
+    accel_pool_trim(test->fixture.device);
     hbm_used = memory_info(test->fixture.device).hbm_used;
     accel_device_close(test->fixture.device);
     assert_in_range(hbm_used, 0, test->hbm_used);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../common/simulate.h"
 #include "opt.h"
 
 #define MAX_INPUT ((size_t)1 << 31)
@@ -13,7 +12,9 @@ typedef struct Run {
     Options options;
     /* In memory, so that a failure leaves the output file as it was. */
     FILE *out;
+    /* One of these describes the chip, once that is needed. */
     struct accel_device *device;
+    struct accel_target *profile;
     struct accel_graph *graph;
     struct accel_recipe *recipe;
     json_t *remarks;
@@ -70,24 +71,34 @@ static void load(Run *run)
     free(data);
 }
 
-/* Opens the device on first use: parsing and printing do not need one. */
-static struct accel_device *device(Run *run)
+static void describe_profile(Run *run)
 {
-    if (run->device) {
-        return run->device;
-    }
-    if (run->options.profile &&
-        (!simulate(run->options.profile, run->options.settings, false) ||
-         !simulate_by_default(mesh_settings(&run->options.mesh, true).text))) {
+    const Options *o = &run->options;
+    char *settings;
+
+    if (asprintf(&settings, "%s,%s", mesh_settings(&o->mesh, true).text,
+                 o->settings ? o->settings : "") < 0) {
         fail("out of memory");
     }
-    if (accel_device_open(run->options.device, &run->device) != ACCEL_OK) {
-        fail("%s%s", accel_last_error(),
-             run->options.profile
-                 ? ""
-                 : "\nOr compile for a profile: --profile gaudi2");
+    check(accel_target_create(o->profile, settings, &run->profile));
+    free(settings);
+}
+
+/* Parsing and printing need no target, so it is made on first use. */
+static const struct accel_target *target(Run *run)
+{
+    if (run->options.profile) {
+        if (!run->profile) {
+            describe_profile(run);
+        }
+        return run->profile;
     }
-    return run->device;
+    if (!run->device &&
+        accel_device_open(run->options.device, &run->device) != ACCEL_OK) {
+        fail("%s\nOr compile for a profile: --profile gaudi2",
+             accel_last_error());
+    }
+    return accel_device_target(run->device);
 }
 
 static void keep_remark(void *opaque, const struct accel_remark *remark)
@@ -140,8 +151,8 @@ static void show_step(Run *run, const char *pass)
 
 static void run_pass(Run *run, unsigned pass)
 {
-    check(accel_graph_run_pass(
-        run->graph, device(run), accel_pass_name(pass),
+    check(accel_graph_run_pass_for(
+        run->graph, target(run), NULL, accel_pass_name(pass),
         run->options.emit == EMIT_WHY ? keep_remark : NULL, run));
     if (run->options.emit == EMIT_STEPS) {
         show_step(run, accel_pass_name(pass));
@@ -212,12 +223,12 @@ static void run_back_end(Run *run)
         snprintf(all + used, sizeof(all) - used, "%s,", accel_pass_name(i));
     }
     if (run->options.emit >= EMIT_ASM) {
-        check(accel_graph_compile(run->graph, device(run), &compile,
-                                  &run->recipe));
+        check(accel_graph_compile_for(run->graph, target(run), &compile,
+                                      &run->recipe));
         return;
     }
 
-    Plan plan = plan_make(run->graph, device(run), &compile, &run->options);
+    Plan plan = plan_make(run->graph, target(run), &compile, &run->options);
 
     if (run->options.emit == EMIT_SVG) {
         write_svg(run->out, &plan);
@@ -305,6 +316,7 @@ static int compiler_main(int argc, char **argv)
     json_decref(run.remarks);
     accel_recipe_destroy(run.recipe);
     accel_graph_destroy(run.graph);
+    accel_target_destroy(run.profile);
     accel_device_close(run.device);
     return EXIT_SUCCESS;
 }

@@ -56,7 +56,8 @@ typedef struct Plan {
     size_t count, capacity;
 } Plan;
 
-Plan plan_make(const struct accel_graph *graph, struct accel_device *device,
+Plan plan_make(const struct accel_graph *graph,
+               const struct accel_target *target,
                const struct accel_compile_options *compile,
                const Options *options);
 void plan_free(Plan *plan);

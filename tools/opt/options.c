@@ -84,7 +84,7 @@ Options parse_options(int argc, char **argv)
         { "symbol", "NAME=N",
           "a symbol's value in the plan (the largest that fits)", 's',
           CLI_PARSE(add_symbol, &o, NULL) },
-        { "profile", "NAME", "compile for a simulated chip",
+        { "profile", "NAME", "compile for this chip, with no device",
           CLI_PARSE(cli_profile, &o.profile,
                     "a profile's name (--set changes a parameter)") },
         { "set", "PARAM=VALUE",

@@ -126,22 +126,23 @@ static void keep_value(void *opaque, const struct accel_placement *value)
     plan->values[plan->count++].name = allocated(strdup(value->name));
 }
 
-Plan plan_make(const struct accel_graph *graph, struct accel_device *device,
+Plan plan_make(const struct accel_graph *graph,
+               const struct accel_target *target,
                const struct accel_compile_options *compile,
                const Options *options)
 {
     struct accel_recipe *recipe;
     Plan plan = { 0 };
 
-    check(accel_graph_compile(graph, device, compile, &recipe));
+    check(accel_graph_compile_for(graph, target, compile, &recipe));
 
     size_t count = accel_recipe_symbol_count(recipe);
     int64_t *values = choose_values(recipe, options);
 
     plan.title = make_title(recipe, values);
-    check(accel_device_get_figure(device, "sram-size", &plan.sram_size));
-    if (accel_graph_plan(graph, device, compile, values, count, keep_value,
-                         &plan) != ACCEL_OK) {
+    check(accel_target_get_figure(target, "sram-size", &plan.sram_size));
+    if (accel_graph_plan_for(graph, target, compile, values, count, keep_value,
+                             &plan) != ACCEL_OK) {
         fail("no plan%s: %s", plan.title, accel_last_error());
     }
     accel_recipe_destroy(recipe);

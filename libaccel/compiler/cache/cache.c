@@ -23,8 +23,6 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "qnpu/figures.h"
-
 #include "compiler/text/text.h"
 #include "runtime/recipe_file.h"
 #include "util/file.h"
@@ -177,9 +175,10 @@ static enum accel_status add_graph_to_key(struct cache_entry *entry,
 
 enum accel_status cache_locate(struct cache_entry *entry,
                                const struct accel_graph *graph,
-                               struct accel_device *device, const void *options,
-                               size_t options_size)
+                               const struct accel_target *chip,
+                               const void *options, size_t options_size)
 {
+    struct accel_target any_chip = *chip;
     struct file_part build = { 0 };
     uint64_t limit;
 
@@ -191,14 +190,9 @@ enum accel_status cache_locate(struct cache_entry *entry,
     }
     add_to_key(entry, build.data, build.size);
     add_to_key(entry, options, options_size);
-    for (unsigned i = 0; accel_figure_name(i); i++) {
-        uint64_t figure;
-
-        TRY(accel_device_get_figure(device, accel_figure_name(i), &figure));
-        /* Leave out the chip id: a graph that depends on it says so itself. */
-        figure = i == QNPU_FIGURE_CHIP_ID ? 0 : figure;
-        add_to_key(entry, &figure, sizeof(figure));
-    }
+    /* Leave out the chip id: a graph that depends on it says so itself. */
+    any_chip.figures[QNPU_FIGURE_CHIP_ID] = 0;
+    add_to_key(entry, any_chip.figures, sizeof(any_chip.figures));
     TRY(add_graph_to_key(entry, graph));
     if (path_format(entry->path, "%s/%016" PRIx64 "%016" PRIx64 SUFFIX,
                     entry->folder, entry->key[0], entry->key[1]) == ACCEL_OK) {

@@ -7,6 +7,7 @@
 
 #include "compiler/ir/ir.h"
 #include "runtime/recipe_image.h"
+#include "runtime/target.h"
 
 struct cache_entry {
     /* The size limit in bytes; zero if the cache is not in use. */
@@ -23,8 +24,8 @@ struct cache_entry {
  */
 enum accel_status cache_locate(struct cache_entry *entry,
                                const struct accel_graph *graph,
-                               struct accel_device *device, const void *options,
-                               size_t options_size);
+                               const struct accel_target *chip,
+                               const void *options, size_t options_size);
 bool cache_load(const struct cache_entry *entry, struct recipe_image *image);
 void cache_store(const struct cache_entry *entry, struct recipe_image *image);
 

@@ -107,15 +107,3 @@ enum accel_status pass_run(const struct pass *pass, struct accel_graph *graph,
     arena_free(&rewrite.arena);
     return status;
 }
-
-enum accel_status target_init(struct target *target,
-                              struct accel_device *device)
-{
-    *target = (struct target){ 0 };
-    for (unsigned i = 0; i < QNPU_FIGURE_END; i++) {
-        TRY(accel_device_get_figure(device, accel_figure_name(i),
-                                    &target->figures[i]));
-    }
-    target->sram_size = target->figures[QNPU_FIGURE_SRAM_SIZE];
-    return ACCEL_OK;
-}

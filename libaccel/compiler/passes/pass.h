@@ -4,9 +4,9 @@
 #define LIBACCEL_COMPILER_PASSES_PASS_H
 
 #include "accel/inspect.h"
-#include "qnpu/figures.h"
 
 #include "compiler/ir/op.h"
+#include "runtime/target.h"
 
 /* What the graph is compiled for. */
 struct target {
@@ -17,8 +17,11 @@ struct target {
     void *opaque;
 };
 
-enum accel_status target_init(struct target *target,
-                              struct accel_device *device);
+/* Copies and checks the caller's options, which may be NULL. */
+enum accel_status options_read(struct accel_compile_options *options,
+                               const struct accel_compile_options *given);
+void target_init(struct target *target, const struct accel_target *chip,
+                 const struct accel_compile_options *options);
 
 /* One run of a pass. */
 struct rewrite {

@@ -104,24 +104,36 @@ enum accel_status pipeline_restore(struct accel_graph *graph)
     return pass_run(&pass_layout, graph, &(struct target){ 0 });
 }
 
-enum accel_status accel_graph_run_pass(
-    struct accel_graph *graph, struct accel_device *device, const char *name,
+enum accel_status accel_graph_run_pass_for(
+    struct accel_graph *graph, const struct accel_target *target,
+    const struct accel_compile_options *options, const char *name,
     void (*remark)(void *, const struct accel_remark *), void *opaque)
 {
-    struct target target;
+    struct accel_compile_options checked;
+    struct target goal;
     unsigned index;
 
     REQUIRE(graph);
-    REQUIRE(device);
+    REQUIRE(target);
     REQUIRE(name);
     TRY(pipeline_find(name, strlen(name), &index));
     if (index < graph->first_pass) {
         return error_set(ACCEL_ERROR_INVALID, "%s cannot run after %s", name,
                          pipeline[graph->first_pass - 1]->name);
     }
-    TRY(target_init(&target, device));
-    target.remark = remark;
-    target.opaque = opaque;
+    TRY(options_read(&checked, options));
+    target_init(&goal, target, &checked);
+    goal.remark = remark;
+    goal.opaque = opaque;
     graph_analyse(graph);
-    return run(graph, &target, index);
+    return run(graph, &goal, index);
+}
+
+enum accel_status accel_graph_run_pass(
+    struct accel_graph *graph, struct accel_device *device, const char *name,
+    void (*remark)(void *, const struct accel_remark *), void *opaque)
+{
+    REQUIRE(device);
+    return accel_graph_run_pass_for(graph, accel_device_target(device), NULL,
+                                    name, remark, opaque);
 }

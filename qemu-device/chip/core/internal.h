@@ -178,8 +178,6 @@ void qnpu_thread_enter(struct qnpu_chip *chip, const char *name);
 void qnpu_thread_leave(struct qnpu_chip *chip);
 
 /* config.c */
-bool qnpu_config_check(const struct qnpu_config *config,
-                       struct qnpu_message *why);
 const char *qnpu_figure_property(enum qnpu_figure figure);
 
 /* scheduler.c. Start returns an errno value; call stop even if start fails. */
