@@ -131,7 +131,8 @@ void graph_analyse(struct accel_graph *graph)
 
 struct accel_value *node_base(const struct accel_value *node)
 {
-    return node->op == &op_view ? node->inputs[0] : (struct accel_value *)node;
+    return node_is(node, OP_VIEW) ? node->inputs[0]
+                                  : (struct accel_value *)node;
 }
 
 bool node_is_mutable(const struct accel_value *node)

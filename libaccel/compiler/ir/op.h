@@ -43,6 +43,22 @@ enum op_flags {
     OP_REDUCES = 1 << 20,
     /* A generated kernel holds its value, SCALAR_LANE, in its code. */
     OP_IMMEDIATE = 1 << 21,
+    /* It has no memory: VIEW_OFFSET and VIEW_STRIDES point into its input. */
+    OP_VIEW = 1 << 22,
+    /* Its value is a tensor that the caller binds, and that may be written. */
+    OP_INPUT = 1 << 23,
+    /* Its value is stored in the recipe, so nothing computes it. */
+    OP_STORED = 1 << 24,
+    /* Its result is its input, in memory of its own. */
+    OP_COPIES = 1 << 25,
+    /* Its result is its input, converted to another type. */
+    OP_CONVERTS = 1 << 26,
+    /* It is linear in each input, so it can be applied to partial sums. */
+    OP_LINEAR = 1 << 27,
+    /* It belongs to a tiled loop, which it opens or writes a tile in. */
+    OP_TILED = 1 << 28,
+    /* It says how its input is to be sharded, in the SHARD_ attributes. */
+    OP_SHARDS = 1 << 29,
 };
 
 enum attr_kind {
@@ -167,6 +183,12 @@ struct op {
     bool (*destination)(const struct accel_value *node, unsigned input,
                         struct layout *dst);
 };
+
+/* Whether the node's op has any of these enum op_flags. */
+static inline bool node_is(const struct accel_value *node, unsigned flags)
+{
+    return node->op->flags & flags;
+}
 
 /*
  * follows_rows() for an op that broadcasts, and for one that also works along

@@ -19,6 +19,7 @@ static struct accel_value *build_cast(struct call *call)
 
 const struct op op_cast = {
     .name = "cast",
+    .flags = OP_CONVERTS,
     TAKES(1),
     .operands = "x",
     .summary = "x converted to a type. Floats round to nearest, and integers "

@@ -29,7 +29,7 @@ static enum accel_status infer_constant(struct accel_value *node)
 
 const struct op op_constant = {
     .name = "constant",
-    .flags = OP_GIVEN_SHAPE | OP_DATA,
+    .flags = OP_GIVEN_SHAPE | OP_DATA | OP_STORED,
     .infer = infer_constant,
 };
 

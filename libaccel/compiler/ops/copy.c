@@ -14,6 +14,7 @@ static enum accel_status infer_copy(struct accel_value *node)
 
 const struct op op_copy = {
     .name = "copy",
+    .flags = OP_COPIES,
     TAKES(1),
     .operands = "x",
     .summary = "A dense copy of x as it is now.",

@@ -310,7 +310,7 @@ const struct op elementwise_ops[] = {
     BINARY(div, NUMBER, "a / b. Integers round toward zero, and a / 0 has all bits set."),
     BINARY(max, ALL, "The larger, or NaN if either is.", EXACT),
     BINARY(min, ALL, "The smaller, or NaN if either is.", EXACT),
-    BINARY(mul, ALL, "a * b. For bools it is a and b."),
+    BINARY(mul, ALL, "a * b. For bools it is a and b.", .flags = OP_LINEAR),
     BINARY(or, BITS, "The bitwise or.", EXACT),
     BINARY(pow, FLOAT, "a to the power b, for integers too. An integer to a negative power rounds toward zero.", .build = build_pow),
     BINARY(rem, NUMBER, "The exact remainder, with the sign of a. An integer a % 0 is a.", EXACT),

@@ -29,7 +29,7 @@ static enum accel_status lower_loop(struct program *program,
 
 const struct op op_loop = {
     .name = "loop",
-    .flags = OP_EFFECT,
+    .flags = OP_EFFECT | OP_TILED,
     .attrs[LOOP_ROUNDS] = { "rounds", ATTR_SIZE },
     .infer = infer_loop,
     .lower = lower_loop,
@@ -83,7 +83,7 @@ static bool join_destination(const struct accel_value *node, unsigned input,
 
 const struct op op_join = {
     .name = "join",
-    .flags = OP_GIVEN_SHAPE,
+    .flags = OP_GIVEN_SHAPE | OP_TILED,
     TAKES(1),
     .attrs[JOIN_START] = { "start", ATTR_SIZE },
     .infer = infer_join,

@@ -54,7 +54,7 @@ static enum accel_status infer_shard(struct accel_value *node)
 
 const struct op op_shard = {
     .name = "shard",
-    .flags = OP_GIVEN_SHAPE,
+    .flags = OP_GIVEN_SHAPE | OP_SHARDS,
     TAKES(1),
     .attrs[SHARD_AXES] = { "mesh_axes", ATTR_SIZES },
     .attrs[SHARD_REPEAT] = { "repeat", ATTR_SIZES },

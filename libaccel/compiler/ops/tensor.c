@@ -29,7 +29,7 @@ static enum accel_status declare(struct accel_value *node)
 
 const struct op op_input = {
     .name = "input",
-    .flags = OP_NAMED | OP_GIVEN_SHAPE,
+    .flags = OP_NAMED | OP_GIVEN_SHAPE | OP_INPUT,
     .infer = declare,
 };
 

@@ -40,7 +40,7 @@ static enum accel_status infer_view(struct accel_value *node)
 
 const struct op op_view = {
     .name = "view",
-    .flags = OP_NEEDS_LAYOUT | OP_GIVEN_SHAPE,
+    .flags = OP_NEEDS_LAYOUT | OP_GIVEN_SHAPE | OP_VIEW,
     TAKES(1),
     .attrs[VIEW_OFFSET] = { "offset", ATTR_SIZE },
     .attrs[VIEW_STRIDES] = { "strides", ATTR_SIZES },

@@ -21,7 +21,7 @@ static enum accel_status make_key(struct finder *finder,
     /*
      * A view reads nothing: it shows whatever its base holds when it is used.
      */
-    bool timed = node->op != &op_view && node_reads_mutable(node);
+    bool timed = !node_is(node, OP_VIEW) && node_reads_mutable(node);
     const uint64_t head[] = { (uintptr_t)node->op, node->dtype, node->rank,
                               node->input_count, timed ? node->epoch : 0 };
 

@@ -17,8 +17,8 @@ static enum accel_status run(struct rewrite *rewrite)
     for_each_node_reverse(node, rewrite->graph) {
         bool matters = node->op->flags & OP_NEEDS_LAYOUT;
 
-        if (node->op == &op_copy && !node_reads_mutable(node) &&
-            (!layout_matters[node->id] || node->inputs[0]->op != &op_view)) {
+        if (node_is(node, OP_COPIES) && !node_reads_mutable(node) &&
+            (!layout_matters[node->id] || !node_is(node->inputs[0], OP_VIEW))) {
             rewrite_replace(rewrite, node, node->inputs[0]);
             matters = layout_matters[node->id];
         }

@@ -15,7 +15,7 @@ struct readers {
 
 static bool is_input_slice(const struct accel_value *node)
 {
-    return node->op == &op_view &&
+    return node_is(node, OP_VIEW) &&
            dim_is_per_round(node_dims(node), node->attr[VIEW_OFFSET]);
 }
 

@@ -20,7 +20,7 @@ static bool matches(const char *pattern, const struct accel_value *node,
     if (strcmp(pattern, name) == 0) {
         return true;
     }
-    if (node_base(node)->op == &op_input) {
+    if (node_is(node_base(node), OP_INPUT)) {
         return false;
     }
     snprintf(name, sizeof(name), "%s:%s", scope, node->op->name);

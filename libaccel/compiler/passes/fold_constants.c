@@ -48,13 +48,13 @@ static bool is_known(const struct facts *facts, const struct accel_value *node)
         }
         room = input > room ? input : room;
     }
-    return bytes <= room || node->op == &op_view || node->op == &op_constant;
+    return bytes <= room || node_is(node, OP_VIEW | OP_STORED);
 }
 
 static bool is_folded(const struct facts *facts, const struct accel_value *node)
 {
     return facts[node->id].known && facts[node->id].wanted &&
-           node->op != &op_constant && node->op != &op_scalar;
+           !node_is(node, OP_STORED | OP_IMMEDIATE);
 }
 
 /* Cuts a copy of the graph down to the folded nodes and what they need. */

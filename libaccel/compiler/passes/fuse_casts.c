@@ -37,7 +37,7 @@ static bool can_fuse(const struct rewrite *rewrite,
 static enum accel_status run(struct rewrite *rewrite)
 {
     for_each_node(node, rewrite->graph) {
-        if (node->op != &op_cast) {
+        if (!node_is(node, OP_CONVERTS)) {
             continue;
         }
 

@@ -26,8 +26,7 @@ struct facts {
 static bool is_movable(const struct accel_value *node)
 {
     return (node->op->lower || node->op->expand) && !node->placement &&
-           node->op != &op_scalar && !(node->op->flags & OP_NEEDS_LAYOUT) &&
-           !(node->op->flags & OP_EFFECT);
+           !node_is(node, OP_IMMEDIATE | OP_NEEDS_LAYOUT | OP_EFFECT);
 }
 
 static enum accel_status place(struct rewrite *rewrite,
@@ -93,7 +92,7 @@ static enum accel_status compute_at(struct rewrite *rewrite,
         /*
          * A join is written in every iteration, not just at its own position.
          */
-        (base->op == &op_join && dst->base->op == &op_input)) {
+        (node_is(base, OP_TILED) && node_is(dst->base, OP_INPUT))) {
         return ACCEL_OK;
     }
     if (value != base) {
@@ -121,7 +120,7 @@ static enum accel_status pass_destinations_on(struct rewrite *rewrite,
         if (node->op->flags & OP_WRITES_INPUT) {
             TRY(compute_at(rewrite, node->inputs[i], &dst,
                            facts[node->id].touched_before + 1));
-        } else if (dst.base->op != &op_input) {
+        } else if (!node_is(dst.base, OP_INPUT)) {
             TRY(compute_at(rewrite, node->inputs[i], &dst, 0));
         }
     }
@@ -141,7 +140,7 @@ static void gather_facts(const struct accel_graph *graph, struct facts *facts)
             struct facts *base = &facts[node_base(node->inputs[i])->id];
 
             base->pinned |= node->op->flags & (OP_NEEDS_LAYOUT | OP_NAMED);
-            if (node->op != &op_view && id > base->last_touched) {
+            if (!node_is(node, OP_VIEW) && id > base->last_touched) {
                 base->last_touched = id;
             }
         }
@@ -151,7 +150,7 @@ static void gather_facts(const struct accel_graph *graph, struct facts *facts)
 static bool keeps_order(const struct accel_value *node)
 {
     return node->op->flags & OP_KEEPS_ORDER ||
-           (node->op->expand && node->op != &op_reduce);
+           (node->op->expand && !node_is(node, OP_REDUCES));
 }
 
 static void choose_order(struct facts *facts, const struct accel_value *node)
@@ -161,7 +160,7 @@ static void choose_order(struct facts *facts, const struct accel_value *node)
 
     if (node->op->flags & OP_CHANNELS_INNERMOST) {
         layout.stride[layout_dim(node, 1)] = -1;
-    } else if (node->op != &op_view) {
+    } else if (!node_is(node, OP_VIEW)) {
         for (unsigned i = 0; keeps_order(node) && i < node->input_count; i++) {
             const struct accel_value *input = node->inputs[i];
 
@@ -185,7 +184,7 @@ static enum accel_status reorder(struct rewrite *rewrite, struct facts *facts,
     struct facts *own = &facts[node->id];
 
     choose_order(facts, node);
-    if (!own->reordered || node->op == &op_view || node->fused_into) {
+    if (!own->reordered || node_is(node, OP_VIEW) || node->fused_into) {
         return ACCEL_OK;
     }
     if (own->pinned || !is_movable(node)) {

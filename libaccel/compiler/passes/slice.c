@@ -87,7 +87,7 @@ static bool is_cut(const struct slicer *slicer, const struct accel_value *node,
         input->shape[0] != node->shape[0]) {
         return false;
     }
-    if (node->op == &op_view) {
+    if (node_is(node, OP_VIEW)) {
         return facts_of(slicer, input)->member && view_keeps_rows(node);
     }
     if (node->op->follows_rows) {
@@ -177,7 +177,7 @@ static void weigh(const struct slicer *slicer, struct costs *costs)
         const struct accel_value *node = slicer->members[m];
         struct stage *stage = &costs->stages[costs->stage_count];
 
-        if (node->op == &op_view) {
+        if (node_is(node, OP_VIEW)) {
             continue;
         }
         weigh_inputs(slicer, node, costs, stage);
@@ -399,7 +399,7 @@ static enum accel_status run(struct rewrite *rewrite)
     }
     for_each_node(node, rewrite->graph) {
         /* Loops do not nest, and a fused kernel cannot be split. */
-        if (node->op == &op_loop || node->fused_into || node->placement) {
+        if (node_is(node, OP_TILED) || node->fused_into || node->placement) {
             return ACCEL_OK;
         }
         for (unsigned i = 0; i < node->input_count; i++) {

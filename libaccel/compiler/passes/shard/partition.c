@@ -188,7 +188,7 @@ static struct choice choose(const struct partitioner *p,
         struct sharding base = p->shardings[node_base(dst)->id];
 
         choice.result = base;
-        if (dst->op == &op_view) {
+        if (node_is(dst, OP_VIEW)) {
             view_follow(dst, &base, &choice.result);
         }
         return choice;
@@ -261,7 +261,7 @@ static struct accel_value *zeros(struct accel_graph *graph,
 
 static enum accel_combine combine_of(const struct accel_value *node)
 {
-    int64_t kind = node->op == &op_reduce ? node->attr[REDUCE_KIND] : -1;
+    int64_t kind = node_is(node, OP_REDUCES) ? node->attr[REDUCE_KIND] : -1;
 
     if (kind == ACCEL_REDUCE_MIN) {
         return ACCEL_COMBINE_MIN;
@@ -293,7 +293,7 @@ static struct accel_value *compute(struct partitioner *p,
 {
     struct accel_value *value;
 
-    if (choice->summed.mesh_axes && node->op == &op_reduce &&
+    if (choice->summed.mesh_axes && node_is(node, OP_REDUCES) &&
         node->attr[REDUCE_KIND] == ACCEL_REDUCE_MEAN) {
         return share_of_mean(node, draft);
     }
@@ -345,7 +345,7 @@ static bool sums_wider(const struct partitioner *p,
                        const struct choice *choice)
 {
     return choice->summed.mesh_axes && !p->narrower[node->id] &&
-           combine_of(node) == ACCEL_COMBINE_SUM && node->op != &op_gather &&
+           combine_of(node) == ACCEL_COMBINE_SUM && !node_is(node, OP_EXACT) &&
            dtype_is_float(node->dtype) && node->dtype != ACCEL_F32;
 }
 
@@ -374,7 +374,7 @@ static enum accel_status add_op(struct partitioner *p,
     }
     if (sums_wider(p, node, &choice)) {
         share.dtype = draft.dtype = ACCEL_F32;
-        if (node->op == &op_reduce) {
+        if (node_is(node, OP_REDUCES)) {
             draft.inputs[0] =
                 accel_graph_cast(p->graph, draft.inputs[0], ACCEL_F32);
         }
@@ -474,9 +474,9 @@ static enum accel_status find_needed(struct partitioner *p)
 static void find_narrowing(struct partitioner *p)
 {
     for_each_node_reverse(node, p->graph) {
-        bool is_cast = node->op == &op_cast;
+        bool is_cast = node_is(node, OP_CONVERTS);
         bool scales = node->dtype == ACCEL_F32 && p->narrower[node->id] &&
-                      (is_cast || node->op == op_binary(ACCEL_MUL));
+                      node_is(node, OP_CONVERTS | OP_LINEAR);
 
         for (unsigned i = 0; i < node->input_count; i++) {
             const struct accel_value *input = node->inputs[i];
@@ -535,7 +535,7 @@ static enum accel_status partition(struct partitioner *p)
         }
         if (node->op->flags & OP_NAMED) {
             TRY(add_tensor(p, node));
-        } else if (p->needed[id] && node->op != &op_view) {
+        } else if (p->needed[id] && !node_is(node, OP_VIEW)) {
             TRY(add_op(p, node));
         }
     }

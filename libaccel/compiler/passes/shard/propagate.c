@@ -121,7 +121,7 @@ static void spread_op(struct spreader *s, const struct accel_value *node)
 
 static void spread(struct spreader *s, const struct accel_value *node)
 {
-    if (node->op == &op_view) {
+    if (node_is(node, OP_VIEW)) {
         spread_view(s, node);
     } else {
         spread_op(s, node);
@@ -134,7 +134,7 @@ static bool can_write(const struct accel_value *node, struct sharding base)
     const struct accel_value *dst = node->inputs[0];
     struct sharding own = base;
 
-    if (dst->op == &op_view && !view_follow(dst, &base, &own)) {
+    if (node_is(dst, OP_VIEW) && !view_follow(dst, &base, &own)) {
         return false;
     }
     for (unsigned axis = 0; axis < dst->rank; axis++) {
@@ -172,7 +172,7 @@ static enum accel_status allow_write(struct spreader *s,
 static enum accel_status run(struct spreader *s, struct accel_graph *graph)
 {
     for_each_node(node, graph) {
-        if (node->op == &op_shard) {
+        if (node_is(node, OP_SHARDS)) {
             TRY(take_mark(s, node));
         }
     }
