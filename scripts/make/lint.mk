@@ -8,14 +8,8 @@ LINTERS := format includes c kernels kmod shell python
 tracked = $(sort $(wildcard $(shell git ls-files '*.$(1)'; \
 	git grep -nE '^\#!.*\b$(2)' | sed -n 's/^\([^:]*\):1:.*/\1/p')))
 
-python_tools := $(QNPU_CACHE)/lint-$(firstword \
-	$(shell cksum scripts/lint-requirements.txt))
-
-$(python_tools)/ready: | $(call packages,lint)
-	echo "Installing with pip into $(@D):" $$(cat scripts/lint-requirements.txt)
-	/usr/bin/python3 -m venv --clear $(@D)
-	$(@D)/bin/pip install -q -r scripts/lint-requirements.txt
-	touch $@
+ruff := "$$(scripts/setup/venv ruff==0.17.8)" -m ruff
+mypy := "$$(scripts/setup/venv mypy==2.5.0)" -m mypy
 
 .PHONY: lint $(LINTERS:%=lint-%) format
 lint: $(LINTERS:%=lint-%)
@@ -34,12 +28,12 @@ lint-kmod: $(call kernel_stamp,6.12)
 	scripts/lint-kmod
 lint-shell:
 	shellcheck -x $(call tracked,sh,(ba)?sh)
-lint-python: $(python_tools)/ready
-	$(python_tools)/bin/ruff check -q $(call tracked,py,python)
-	$(python_tools)/bin/ruff format -q --diff $(call tracked,py,python)
-	$(python_tools)/bin/mypy --strict --scripts-are-modules \
+lint-python:
+	$(ruff) check -q $(call tracked,py,python)
+	$(ruff) format -q --diff $(call tracked,py,python)
+	$(mypy) --strict --scripts-are-modules \
 		--ignore-missing-imports --no-error-summary --cache-dir $(BUILD)/mypy \
 		$(filter-out tests/%,$(call tracked,py,python))
-format: $(python_tools)/ready
+format:
 	git ls-files -z '*.[ch]' | xargs -0 clang-format -i
-	$(python_tools)/bin/ruff format -q $(call tracked,py,python)
+	$(ruff) format -q $(call tracked,py,python)
