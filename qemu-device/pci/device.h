@@ -97,7 +97,7 @@ struct QnpuState {
 /* bars.c */
 bool qnpu_bars_init(QnpuState *s, Error **errp);
 void qnpu_bars_exit(QnpuState *s);
-/* Makes the BARs follow QNPU_PARK_GONE. */
+/* Covers the BARs with all-ones while QNPU_PARK_GONE is set. */
 void qnpu_bars_update(QnpuState *s);
 
 /* device.c */

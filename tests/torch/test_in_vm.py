@@ -22,7 +22,7 @@ with torch.no_grad():
 optimizer = qnpu_torch.AdamW(model.parameters(), lr=1e-2)
 losses = train(compiled, optimizer, batches[:5])
 
-# The counters see only DMA. Here, for the CPU to touch HBM would be fatal.
+# The counters see only DMA, so protect the mappings of HBM to catch any access by the CPU.
 protect = ctypes.CDLL(None).mprotect
 protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 blocks = list(device().blocks.values())
