@@ -101,7 +101,7 @@ def test_offline_keeps_to_each_concurrency_and_counts_every_token(server):
     assert len(set(prompts)) == 13 and all(5 <= len(text.split()) <= 9 for text in prompts)
 
 
-def test_with_poisson_arrivals_the_wait_for_a_place_counts(server):
+def test_with_poisson_arrivals_queueing_time_counts(server):
     (level,) = levels(server.url, "--scenario poisson --rate 10000 --concurrency 1 --requests 6")
     assert level["first_token_ms"]["p99"] >= 5 * (FIRST_MS + 3 * EACH_MS)
 
@@ -139,7 +139,7 @@ def test_each_form_of_the_url_finds_its_endpoint(server, given, path):
         lambda text: [text.replace("completion_tokens", "other")],
     ],
 )
-def test_a_stream_may_be_written_in_any_way(server, rewrite):
+def test_any_spelling_of_an_event_stream_is_parsed(server, rewrite):
     server.rewrite = rewrite
     assert levels(server.url, "--concurrency 1 --requests 1")[0]["output_tokens"] == 4
 

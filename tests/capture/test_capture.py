@@ -76,7 +76,7 @@ def test_pooled_tensors_and_waits_between_streams_are_replayed(path):
     assert (found["failures"], found["results_differing"]) == (0, 0)
 
 
-def test_a_graph_replays_on_the_captured_profile_and_figures(path):
+def test_a_graph_replays_on_the_captured_profile_and_parameters(path):
     capture(path, "graph", ACCEL_SIM="profile=tpu-v4,sram-size=200M")
     found = report(path)
     assert (found["profile"], found["jobs"], found["results_match"]) == ("tpu-v4", 1, True)

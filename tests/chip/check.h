@@ -16,7 +16,7 @@
 #include "../support/numbers.h"
 #include "rig.h"
 
-/* The state starts as the rig's settings. */
+/* On entry *@state is the rig's settings; this replaces it with the rig. */
 static inline int rig_setup(void **state)
 {
     random_seed(1);
@@ -50,7 +50,7 @@ static inline int rig_teardown(void **state)
         assert_int_equal(error_.detail, with);                    \
     } while (0)
 
-/* Where a field of a body lies, from the packet's header. */
+/* The offset of a body's field from the start of the packet. */
 #define FIELD(type, field) \
     (sizeof(struct qnpu_packet) + offsetof(struct type, field))
 #define HEADER_FIELD(field) offsetof(struct qnpu_packet, field)

@@ -228,7 +228,7 @@ static void clearing_a_hang_lets_the_job_end(void **state)
     assert_int_equal(stream_finish(&rig->stream).error_class, 0);
 }
 
-static void interrupts_get_lost_and_come_from_nowhere(void **state)
+static void interrupts_can_be_lost_or_spurious(void **state)
 {
     struct rig *rig = *state;
 
@@ -521,7 +521,7 @@ int main(void)
         RIG_TEST(an_engine_hang_needs_that_engines_reset),
         RIG_TEST(a_chip_hang_needs_a_chip_reset),
         RIG_TEST(clearing_a_hang_lets_the_job_end),
-        RIG_TEST(interrupts_get_lost_and_come_from_nowhere),
+        RIG_TEST(interrupts_can_be_lost_or_spurious),
         RIG_TEST(corrected_errors_queue_events_until_it_is_full),
         RIG_TEST(a_bad_page_fails_every_job_that_touches_it),
         RIG_TEST(with_no_offset_the_next_operand_in_hbm_goes_bad),

@@ -348,7 +348,7 @@ static void malformed_loops_are_refused(void **state)
     assert_refused(rig, job, FIELD(qnpu_loop, length));
 }
 
-static void small_packets_share_their_looks_at_the_clock(void **state)
+static void small_packets_share_one_clock_read(void **state)
 {
     struct rig *rig = *state;
     struct job *job = job_new();
@@ -381,7 +381,7 @@ int main(void)
         RIG_TEST(bad_fields_are_named),
         RIG_TEST(malformed_packets_are_refused),
         RIG_TEST(malformed_loops_are_refused),
-        RIG_TEST(small_packets_share_their_looks_at_the_clock),
+        RIG_TEST(small_packets_share_one_clock_read),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

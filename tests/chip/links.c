@@ -91,7 +91,7 @@ static void assert_dropped(struct rig *rig, struct qnpu_frame *frame,
                        QNPU_COUNTER_NIC_DROPPED_##reason);      \
     } while (0)
 
-static void what_fits_no_connection_key_or_range_is_counted(void **state)
+static void frames_with_a_bad_connection_key_or_range_are_counted(void **state)
 {
     const struct qnpu_notice notice = { QNPU_NOTICE_CLOSE, 1, PEER_QP };
     struct rig *rig = *state;
@@ -220,7 +220,7 @@ int main(void)
 {
     static const struct CMUnitTest tests[] = {
         LINK_TEST(writes_land_in_any_order_and_only_once),
-        LINK_TEST(what_fits_no_connection_key_or_range_is_counted),
+        LINK_TEST(frames_with_a_bad_connection_key_or_range_are_counted),
         LINK_TEST(only_the_lost_frame_is_sent_again),
         LINK_TEST(an_offer_that_differs_fails_the_job_and_tells_the_peer),
         LINK_TEST(connections_and_transfers_are_checked),

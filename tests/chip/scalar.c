@@ -275,7 +275,7 @@ static void branches_and_jumps_go_both_ways(void **state)
     assert_int_equal(bench.outcomes[0].x, 0x1000 + 4 * 1495);
 }
 
-static void the_three_csrs_are_views_of_one(void **state)
+static void fflags_and_frm_are_fields_of_fcsr(void **state)
 {
 #define CSR(funct3, rd, rs1, csr) rv_i(RV_SYSTEM, funct3, rd, rs1, csr)
     struct rig *rig = *state;
@@ -635,7 +635,7 @@ int main(void)
         cmocka_unit_test(multiplication_and_division_follow_the_manual),
         cmocka_unit_test(loads_and_stores_take_any_alignment),
         cmocka_unit_test(branches_and_jumps_go_both_ways),
-        cmocka_unit_test(the_three_csrs_are_views_of_one),
+        cmocka_unit_test(fflags_and_frm_are_fields_of_fcsr),
         cmocka_unit_test(arithmetic_is_exact_in_every_rounding_mode),
         cmocka_unit_test(conversions_to_integers_round_and_saturate),
         cmocka_unit_test(exact_float_operations_follow_the_manual),

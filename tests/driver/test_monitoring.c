@@ -74,7 +74,7 @@ TEST(fdinfo_counts_busy_time_by_engine_and_it_never_falls)
     assert_in_range(fdinfo_value(c->fd, "drm-engine-mme:"), busy, PATIENCE);
 }
 
-TEST(hwmon_agrees_with_the_chips_figures_and_energy_grows)
+TEST(hwmon_agrees_with_the_chips_parameters_and_energy_grows)
 {
     struct client *c = client_new();
     int64_t idle = hw_param(c->fd, QNPU_FIGURE_POWER_IDLE) * 1000000;
@@ -132,7 +132,7 @@ SLOW_TEST(tracepoints_follow_a_job_from_submit_to_its_end)
     }
 }
 
-TEST(a_timeout_leaves_a_dump_that_names_the_guilty_job_and_a_fault_none)
+TEST(a_timeout_dumps_the_guilty_job_and_a_fault_dumps_nothing)
 {
     struct client *c = client_new();
     struct drm_qnpu_dump_header header;

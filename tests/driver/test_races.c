@@ -205,7 +205,8 @@ SLOW_TEST(submits_faults_binds_and_resets_may_all_happen_at_once)
          RACER(reset));
 }
 
-SLOW_TEST(a_job_that_is_released_as_its_stream_goes_is_cancelled_or_whole)
+SLOW_TEST(
+    a_job_released_during_its_streams_destruction_is_cancelled_or_completes)
 {
     struct client *c = client_new();
     uint64_t seed = options.seed;

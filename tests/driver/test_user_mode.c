@@ -49,7 +49,7 @@ TEST(jobs_run_around_the_ring_with_polling_and_with_sleeping)
     assert_int_equal(stream_state(c, s.handle).completed, s.queued);
 }
 
-TEST(each_kind_of_stream_has_only_its_own_way_in)
+TEST(each_kind_of_stream_accepts_only_its_own_way_to_submit)
 {
     struct client *c = client_new();
     struct drm_qnpu_stream_create user = { .flags = DRM_QNPU_STREAM_USER_MODE };

@@ -40,7 +40,7 @@ static void one_requirement_that_fails_leaves_them_out(void **state)
            "node=a-1,device=accel1", "device=accel1,node=a-1");
 }
 
-static void a_malformed_selector_is_so_for_any_labels(void **state)
+static void a_malformed_selector_is_invalid_for_any_labels(void **state)
 {
     EXPECT(SELECTION_INVALID, ",", "node,", "=a", "!", "!node=a", "node a",
            "node in a", "node in (a", "node=a b", "node>1", "zone,(");
@@ -51,7 +51,7 @@ int main(void)
     static const struct CMUnitTest tests[] = {
         cmocka_unit_test(labels_that_meet_every_requirement_are_selected),
         cmocka_unit_test(one_requirement_that_fails_leaves_them_out),
-        cmocka_unit_test(a_malformed_selector_is_so_for_any_labels),
+        cmocka_unit_test(a_malformed_selector_is_invalid_for_any_labels),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;

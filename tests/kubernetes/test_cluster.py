@@ -232,7 +232,7 @@ def test_no_request_fails_while_one_of_two_replicas_is_drained(cluster):
     assert len(outcomes) > 4 and all("Paris" in outcome["text"] for outcome in outcomes)
 
 
-def test_load_adds_a_replica_and_quiet_removes_it(cluster):
+def test_load_adds_a_replica_and_idleness_removes_it(cluster):
     def replicas():
         return cluster.get("deployment", "llama-server")["spec"]["replicas"]
 

@@ -313,7 +313,7 @@ def fail_first(hub, count, refusal, place):
 
 @pytest.mark.parametrize("place", [("hub", "HEAD"), ("hub", "GET"), ("storage", "GET")])
 @pytest.mark.parametrize("status", [408, 429, 500, 502, 503, 504, 520])
-def test_a_passing_failure_is_retried_five_times(hub, env, place, status):
+def test_a_transient_failure_is_retried_five_times(hub, env, place, status):
     times = fail_first(hub, 6, (status, AT_ONCE), place)
     assert f"HTTP status {status}" in failure("fetch", NAME, **env)
     assert len(times) == 6
@@ -337,14 +337,14 @@ def test_a_retry_waits_as_long_as_the_server_asks(hub, env, place, refusal, seco
     assert times[1] - times[0] >= seconds
 
 
-def test_a_wait_of_hours_is_reported_and_not_made(hub, env):
+def test_a_retry_delay_of_hours_is_reported_instead_of_waited_for(hub, env):
     hub.refusal = 429, {"Retry-After": email.utils.formatdate(time.time() + 7500, usegmt=True)}
     assert "asks for a wait of 7" in failure("fetch", NAME, **env)
     assert len(hub.requests) == 1
 
 
 @pytest.mark.parametrize("place", [("hub", "HEAD"), ("storage", "GET")])
-def test_a_lasting_refusal_is_not_retried(hub, env, place):
+def test_a_permanent_error_is_not_retried(hub, env, place):
     times = fail_first(hub, 1, (403, AT_ONCE), place)
     assert "HTTP status 403" in failure("fetch", NAME, **env)
     assert len(times) == 1

@@ -97,7 +97,7 @@ def test_gpt_j_batches_in_int8_on_four_tpus_in_the_vm(tmp_path):
         ("devices=3", "needs 4 devices, but there are 3"),
     ],
 )
-def test_the_chip_with_the_cause_is_the_one_that_is_named(tmp_path, settings, cause):
+def test_a_failure_names_the_chip_that_caused_it(tmp_path, settings, cause):
     write_model(tmp_path, LLAMA | {"max_position_embeddings": 200})
     command = ["generate", "--model", tmp_path, "--prompt=x", "--mesh=4", "--tokens=99", "--json"]
     assert cause in failure(*command, ACCEL_SIM=settings, ACCEL_COMM_TIMEOUT_MS=2000)
@@ -124,7 +124,7 @@ def test_gpt_j_6b_is_priced_for_all_its_chips(profile):
     assert four["tokens_per_dollar"] == pytest.approx(four["tokens_per_s"] * 3600 / 4.8, rel=1e-4)
 
 
-def test_one_chips_time_is_that_of_all_four_at_work(tmp_path):
+def test_an_estimate_on_one_chip_matches_a_run_on_four(tmp_path):
     write_model(tmp_path, CONFIGS["gptj"] | {"vocab_size": 368})
     options = ["--mesh=2x2", "--dtype=f32"]
     ran = generate(tmp_path, [1] * 20, "--tokens=4", *options, ACCEL_SIM="profile=tpu-v5e")

@@ -38,7 +38,7 @@ def small_checkout(tmp_path):
 @pytest.mark.parametrize(
     ("project", "source"), [("qemu", "qemu-device/chip/core/pool.c"), ("linux", "kmod/qnpu_ring.c")]
 )
-def test_a_fault_of_style_fails_the_export(small_checkout, project, source, tmp_path):
+def test_a_style_error_fails_the_export(small_checkout, project, source, tmp_path):
     with (small_checkout / source).open("a") as file:
         file.write("\nstatic int planted=1;\n")
     result = attempt(small_checkout / "packaging/upstream" / project, tmp_path)

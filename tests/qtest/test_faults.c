@@ -123,7 +123,7 @@ TEST(a_device_that_is_gone_reads_all_ones_and_comes_back_reset)
 }
 
 /* KVM cannot run a vector instruction on MMIO. */
-TEST(all_ones_covers_all_of_hbm_with_memory_and_little_of_it)
+TEST(all_ones_covers_all_of_hbm_and_costs_little_memory)
 {
     const char *map;
     uint64_t before;

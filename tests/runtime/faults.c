@@ -392,7 +392,7 @@ static void an_engine_reset_ends_every_job_that_is_stuck_there(void **state)
     accel_stream_destroy(unlimited);
 }
 
-static void only_a_job_of_the_kernels_has_a_budget(void **state)
+static void only_a_job_submitted_by_ioctl_has_a_budget(void **state)
 {
     struct rig *rig = start(state, NULL, NULL);
     struct hold hold = hold_stream(rig->f.device, rig->f.stream);
@@ -596,7 +596,7 @@ int main(int argc, char **argv)
         TEST(a_hung_engine_is_reset),
         TEST(a_hung_chip_is_reset_and_keeps_its_memory),
         TEST(an_engine_reset_ends_every_job_that_is_stuck_there),
-        TEST(only_a_job_of_the_kernels_has_a_budget),
+        TEST(only_a_job_submitted_by_ioctl_has_a_budget),
         TEST(dead_firmware_is_restarted),
         TEST(a_failed_reset_loses_the_device),
         TEST(a_failed_boot_after_a_reset_loses_the_device),

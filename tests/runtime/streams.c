@@ -401,7 +401,7 @@ static void *synchronize(void *stream)
     return (void *)(intptr_t)accel_stream_synchronize(stream, PATIENCE);
 }
 
-static void a_thread_learns_of_its_lost_job_after_another_has(void **state)
+static void a_second_thread_also_learns_that_its_job_was_cancelled(void **state)
 {
     struct fixture *f = *state;
     pthread_t other;
@@ -543,7 +543,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_waiting_stream_can_fail_or_be_destroyed),
         cmocka_unit_test(two_streams_take_turns_through_events),
         cmocka_unit_test(threads_share_a_stream_and_a_command_buffer),
-        cmocka_unit_test(a_thread_learns_of_its_lost_job_after_another_has),
+        cmocka_unit_test(
+            a_second_thread_also_learns_that_its_job_was_cancelled),
         cmocka_unit_test(signals_neither_fail_nor_cut_short_a_wait),
         cmocka_unit_test(a_forked_child_neither_hangs_nor_disturbs_its_parent),
         cmocka_unit_test(every_priority_makes_progress_beside_a_long_job),

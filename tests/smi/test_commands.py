@@ -147,7 +147,7 @@ def failures(result):
 
 
 @pytest.mark.parametrize("profile", ["gaudi2", "gaudi3", "tpu-v4", "tpu-v5e"])
-def test_a_sound_device_passes_each_test(profile):
+def test_a_healthy_device_passes_each_test(profile):
     lines = output(smi("health", sim=f"profile={profile}")).splitlines()
     assert [line.split() for line in lines] == [["sim0", engine, "ok"] for engine in ENGINES]
 

@@ -107,7 +107,8 @@ static struct state save_midway(void)
     return state;
 }
 
-static void jobs_that_change_chips_at_every_slice_end_the_same(void **state)
+static void
+jobs_saved_and_loaded_after_every_slice_give_the_same_results(void **state)
 {
     const char *settings = *state;
     struct rig *still = begin(settings), *moved = begin(settings);
@@ -144,7 +145,8 @@ static bool halve(uint64_t *piece, uint64_t *done)
     return *done;
 }
 
-static void packets_that_another_release_cut_end_in_its_cut(void **state)
+static void
+packets_split_by_another_release_finish_with_that_split(void **state)
 {
     struct rig *rig = begin(SCENE_SETTINGS);
     bool gemm = false, conv = false, fill = false, kernel = false;
@@ -198,7 +200,8 @@ static void a_timing_only_chip_ends_a_gemm_that_it_never_began(void **state)
     rig_free(rig);
 }
 
-static void every_level_cuts_a_gemm_as_a_saved_state_may(void **state)
+static void
+every_simd_level_splits_a_gemm_in_a_way_that_can_be_loaded(void **state)
 {
     static const uint64_t sizes[] = { 1, 17, 300, 4096, 65537, 1U << 31 };
     static const unsigned dtypes[] = { QNPU_F32, QNPU_BF16, QNPU_I8 };
@@ -240,7 +243,7 @@ static size_t find_change(struct rig *rig, struct state state)
     return at;
 }
 
-static void a_cut_that_the_engine_cannot_run_is_refused(void **state)
+static void a_split_that_the_engine_cannot_run_is_refused(void **state)
 {
     struct rig *rig = begin(SCENE_SETTINGS);
     struct qnpu_work *gemm, *conv, *fill;
@@ -285,7 +288,7 @@ static void a_cut_that_the_engine_cannot_run_is_refused(void **state)
     saved = state_save(rig);
     conv->conv.gather_weights = true;
     saved.bytes[find_change(rig, saved) - 2] = true;
-    assert_refusal(rig, saved, "the engine cannot run the packet's cut");
+    assert_refusal(rig, saved, "the engine cannot run the packet's split");
     free(saved.bytes);
     rig_free(rig);
 }
@@ -347,7 +350,7 @@ static void the_sample_of_version_1_runs_to_its_end(void **state)
     rig_free(rig);
 }
 
-static void an_armed_fault_keeps_its_count_and_a_hang_its_job(void **state)
+static void armed_faults_and_hangs_survive_a_save(void **state)
 {
     struct rig *rig = begin(SCENE_SETTINGS);
 
@@ -558,11 +561,12 @@ static int write_sample(const char *path)
     return 0;
 }
 
-#define MOVING(settings)                                                     \
-    {                                                                        \
-        "jobs_that_change_chips_at_every_slice_end_the_same (" settings ")", \
-            jobs_that_change_chips_at_every_slice_end_the_same, NULL, NULL,  \
-            (void *)(settings)                                               \
+#define MOVING(settings)                                                   \
+    {                                                                      \
+        "jobs_saved_and_loaded_after_every_slice_give_the_same_results "   \
+        "(" settings ")",                                                  \
+            jobs_saved_and_loaded_after_every_slice_give_the_same_results, \
+            NULL, NULL, (void *)(settings)                                 \
     }
 
 int main(int argc, char **argv)
@@ -572,14 +576,16 @@ int main(int argc, char **argv)
         MOVING("chips=2,threads=3"),
         MOVING("chips=2,check=on"),
         MOVING("chips=2,timing-only=on"),
-        cmocka_unit_test(packets_that_another_release_cut_end_in_its_cut),
+        cmocka_unit_test(
+            packets_split_by_another_release_finish_with_that_split),
         cmocka_unit_test(a_timing_only_chip_ends_a_gemm_that_it_never_began),
-        cmocka_unit_test(every_level_cuts_a_gemm_as_a_saved_state_may),
-        cmocka_unit_test(a_cut_that_the_engine_cannot_run_is_refused),
+        cmocka_unit_test(
+            every_simd_level_splits_a_gemm_in_a_way_that_can_be_loaded),
+        cmocka_unit_test(a_split_that_the_engine_cannot_run_is_refused),
         cmocka_unit_test(every_kind_of_record_is_loaded_held_frames_included),
         cmocka_unit_test(a_chip_can_go_back_to_an_earlier_state),
         cmocka_unit_test(the_sample_of_version_1_runs_to_its_end),
-        cmocka_unit_test(an_armed_fault_keeps_its_count_and_a_hang_its_job),
+        cmocka_unit_test(armed_faults_and_hangs_survive_a_save),
         cmocka_unit_test(a_command_that_was_written_is_answered_after_the_load),
         cmocka_unit_test(sensors_go_on_from_where_they_were_on_any_clock),
         RIG_TEST(the_size_follows_what_is_allocated_and_written),

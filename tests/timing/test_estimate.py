@@ -67,7 +67,7 @@ def test_the_memory_that_it_reports_is_enough():
     )
 
 
-def test_figures_types_and_lengths_have_their_effects():
+def test_parameters_types_and_lengths_change_the_estimate():
     def token_ms(*words, **settings):
         return estimate("llama3.1-8b", *words, **settings)["token_ms"]
 

@@ -70,7 +70,7 @@ def test_joined_stdout_and_stderr_keep_their_order(vm):
     ("command", "status"),
     [(["no-such-command"], 127), (["/etc/passwd"], 126), (["sh", "-c", "kill -SEGV $$"], 139)],
 )
-def test_statuses_are_a_shells(vm, command, status):
+def test_exit_statuses_follow_the_shells_conventions(vm, command, status):
     assert vm.run(*command, env={"PATH": "/bin"}).returncode == status
 
 

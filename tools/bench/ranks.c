@@ -8,7 +8,10 @@
 #include "../common/mesh.h"
 #include "../common/simulate.h"
 
-/* The communicator's key is fixed, since nodes cannot exchange one. */
+/*
+ * The communicator's key when ranks span nodes, which cannot exchange a random
+ * one.
+ */
 #define SHARED_KEY 0x68636e6562
 #define SIMULATED_RANKS 2
 

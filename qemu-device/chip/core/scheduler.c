@@ -317,7 +317,9 @@ static bool is_resting(struct qnpu_chip *chip)
 static void sleep_until_called(struct qnpu_chip *chip, uint64_t alarm)
 {
     struct qnpu_scheduler *scheduler = &chip->scheduler;
-    /* The chip that this one waits for may need its CPU. */
+    /*
+     * Spinning could take the CPU from the peer chip that this one waits for.
+     */
     bool spins = !alarm || chip->nic.may_spin;
     uint64_t deadline = qnpu_real_ns() + (spins ? scheduler->spin_ns : 0);
 

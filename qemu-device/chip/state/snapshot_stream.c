@@ -70,7 +70,7 @@ static void describe_split(struct qnpu_codec *codec, struct qnpu_work *work)
     default:
         break;
     }
-    qnpu_codec_check(codec, taken, "the engine cannot run the packet's cut");
+    qnpu_codec_check(codec, taken, "the engine cannot run the packet's split");
 }
 
 static void describe_indexed(struct qnpu_codec *codec, struct qnpu_work *work)

@@ -10,7 +10,9 @@
 bool prompt_read(const Options *options, const Tokenizer *tokenizer, Ids *ids,
                  Error *err);
 
-/* It may take ownership of `ids`, leaving it empty. Lines count from 1. */
+/*
+ * A visitor may take ownership of `ids`, leaving it empty. Lines count from 1.
+ */
 typedef bool PromptVisitor(void *opaque, Ids *ids, size_t line, Error *err);
 
 /* Visits each prompt of a --prompts file. A message names the line. */

@@ -2,10 +2,10 @@
 /*
  * Quantised matrices.
  *
- * A few input channels of a matrix are far larger than the rest, and would use
- * up a token's whole range. So, as in SmoothQuant, each channel is divided by a
- * factor and its weights are multiplied by it. The factor makes the largest
- * activation and the largest weight equal.
+ * A few input channels of a matrix are far larger than the rest, and would
+ * dominate each token's scale. So, as in SmoothQuant, each channel is divided
+ * by a factor and its weights are multiplied by it. The factor makes the
+ * largest activation and the largest weight equal.
  */
 #include "model/quantize.h"
 
