@@ -50,6 +50,13 @@ accel_dim accel_dim_mul(struct accel_graph *graph, accel_dim a, accel_dim b);
 accel_dim accel_dim_div(struct accel_graph *graph, accel_dim a, accel_dim b);
 accel_dim accel_dim_min(struct accel_graph *graph, accel_dim a, accel_dim b);
 accel_dim accel_dim_max(struct accel_graph *graph, accel_dim a, accel_dim b);
+/*
+ * A size that the chip reads from @value, which is one integer. The job fails
+ * unless it is from 0 to @bound, for which memory is planned. An output with
+ * such a size is dense in its real shape, which the op shape_of gives.
+ */
+accel_dim accel_dim_from_value(struct accel_graph *graph,
+                               struct accel_value *value, accel_dim bound);
 
 enum accel_dtype accel_value_dtype(const struct accel_value *value);
 unsigned accel_value_rank(const struct accel_value *value);

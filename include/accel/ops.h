@@ -38,6 +38,7 @@ enum accel_attr_kind {
     ACCEL_ATTR_LIST = 6,    /* @count numbers, axes or accel_dims at @list */
     ACCEL_ATTR_WORD = 7,    /* @word: one of the op's choices, or any text */
     ACCEL_ATTR_REGION = 8,  /* @region */
+    ACCEL_ATTR_REGIONS = 9, /* @count regions at @regions */
 };
 
 /* A list of these ends with one whose name is NULL. */
@@ -45,7 +46,10 @@ struct accel_attr {
     const char *name;
     int64_t integer;
     double real;
-    const int64_t *list;
+    union {
+        const int64_t *list;
+        const struct accel_region *regions;
+    };
     size_t count;
     const char *word;
     struct accel_region region;

@@ -24,6 +24,8 @@ enum qnpu_opcode {
 	QNPU_OP_LOAD = 0x07,
 	QNPU_OP_STORE = 0x08,
 	QNPU_OP_TRACE = 0x09,
+	QNPU_OP_JUMP = 0x0a,
+	QNPU_OP_CHECK = 0x0b,
 	/* The DMA queues. */
 	QNPU_OP_COPY = 0x10,
 	QNPU_OP_FILL = 0x11,
@@ -103,7 +105,38 @@ struct qnpu_loop {
 	__le32 length;
 };
 
-/* Signed. Division rounds toward zero, and dividing by zero is a packet error. */
+/**
+ * struct qnpu_jump - continues at another packet of the queue
+ * @distance: signed bytes from the end of this packet, a multiple of 8. Inside
+ *	a LOOP, the target is in its body or is its END_LOOP. Outside, the target
+ *	may be the end of the queue.
+ * @conditional: 1 to jump only if @value is not zero, or 0 to jump always
+ * @reserved: zero
+ * @value: a patch supplies it
+ *
+ * A timing-only chip takes no jump that is conditional or goes backward.
+ */
+struct qnpu_jump {
+	__le64 distance;
+	__le32 conditional;
+	__le32 reserved;
+	__le64 value;
+};
+
+/*
+ * Fails the job with QNPU_ERROR_CHECK unless @low <= @value <= @high, as signed
+ * numbers. Register @reg becomes @value. A timing-only chip takes @value to be
+ * @high, and never fails.
+ */
+struct qnpu_check {
+	__le64 value;
+	__le64 low;
+	__le64 high;
+	__le32 reg;
+	__le32 reserved;
+};
+
+/* Signed. DIV rounds toward zero, and dividing by zero is a packet error. */
 enum qnpu_alu_op {
 	QNPU_ALU_ADD = 0,
 	QNPU_ALU_MUL = 1,
@@ -111,6 +144,7 @@ enum qnpu_alu_op {
 	QNPU_ALU_MOD = 3,
 	QNPU_ALU_MIN = 4,
 	QNPU_ALU_MAX = 5,
+	QNPU_ALU_FLOOR_DIV = 6,
 	QNPU_ALU_END
 };
 
@@ -122,7 +156,10 @@ struct qnpu_alu {
 	__le64 b;
 };
 
-/* Register @reg becomes the QNPU_I32 or QNPU_I64 at @addr, sign-extended. */
+/*
+ * Register @reg becomes the QNPU_I32 or QNPU_I64 at @addr, sign-extended, or
+ * the QNPU_BOOL there as 0 or 1.
+ */
 struct qnpu_load {
 	__le32 dtype;
 	__le32 reg;

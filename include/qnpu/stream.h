@@ -72,7 +72,9 @@ struct qnpu_job {
 	/* detail: the class of the original error */ \
 	X(PEER, 20, "the peer has closed the connection") \
 	/* address, detail: the two tags, which may be those of other chips */ \
-	X(MISMATCH, 21, "the ends of a transfer disagree")
+	X(MISMATCH, 21, "the ends of a transfer disagree") \
+	/* detail: the value; address: the limit that it passed */ \
+	X(CHECK, 22, "a value is outside its range")
 
 #define QNPU_ERROR_ENUM(name, value, meaning) QNPU_ERROR_##name = (value),
 enum qnpu_error_class {

@@ -37,6 +37,8 @@ static const char *opcode_name(uint32_t opcode)
         [QNPU_OP_LOAD] = "LOAD",
         [QNPU_OP_STORE] = "STORE",
         [QNPU_OP_TRACE] = "TRACE",
+        [QNPU_OP_JUMP] = "JUMP",
+        [QNPU_OP_CHECK] = "CHECK",
         [QNPU_OP_COPY] = "COPY",
         [QNPU_OP_FILL] = "FILL",
         [QNPU_OP_GATHER] = "GATHER",
@@ -231,6 +233,18 @@ void failed_job_locate(struct failed_job *job,
     }
 }
 
+/* A CHECK's label is its message. The numbers add nothing to a false bool. */
+static void say_check(struct failure *failure, const char *label)
+{
+    int64_t value = failure->fault.detail, limit = failure->fault.address;
+
+    say(failure, "%.400s", label ? label : meanings[QNPU_ERROR_CHECK]);
+    if (!label || value != 0 || limit != 1) {
+        say(failure, " (%" PRId64 " %c %" PRId64 ")", value,
+            value < limit ? '<' : '>', limit);
+    }
+}
+
 static void describe_fault(struct failure *failure,
                            const struct failed_job *job)
 {
@@ -243,6 +257,10 @@ static void describe_fault(struct failure *failure,
     }
     failure->fault.kind = ACCEL_FAULT_ERROR;
     say(failure, "a job failed: ");
+    if (failure->fault.error_class == QNPU_ERROR_CHECK) {
+        say_check(failure, job->label);
+        return;
+    }
     say_class(failure);
     say_place(failure, job);
 }

@@ -164,6 +164,13 @@ static void add_control(struct job *job, unsigned engine, unsigned kind)
     case 5:
         EMIT(job, engine, TRACE, qnpu_trace_packet, addr, a);
         break;
+    case 6:
+        EMIT(job, engine, JUMP, qnpu_jump, 8 * (take_number(24) - 12), b % 2, 0,
+             a);
+        break;
+    case 7:
+        EMIT(job, engine, CHECK, qnpu_check, a, b, addr, b);
+        break;
     default:
         job_packet(job, engine, QNPU_OP_NOP, &a, b % 2 * sizeof(a));
     }
@@ -228,7 +235,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         } else if (kind == 8 && job->size[engine]) {
             add_patch(job, engine);
         } else {
-            add_control(job, engine, kind % 7);
+            add_control(job, engine, take_byte() % 9);
         }
     }
     for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {

@@ -194,6 +194,11 @@ static void the_alu_is_signed_and_wraps(void **state)
         { QNPU_ALU_MUL, -3, 5, -15 },
         { QNPU_ALU_DIV, -7, 2, -3 },
         { QNPU_ALU_DIV, INT64_MIN, -1, INT64_MIN },
+        { QNPU_ALU_FLOOR_DIV, -7, 2, -4 },
+        { QNPU_ALU_FLOOR_DIV, 7, -2, -4 },
+        { QNPU_ALU_FLOOR_DIV, -8, 2, -4 },
+        { QNPU_ALU_FLOOR_DIV, -7, -2, 3 },
+        { QNPU_ALU_FLOOR_DIV, INT64_MIN, -1, INT64_MIN },
         { QNPU_ALU_MOD, -7, 2, -1 },
         { QNPU_ALU_MOD, INT64_MIN, -1, 0 },
         { QNPU_ALU_MIN, -1, 1, -1 },
@@ -227,6 +232,57 @@ static void loads_extend_signs_and_cross_pages(void **state)
     assert_runs(rig, job);
     assert_int_equal(buffer_word(&data, 0), -2);
     assert_int_equal(buffer_word(&data, 1), value);
+}
+
+static void jumps_repeat_and_skip_packets(void **state)
+{
+    struct rig *rig = *state;
+    struct buffer out = buffer_new(&rig->context, PAGE, IN_HBM);
+    struct job *job = job_new();
+
+    add_to_register(job, 0, 1);
+    EMIT(job, DMA0, JUMP, qnpu_jump, -(job->size[DMA0] + 48ULL), 1, 0, -5);
+    job_patch(job, DMA0, offsetof(struct qnpu_jump, value),
+              QNPU_SOURCE_REGISTER, 0, 1);
+    store_register(job, DMA0, out.va, 0);
+    EMIT(job, DMA0, JUMP, qnpu_jump, 24);
+    EMIT(job, DMA0, STORE, qnpu_store, out.va, 99);
+    assert_runs(rig, job);
+    assert_int_equal(buffer_word(&out, 0), 5);
+}
+
+static void a_jump_stays_inside_its_loop(void **state)
+{
+    static const int64_t distances[] = { 0, 8, -40 };
+
+    for (size_t i = 0; i < COUNT(distances); i++) {
+        struct job *job = job_new();
+        uint32_t loop = job_loop(job, DMA0, 2, 0);
+
+        EMIT(job, DMA0, JUMP, qnpu_jump, distances[i]);
+        job_end_loop(job, DMA0, loop);
+        assert_int_equal(rig_run(*state, job).error_class,
+                         i ? QNPU_ERROR_PACKET : QNPU_ERROR_NONE);
+    }
+}
+
+static void a_check_names_the_limit_that_its_value_passes(void **state)
+{
+    struct rig *rig = *state;
+    struct buffer out = buffer_new(&rig->context, PAGE, IN_HBM);
+
+    for (int64_t value = -3; value <= 2; value++) {
+        struct job *job = job_new();
+
+        EMIT(job, TPC, CHECK, qnpu_check, value, -2, 1, 9);
+        store_register(job, TPC, out.va, 9);
+        if (value == -3 || value == 2) {
+            assert_error(rig_run(rig, job), CHECK, value < 0 ? -2 : 1, value);
+        } else {
+            assert_runs(rig, job);
+            assert_int_equal(buffer_word(&out, 0), value);
+        }
+    }
 }
 
 static void packets_may_cross_scattered_pages(void **state)
@@ -267,6 +323,14 @@ static void bad_fields_are_named(void **state)
     REFUSES(ALU, qnpu_alu, reg, QNPU_ALU_ADD, QNPU_QUEUE_REGISTERS, 0, 0);
     REFUSES(ALU, qnpu_alu, b, QNPU_ALU_DIV, 0, 1, 0);
     REFUSES(ALU, qnpu_alu, b, QNPU_ALU_MOD, 0, 1, 0);
+    REFUSES(ALU, qnpu_alu, b, QNPU_ALU_FLOOR_DIV, 0, 1, 0);
+    REFUSES(JUMP, qnpu_jump, distance, 8);
+    REFUSES(JUMP, qnpu_jump, distance, -4);
+    REFUSES(JUMP, qnpu_jump, distance, -40);
+    REFUSES(JUMP, qnpu_jump, conditional, 0, 2);
+    REFUSES(JUMP, qnpu_jump, reserved, 0, 0, 1);
+    REFUSES(CHECK, qnpu_check, reg, .reg = QNPU_QUEUE_REGISTERS);
+    REFUSES(CHECK, qnpu_check, reserved, .reserved = 1);
     REFUSES(LOAD, qnpu_load, dtype, QNPU_F32, 0, QNPU_SRAM_BASE);
     REFUSES(LOAD, qnpu_load, reg, QNPU_I32, -1, QNPU_SRAM_BASE);
     REFUSES(STORE, qnpu_store, addr, QNPU_SRAM_BASE + 4, 0);
@@ -377,6 +441,9 @@ int main(void)
         RIG_TEST(nested_loops_take_counts_from_parameters),
         RIG_TEST(the_alu_is_signed_and_wraps),
         RIG_TEST(loads_extend_signs_and_cross_pages),
+        RIG_TEST(jumps_repeat_and_skip_packets),
+        RIG_TEST(a_jump_stays_inside_its_loop),
+        RIG_TEST(a_check_names_the_limit_that_its_value_passes),
         RIG_TEST(packets_may_cross_scattered_pages),
         RIG_TEST(bad_fields_are_named),
         RIG_TEST(malformed_packets_are_refused),

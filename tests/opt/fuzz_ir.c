@@ -17,7 +17,9 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room,
 static const char words[] =
     "0 1 2 3 5 64 1024 65536 2147483648 4611686018427387903 T f32 bf16 e4m3 i8 "
     "i32 i64 add lt exp cast copy concat select matmul reduce softmax gather "
-    "scatter store view join rope attention rms_norm slice layout min div";
+    "scatter store view join rope attention rms_norm slice layout min div "
+    "bool variable assign begin_case next_case otherwise end_case begin_while "
+    "do end_while check require define_size data round loop end_loop";
 
 static bool in_word(char c)
 {

@@ -222,18 +222,22 @@ static void open_streams(struct rig *rig)
     REQUIRE(!COMMAND(rig, QNPU_CMD_CONNECT, 0, 5, 1, 3, 4, 1));
 }
 
-void scene_begin(struct rig *rig, bool spread)
+static void power_up(struct rig *rig)
 {
-    uint64_t commands = COMMANDS;
-    struct job *job;
-
     qnpu_chip_resume(rig->chip);
     REQUIRE(rig_control(rig, QNPU_CONTROL_BOOT) == QNPU_FW_READY);
     map_memory(rig);
     fill_data(rig);
     open_streams(rig);
     rig_pause(rig);
+}
 
+void scene_begin(struct rig *rig, bool spread)
+{
+    uint64_t commands = COMMANDS;
+    struct job *job;
+
+    power_up(rig);
     for (unsigned id = 0; id < STREAMS; id++) {
         job = job_new();
         EMIT(job, DMA0, TRACE, qnpu_trace_packet, AT(records), id ? 0 : 2);
@@ -253,6 +257,29 @@ void scene_begin(struct rig *rig, bool spread)
     EMIT(job, NIC, WAIT, qnpu_sync, 0, 1);
     add_exchange(job, 1);
     submit(rig, 1, 1, job, &commands);
+}
+
+void scene_begin_jumps(struct rig *rig, uint64_t iterations)
+{
+    uint64_t commands = COMMANDS;
+    struct job *job = job_new();
+
+    power_up(rig);
+    add_fill(job, DMA0);
+    EMIT(job, DMA0, SIGNAL, qnpu_sync, 0, 1);
+    EMIT(job, DMA0, ALU, qnpu_alu, QNPU_ALU_ADD, 4, 0, 1);
+    job_patch(job, DMA0, offsetof(struct qnpu_alu, a), QNPU_SOURCE_REGISTER, 4,
+              1);
+    EMIT(job, DMA0, JUMP, qnpu_jump,
+         -(job->size[DMA0] + sizeof(struct qnpu_packet) +
+           sizeof(struct qnpu_jump) + sizeof(struct qnpu_patch)),
+         1, 0, -iterations);
+    job_patch(job, DMA0, offsetof(struct qnpu_jump, value),
+              QNPU_SOURCE_REGISTER, 4, 1);
+    EMIT(job, DMA1, WAIT, qnpu_sync, 0, iterations);
+    for (unsigned i = 0; i < 2 * STREAMS; i++) {
+        submit(rig, i % STREAMS, i / STREAMS, job, &commands);
+    }
 }
 
 bool scene_is_over(const struct rig *rig)

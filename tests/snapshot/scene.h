@@ -20,6 +20,8 @@
  */
 void scene_begin(struct rig *rig, bool spread);
 /* Every job has ended, or its stream has stopped. */
+/* Instead: four jobs that each repeat a fill by jumping back. */
+void scene_begin_jumps(struct rig *rig, uint64_t iterations);
 bool scene_is_over(const struct rig *rig);
 /* Lets the paused chip run one slice. */
 void scene_step(struct rig *rig);

@@ -127,6 +127,22 @@ jobs_saved_and_loaded_after_every_slice_give_the_same_results(void **state)
     rig_free(moved);
 }
 
+static void a_loop_of_jumps_goes_on_after_each_move(void **state)
+{
+    struct rig *once = paused_rig(SCENE_SETTINGS);
+    struct rig *moved = paused_rig(SCENE_SETTINGS);
+
+    scene_begin_jumps(once, 1);
+    finish(once);
+    scene_begin_jumps(moved, 3);
+    moved = finish_by_moving(moved, SCENE_SETTINGS, NULL);
+    assert_int_equal(rig_counter(moved, QNPU_COUNTER_JOBS), 4);
+    assert_int_equal(rig_counter(moved, QNPU_COUNTER_DMA_BYTES),
+                     3 * rig_counter(once, QNPU_COUNTER_DMA_BYTES));
+    rig_free(once);
+    rig_free(moved);
+}
+
 static struct qnpu_work *work_in(struct rig *rig, unsigned engine,
                                  unsigned opcode)
 {
@@ -576,6 +592,7 @@ int main(int argc, char **argv)
         MOVING("chips=2,threads=3"),
         MOVING("chips=2,check=on"),
         MOVING("chips=2,timing-only=on"),
+        cmocka_unit_test(a_loop_of_jumps_goes_on_after_each_move),
         cmocka_unit_test(
             packets_split_by_another_release_finish_with_that_split),
         cmocka_unit_test(a_timing_only_chip_ends_a_gemm_that_it_never_began),

@@ -5,6 +5,7 @@
  */
 #include "compiler/backend/program.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "qnpu/stream.h"
@@ -19,6 +20,12 @@ struct open_loops {
     unsigned count;
 };
 
+/* A JUMP, with the word offsets of its body and of its end. */
+struct jump {
+    const struct task *task;
+    size_t body, end;
+};
+
 struct emitter {
     struct program *program;
     struct recipe_image *image;
@@ -28,6 +35,9 @@ struct emitter {
     struct intern_table strings;
     struct intern_table guards;
     struct open_loops loops[QNPU_ENGINE_COUNT];
+    /* For each label: its word offset in each queue. */
+    size_t (*labels)[QNPU_ENGINE_COUNT];
+    ARRAY(struct jump) jumps;
 };
 
 static enum accel_status add_string(struct emitter *emitter, const char *string,
@@ -230,7 +240,7 @@ static enum accel_status emit_packet(struct emitter *emitter,
                                      const struct task *task, uint32_t label)
 {
     uint64_t body[QNPU_PACKET_MAX_BODY_WORDS];
-    struct qnpu_patch patches[UINT8_MAX + 2];
+    struct qnpu_patch patches[UINT8_MAX + 3];
     unsigned count = 0;
 
     memcpy(body, task->body, task->body_words * sizeof(*body));
@@ -243,7 +253,6 @@ static enum accel_status emit_packet(struct emitter *emitter,
             patches[count++] =
                 (struct qnpu_patch){ fixup->word, QNPU_SOURCE_REGISTER,
                                      fixup->reg, fixup->scale };
-            continue;
         }
         body[fixup->word] += value.constant;
         if (value.scale) {
@@ -280,8 +289,18 @@ static enum accel_status emit_task(struct emitter *emitter,
     size_t body = packets->count + 1;
     uint64_t label;
 
-    TRY(add_string(emitter, node_name(task->node).text, &label));
+    if (task->role == TASK_LABEL) {
+        emitter->labels[task->label][task->engine] = packets->count;
+        return ACCEL_OK;
+    }
+    TRY(add_string(emitter,
+                   task->message ? task->message : node_name(task->node).text,
+                   &label));
     TRY(emit_packet(emitter, task, label));
+    if (task->opcode == QNPU_OP_JUMP) {
+        return array_push(&emitter->jumps,
+                          (&(struct jump){ task, body, packets->count }));
+    }
     if (task->opcode == QNPU_OP_LOOP) {
         loops->items[loops->count].body = body;
         loops->items[loops->count++].rounds = packets->count;
@@ -294,6 +313,19 @@ static enum accel_status emit_task(struct emitter *emitter,
                &length, sizeof(length));
     }
     return ACCEL_OK;
+}
+
+static void resolve_jumps(const struct emitter *emitter)
+{
+    for (size_t i = 0; i < emitter->jumps.count; i++) {
+        const struct jump *jump = &emitter->jumps.items[i];
+        enum qnpu_engine engine = jump->task->engine;
+        uint64_t *body = &emitter->image->packets[engine].items[jump->body];
+
+        body[offsetof(struct qnpu_jump, distance) / sizeof(*body)] =
+            (emitter->labels[jump->task->label][engine] - jump->end) *
+            sizeof(*body);
+    }
 }
 
 static enum accel_status emit_all(struct emitter *emitter)
@@ -315,6 +347,7 @@ static enum accel_status emit_all(struct emitter *emitter)
     for (size_t i = 0; i < program->packets.count; i++) {
         TRY(emit_task(emitter, &program->packets.items[i]));
     }
+    resolve_jumps(emitter);
     return ACCEL_OK;
 }
 
@@ -327,10 +360,14 @@ enum accel_status emit(struct program *program)
         .dims = dims,
         .image_dims = arena_zeroed(&program->arena, dims->entries.count,
                                    sizeof(accel_dim)),
+        .labels = arena_zeroed(&program->arena, program->label_count + 1,
+                               sizeof(*emitter.labels)),
     };
-    enum accel_status status =
-        emitter.image_dims ? emit_all(&emitter) : ACCEL_ERROR_NO_MEMORY;
+    enum accel_status status = emitter.image_dims && emitter.labels
+                                   ? emit_all(&emitter)
+                                   : ACCEL_ERROR_NO_MEMORY;
 
+    free(emitter.jumps.items);
     intern_free(&emitter.strings);
     intern_free(&emitter.guards);
     return status;

@@ -4,8 +4,9 @@
 
 #include <stdlib.h>
 
+#include "compiler/backend/control.h"
 #include "compiler/backend/tile_program.h"
-#include "compiler/ir/op.h"
+#include "compiler/ir/region.h"
 
 enum accel_status program_add_constant(struct program *program,
                                        const void *data, size_t size,
@@ -59,6 +60,7 @@ void program_free(struct program *program)
 {
     free(program->tasks.items);
     free(program->packets.items);
+    free(program->statements.items);
     intern_free(&program->kernels);
     recipe_image_free(&program->image);
     arena_free(&program->arena);
@@ -149,6 +151,7 @@ enum accel_status lower(struct program *program)
     if (!stored || !program->storages) {
         return ACCEL_ERROR_NO_MEMORY;
     }
+    TRY(graph_check_closed(graph));
     find_stored_scalars(graph, stored);
     for_each_node(node, graph) {
         TRY(assign_storage(program, node));
@@ -166,5 +169,6 @@ enum accel_status lower(struct program *program)
             TRY(node->op->lower(program, node));
         }
     }
+    control_drop_idle_engines(program);
     return place_folded(program);
 }

@@ -18,6 +18,7 @@ void *packet_begin(struct packet *packet, struct program *program,
     packet->task = (struct task){
         .node = node,
         .loop = program->loop,
+        .in_region = program->statements.count > 0,
         .engine = engine,
         .opcode = opcode,
         .body_words = size / sizeof(uint64_t),
@@ -25,11 +26,46 @@ void *packet_begin(struct packet *packet, struct program *program,
     return memset(packet->body, 0, sizeof(packet->body));
 }
 
+/* The queue will load this size, so the task reads the memory that holds it. */
+static enum accel_status read_size(void *opaque, accel_dim atom)
+{
+    struct packet *packet = opaque;
+    const struct accel_value *source =
+        dim_entry(&packet->program->graph->dims, atom)->source;
+    unsigned *count = &packet->task.fixup_count, sizes = 0;
+
+    if (!source) {
+        return error_set(ACCEL_ERROR_INVALID,
+                         "it uses a size from data that nothing defines");
+    }
+
+    const struct storage *cell = program_storage(packet->program, source);
+
+    for (; packet->fixups[*count - 1 - sizes].only_access; sizes++) {
+        if (packet->fixups[*count - 1 - sizes].storage == cell) {
+            return ACCEL_OK;
+        }
+    }
+    if (sizes == FIRST_RESERVED_REGISTER) {
+        return error_set(ACCEL_ERROR_UNSUPPORTED,
+                         "it uses more than %u sizes from data", sizes);
+    }
+    packet->fixups[(*count)++] = (struct fixup){ .access = ACCESS_READ,
+                                                 .storage = cell,
+                                                 .only_access = true };
+    return ACCEL_OK;
+}
+
 enum accel_status packet_end(struct packet *packet)
 {
     struct program *program = packet->program;
     struct task *task = &packet->task;
 
+    for (unsigned i = 0; i < task->fixup_count && packet->status == ACCEL_OK;
+         i++) {
+        packet->status = dim_visit_data(
+            &program->graph->dims, packet->fixups[i].dim, read_size, packet);
+    }
     if (packet->status != ACCEL_OK) {
         return node_error(task->node, packet->status, "%s", accel_last_error());
     }
@@ -60,6 +96,11 @@ void packet_set(struct packet *packet, __le64 *field, accel_dim dim)
     } else {
         add_fixup(packet, field, (struct fixup){ .dim = dim });
     }
+}
+
+void packet_set_register(struct packet *packet, __le64 *field, unsigned reg)
+{
+    add_fixup(packet, field, (struct fixup){ .reg = reg, .scale = 1 });
 }
 
 void packet_set_sizes(struct packet *packet, __le64 *fields,
@@ -253,4 +294,11 @@ bool destination_is_result(const struct accel_value *node, unsigned input,
 {
     *dst = layout_of(node);
     return true;
+}
+
+bool destination_is_first_input(const struct accel_value *node, unsigned input,
+                                struct layout *dst)
+{
+    *dst = layout_of(node->inputs[0]);
+    return input == 1;
 }

@@ -18,7 +18,8 @@ struct packet {
     struct task task;
     /* The first failure, which packet_end() returns. */
     enum accel_status status;
-    struct fixup fixups[PACKET_MAX_WORDS];
+    /* One for each word, and one for each size from data that they use. */
+    struct fixup fixups[PACKET_MAX_WORDS + FIRST_RESERVED_REGISTER];
     /* Bytes, so that any packet's struct may be laid over them. */
     _Alignas(uint64_t) char body[PACKET_MAX_WORDS * sizeof(uint64_t)];
 };
@@ -33,6 +34,7 @@ void *packet_begin(struct packet *packet, struct program *program,
 enum accel_status packet_end(struct packet *packet);
 
 void packet_set(struct packet *packet, __le64 *field, accel_dim dim);
+void packet_set_register(struct packet *packet, __le64 *field, unsigned reg);
 void packet_set_sizes(struct packet *packet, __le64 *fields,
                       const accel_dim *dims, unsigned count);
 /* Sets @field to the size in bytes of @elements of the layout's type. */
@@ -81,5 +83,8 @@ enum accel_status lower_moves(struct program *program,
 /* The destination() of an op whose result is its one input. */
 bool destination_is_result(const struct accel_value *node, unsigned input,
                            struct layout *dst);
+/* That of an op which writes its second input to its first. */
+bool destination_is_first_input(const struct accel_value *node, unsigned input,
+                                struct layout *dst);
 
 #endif

@@ -124,6 +124,9 @@ static enum accel_status place(struct planner *planner, size_t id)
     struct dim_table *dims = planner->dims;
     accel_dim bytes = node_bytes(planner->program->graph->nodes.items[id]);
 
+    if (dim_is_by_data(dims, bytes)) {
+        bytes = dim_max(dims, dim_upper_bound(dims, bytes), 0);
+    }
     if (dim_is_per_round(dims, bytes)) {
         accel_dim units =
             dim_div_up(dims, in_first_round(dims, bytes), RECIPE_ALIGNMENT);

@@ -43,21 +43,47 @@ struct fixup {
     enum access access;
     const struct storage *storage;
     accel_dim dim;
-    /* Or, if @scale is not zero, adds @scale times register @reg. */
+    /* Also adds @scale times register @reg. */
     unsigned reg;
     int64_t scale;
+    /* It changes no word, and only tells that the task needs @storage. */
+    bool only_access;
 };
+
+typedef ARRAY(struct fixup) fixup_list;
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a designator */
 #define WORD_OF(type, field) .word = offsetof(type, field) / sizeof(uint64_t)
 
 /* The engine queue's register that counts a loop's iterations (rounds). */
 #define ROUND_REGISTER 0
+/* The registers below this one hold the fields of one packet at a time. */
+#define FIRST_RESERVED_REGISTER (QNPU_QUEUE_REGISTERS - 2)
+/* The scalar that a jump or a check depends on. */
+#define CONDITION_REGISTER FIRST_RESERVED_REGISTER
+/* The value that the semaphores of regions had at the last barrier. */
+#define BARRIER_REGISTER (FIRST_RESERVED_REGISTER + 1)
+
+enum task_role {
+    TASK_PACKET,
+    /* The target of jumps. It takes no room in its queue. */
+    TASK_LABEL,
+    /* Every engine waits until all have ended their earlier tasks. */
+    TASK_BARRIER,
+};
 
 struct task {
     const struct accel_value *node;
     /* The node that opens the enclosing loop, or NULL. */
     const struct accel_value *loop;
+    bool in_region;
+    enum task_role role;
+    /* Each engine has a copy of it, so it gives none a reason to take part. */
+    bool shared;
+    /* For a label, its number; for a JUMP, that of its target. */
+    size_t label;
+    /* If not NULL, an error shows this in place of the node's name. */
+    const char *message;
     enum qnpu_engine engine;
     enum qnpu_opcode opcode;
     const uint64_t *body;
@@ -86,6 +112,14 @@ struct task {
 
 typedef ARRAY(struct task) task_list;
 
+/* A case or a while that is being lowered. */
+struct statement {
+    const struct accel_value *marker;
+    size_t first_task;
+    /* The labels of the next branch or iteration, and of what follows. */
+    size_t next_label, end_label;
+};
+
 struct program {
     struct accel_graph *graph;
     uint64_t figures[QNPU_FIGURE_END];
@@ -97,6 +131,10 @@ struct program {
     task_list packets;
     /* While lowering: the loop that is open. */
     const struct accel_value *loop;
+    ARRAY(struct statement) statements;
+    size_t label_count;
+    /* After lowering: a bit for each engine that has tasks. */
+    unsigned engines;
     /* Offsets in the constants, so that equal kernels are stored once. */
     struct intern_table kernels;
     struct recipe_image image;

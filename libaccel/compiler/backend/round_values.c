@@ -11,15 +11,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef ARRAY(struct fixup) fixup_list;
-
 struct computer {
     struct program *program;
     struct dim_table *dims;
     task_list packets;
     /* The current packet, and the values that registers hold for it. */
     const struct task *task;
-    struct expr registers[QNPU_QUEUE_REGISTERS];
+    struct expr registers[FIRST_RESERVED_REGISTER];
     unsigned register_count;
     /* How many LOOP packets repeat the current packet. */
     unsigned repeats;
@@ -34,8 +32,7 @@ static enum qnpu_alu_op alu_op(int64_t kind)
     case EXPR_PRODUCT:
         return QNPU_ALU_MUL;
     case EXPR_DIV:
-        /* It rounds toward zero, but a tile's numerators are never negative. */
-        return QNPU_ALU_DIV;
+        return QNPU_ALU_FLOOR_DIV;
     case EXPR_MIN:
         return QNPU_ALU_MIN;
     default:
@@ -63,7 +60,7 @@ static enum accel_status add_control(struct computer *computer,
 }
 
 static enum accel_status compute(struct computer *computer, struct expr expr,
-                                 unsigned reg)
+                                 accel_dim atom, unsigned reg)
 {
     if (expr.kind == EXPR_INDEX) {
         const struct qnpu_loop loop = { .reg = reg };
@@ -72,6 +69,17 @@ static enum accel_status compute(struct computer *computer, struct expr expr,
 
         computer->repeats++;
         return add_control(computer, QNPU_OP_LOOP, &loop, sizeof(loop), &count,
+                           1);
+    }
+    if (expr.kind == EXPR_DATA) {
+        const struct qnpu_load load = { .dtype = QNPU_I64, .reg = reg };
+        const struct fixup cell = {
+            WORD_OF(struct qnpu_load, addr),
+            .storage = program_storage(computer->program,
+                                       dim_entry(computer->dims, atom)->source),
+        };
+
+        return add_control(computer, QNPU_OP_LOAD, &load, sizeof(load), &cell,
                            1);
     }
 
@@ -84,8 +92,9 @@ static enum accel_status compute(struct computer *computer, struct expr expr,
     return add_control(computer, QNPU_OP_ALU, &alu, sizeof(alu), operands, 2);
 }
 
+/* If @expr is an atom, then @atom is its handle. */
 static enum accel_status load(struct computer *computer, struct expr expr,
-                              unsigned *reg)
+                              accel_dim atom, unsigned *reg)
 {
     const struct task *task = computer->task;
 
@@ -94,13 +103,13 @@ static enum accel_status load(struct computer *computer, struct expr expr,
             return ACCEL_OK;
         }
     }
-    if (*reg == QNPU_QUEUE_REGISTERS) {
+    if (*reg == FIRST_RESERVED_REGISTER) {
         return node_error(task->node, ACCEL_ERROR_UNSUPPORTED,
-                          "its sizes in a loop need more than %d registers",
-                          QNPU_QUEUE_REGISTERS);
+                          "its varying sizes need more than %d registers",
+                          FIRST_RESERVED_REGISTER);
     }
     computer->registers[computer->register_count++] = expr;
-    return compute(computer, expr, *reg);
+    return compute(computer, expr, atom, *reg);
 }
 
 /* A monomial that varies with the iteration, times a loop-invariant size. */
@@ -192,7 +201,7 @@ static enum accel_status split_fixup(struct computer *computer,
             expr = *dim_expr(dims, group.varying);
             part.scale = group.fixed;
         }
-        TRY(load(computer, expr, &part.reg));
+        TRY(load(computer, expr, group.varying, &part.reg));
         TRY(array_push(result, &part));
     }
     fixup.dim = groups.items[0].fixed;
@@ -206,7 +215,9 @@ static enum accel_status add_packet(struct computer *computer, struct task task,
     enum accel_status status = ACCEL_OK;
 
     for (size_t i = 0; i < count && status == ACCEL_OK; i++) {
-        status = split_fixup(computer, fixups[i], &split);
+        if (!fixups[i].only_access) {
+            status = split_fixup(computer, fixups[i], &split);
+        }
     }
     task.fixup_count = split.count;
     task.fixups = arena_copy(&computer->program->arena, split.items,

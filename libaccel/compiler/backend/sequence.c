@@ -7,12 +7,18 @@
  * counts its signals. Bank 0 is used outside loops. Loops use the other banks
  * in rotation, so that the value to wait for stays a short polynomial however
  * many loops came before.
+ *
+ * Regions use the last bank. How often they run is not known, so their counts
+ * are relative to a register. A barrier raises every engine's semaphore and
+ * that register to the same value, from which the counts start again.
  */
 #include "compiler/backend/program.h"
 
 #include "compiler/ir/op.h"
 
 #define BANKS (QNPU_SYNC_OBJECTS / QNPU_ENGINE_COUNT)
+#define REGION_BANK (BANKS - 1)
+#define FIRST_REGION_OBJECT (REGION_BANK * QNPU_ENGINE_COUNT)
 
 struct sequencer {
     struct program *program;
@@ -54,10 +60,14 @@ static enum accel_status add_sync(struct sequencer *sequencer,
                                   accel_dim value)
 {
     const struct qnpu_sync sync = { .object = object };
+    const struct fixup fixup = {
+        WORD_OF(struct qnpu_sync, value),
+        .dim = value,
+        .reg = BARRIER_REGISTER,
+        .scale = opcode == QNPU_OP_WAIT && object >= FIRST_REGION_OBJECT,
+    };
 
-    return add(
-        sequencer, by, opcode, &sync, sizeof(sync),
-        (struct fixup){ WORD_OF(struct qnpu_sync, value), .dim = value });
+    return add(sequencer, by, opcode, &sync, sizeof(sync), fixup);
 }
 
 /* The value of @task's semaphore once it has signalled in a given iteration. */
@@ -114,10 +124,19 @@ static enum accel_status add_task(struct sequencer *sequencer,
     return add_sync(sequencer, task, QNPU_OP_SIGNAL, task->signal.object, 1);
 }
 
+static unsigned choose_bank(struct sequencer *sequencer,
+                            const struct task *first)
+{
+    if (first->in_region) {
+        return REGION_BANK;
+    }
+    return first->loop ? 1 + sequencer->loops++ % (REGION_BANK - 1) : 0;
+}
+
 static void number_signals(struct sequencer *sequencer, struct task *first,
                            const struct task *end)
 {
-    unsigned bank = first->loop ? 1 + sequencer->loops++ % (BANKS - 1) : 0;
+    unsigned bank = choose_bank(sequencer, first);
     accel_dim *counts = &sequencer->counts[bank * QNPU_ENGINE_COUNT];
     int64_t signals[QNPU_ENGINE_COUNT] = { 0 };
 
@@ -162,6 +181,52 @@ static enum accel_status add_block(struct sequencer *sequencer,
     return ACCEL_OK;
 }
 
+/* One engine's part of a barrier, which raises the semaphores by @step. */
+static enum accel_status join_barrier(struct sequencer *sequencer,
+                                      const struct task *by, accel_dim step)
+{
+    const struct qnpu_alu alu = { QNPU_ALU_ADD, BARRIER_REGISTER };
+    const struct fixup sum = { WORD_OF(struct qnpu_alu, a), .dim = step,
+                               .reg = BARRIER_REGISTER, .scale = 1 };
+    unsigned own = FIRST_REGION_OBJECT + by->engine;
+
+    TRY(add_sync(sequencer, by, QNPU_OP_SIGNAL, own,
+                 dim_sub(sequencer->dims, step, sequencer->counts[own])));
+    sequencer->counts[own] = 0;
+    TRY(add(sequencer, by, QNPU_OP_ALU, &alu, sizeof(alu), sum));
+    for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {
+        if (engine != by->engine && sequencer->program->engines >> engine & 1) {
+            TRY(add_sync(sequencer, by, QNPU_OP_WAIT,
+                         FIRST_REGION_OBJECT + engine, 0));
+        }
+    }
+    return ACCEL_OK;
+}
+
+static enum accel_status add_barrier(struct sequencer *sequencer,
+                                     const struct task *barrier)
+{
+    unsigned engines = sequencer->program->engines;
+    accel_dim step = 1;
+
+    /* One queue runs in order anyway. */
+    if (__builtin_popcount(engines) == 1) {
+        return ACCEL_OK;
+    }
+    for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {
+        step = dim_add(sequencer->dims, step,
+                       sequencer->counts[FIRST_REGION_OBJECT + engine]);
+    }
+    for (unsigned engine = 0; engine < QNPU_ENGINE_COUNT; engine++) {
+        const struct task by = { .node = barrier->node, .engine = engine };
+
+        if (engines >> engine & 1) {
+            TRY(join_barrier(sequencer, &by, step));
+        }
+    }
+    return ACCEL_OK;
+}
+
 enum accel_status sequence(struct program *program)
 {
     struct sequencer sequencer = {
@@ -173,7 +238,9 @@ enum accel_status sequence(struct program *program)
         struct task *first = &program->tasks.items[i];
         struct task *end = program_block_end(program, first);
 
-        status = add_block(&sequencer, first, end);
+        status = first->role == TASK_BARRIER
+                     ? add_barrier(&sequencer, first)
+                     : add_block(&sequencer, first, end);
         i += end - first;
     }
     program->packets = sequencer.tasks;

@@ -123,6 +123,16 @@ static void order_task(struct tracker *tracker, struct task *task)
     tracker->ended[task - first] = *known;
 }
 
+static void pass_barrier(struct tracker *tracker)
+{
+    for (unsigned engine = 1; engine < QNPU_ENGINE_COUNT; engine++) {
+        clock_merge(&tracker->engines[0], &tracker->engines[engine]);
+    }
+    for (unsigned engine = 1; engine < QNPU_ENGINE_COUNT; engine++) {
+        tracker->engines[engine] = tracker->engines[0];
+    }
+}
+
 /* What is known of the previous iteration, given what is known of this one. */
 static struct clock round_before(const struct tracker *tracker,
                                  struct clock round,
@@ -193,7 +203,11 @@ enum accel_status synchronise(struct program *program)
         struct task *end = program_block_end(program, first);
 
         for (struct task *task = first; task < end; task++, i++) {
-            order_task(&tracker, task);
+            if (task->role == TASK_BARRIER) {
+                pass_barrier(&tracker);
+            } else {
+                order_task(&tracker, task);
+            }
         }
         for (struct task *task = first; task < end && task->loop; task++) {
             order_rounds(&tracker, task);

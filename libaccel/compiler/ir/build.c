@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "compiler/ir/region.h"
+
 static enum accel_status no_graph(const char *what)
 {
     return error_set(ACCEL_ERROR_INVALID, "%s: the graph is NULL", what);
@@ -262,6 +264,7 @@ static enum accel_status append_node(struct accel_value *draft)
     }
     TRY(draft->op->infer(draft));
     TRY(check_result(draft));
+    TRY(node_check_scope(draft));
 
     struct accel_value *node = arena_copy(&graph->arena, draft, sizeof(*draft));
 
@@ -277,6 +280,7 @@ static enum accel_status append_node(struct accel_value *draft)
     if (!node->inputs || (draft->data && !node->data)) {
         return ACCEL_ERROR_NO_MEMORY;
     }
+    node_follow(node, graph_node_before(graph, NULL));
     return array_push(&graph->nodes, &node);
 }
 
@@ -288,9 +292,11 @@ struct accel_value *graph_add(struct accel_graph *graph,
     }
 
     size_t guards = graph->guards.count, tensors = graph->tensors.count;
+    size_t nodes = graph->nodes.count;
     enum accel_status status = append_node(draft);
 
     if (status != ACCEL_OK) {
+        graph->nodes.count = nodes;
         graph->guards.count = guards;
         graph->tensors.count = tensors;
         return graph_fail(graph, status);

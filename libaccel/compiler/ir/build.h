@@ -36,7 +36,7 @@ enum accel_status graph_status(const struct accel_graph *graph,
 
 /*
  * Requires @low <= @high. It is checked now if possible, or else at each
- * launch.
+ * launch, or else by the chip.
  */
 enum accel_status node_require(const struct accel_value *node, accel_dim low,
                                accel_dim high, const char *otherwise);
@@ -51,6 +51,17 @@ enum accel_status node_check_kind(const struct accel_value *node,
 enum accel_dtype dtype_common(enum accel_dtype a, enum accel_dtype b);
 /* Sets the node's type to one that holds its inputs from @first on. */
 enum accel_status node_promote(struct accel_value *node, unsigned first);
+enum accel_status node_check_same_type(const struct accel_value *node,
+                                       const struct accel_value *operand,
+                                       const struct accel_value *expected);
+/* Both check for one element: a bool; or any type that a LOAD packet takes. */
+enum accel_status node_check_condition(const struct accel_value *node,
+                                       const struct accel_value *operand);
+enum accel_status node_check_loadable(const struct accel_value *node,
+                                      const struct accel_value *operand);
+/* Casts an integer of another type to i64. */
+struct accel_value *graph_make_loadable(struct accel_graph *graph,
+                                        struct accel_value *x);
 /* Checks that @operand can be broadcast to the shape. */
 enum accel_status node_check_broadcast(const struct accel_value *node,
                                        const struct accel_value *operand,

@@ -62,6 +62,14 @@ static enum accel_status check_arg(struct call *call,
         return arg->count && !arg->list
                    ? node_invalid(draft, "the list %s is NULL", param->name)
                    : check_sizes(call, arg->list, arg->count);
+    case ATTR_REGIONS:
+        for (size_t i = 0; i < arg->count; i++) {
+            if (!arg->regions || !arg->regions[i].build) {
+                return node_invalid(draft, "one of its %s is NULL",
+                                    param->name);
+            }
+        }
+        break;
     case ATTR_TYPE:
         if (arg->integer != (int)arg->integer ||
             !accel_dtype_size(arg->integer)) {
@@ -220,6 +228,10 @@ enum accel_status call_region(struct call *call, struct accel_region region,
     }
     if (status == ACCEL_OK) {
         return ACCEL_OK;
+    }
+    /* If regions nest, one mention leaves room for the cause. */
+    if (graph->failure && strstr(graph->message, "a region failed")) {
+        return error_set(status, "%s", graph->message);
     }
     return node_error(&call->draft, status, "a region failed%s%s",
                       graph->failure ? ": " : "",

@@ -142,6 +142,24 @@ static unsigned own_variation(const struct expr *expr)
     }
 }
 
+static void inherit(struct dim_entry *entry, const struct dim_table *table,
+                    accel_dim operand)
+{
+    if (!dim_varies(table, operand)) {
+        return;
+    }
+
+    const struct dim_entry *from = dim_entry(table, operand);
+
+    entry->varies |= from->varies;
+    entry->steps = least(entry->steps + from->steps, DIM_MAX_STEPS + 1);
+    /* Handles are negative, and grow with their index. */
+    if (from->latest_data &&
+        (!entry->latest_data || from->latest_data > entry->latest_data)) {
+        entry->latest_data = from->latest_data;
+    }
+}
+
 static accel_dim store(struct dim_table *table, struct expr expr)
 {
     if (expr.a == ACCEL_DIM_INVALID || expr.b == ACCEL_DIM_INVALID) {
@@ -151,10 +169,21 @@ static accel_dim store(struct dim_table *table, struct expr expr)
     struct dim_entry entry = {
         .expr = expr,
         .range = range_of(table, &expr),
-        .varies = own_variation(&expr) | dim_varies(table, expr.a) |
-                  dim_varies(table, expr.b),
+        .varies = own_variation(&expr),
+        .steps = 1,
     };
     size_t index = table->entries.count;
+
+    inherit(&entry, table, expr.a);
+    inherit(&entry, table, expr.b);
+    if (expr.kind == EXPR_DATA) {
+        entry.latest_data = dim_from_index(index);
+    }
+    if (entry.latest_data && entry.steps > DIM_MAX_STEPS) {
+        error_set(ACCEL_ERROR_UNSUPPORTED,
+                  "more than %d steps of a size depend on data", DIM_MAX_STEPS);
+        return ACCEL_DIM_INVALID;
+    }
 
     /* The entry goes in first, so that the index never names a missing one. */
     if (array_push(&table->entries, &entry) != ACCEL_OK) {
@@ -519,6 +548,22 @@ accel_dim dim_repeat_index(struct dim_table *table, accel_dim count,
     return store(table, (struct expr){ EXPR_INDEX, 0, count, level });
 }
 
+accel_dim dim_data(struct dim_table *table, accel_dim bound, accel_dim number)
+{
+    if (!dim_is_number(number) || number < 0) {
+        error_set(ACCEL_ERROR_INVALID, "a size from data is numbered %s",
+                  dim_text(table, number).text);
+        return ACCEL_DIM_INVALID;
+    }
+    table->data_count = greatest(table->data_count, number + 1);
+    return store(table, (struct expr){ EXPR_DATA, 0, bound, number });
+}
+
+accel_dim dim_new_data(struct dim_table *table, accel_dim bound)
+{
+    return dim_data(table, bound, table->data_count);
+}
+
 accel_dim dim_symbol(struct dim_table *table, const char *name,
                      struct dim_range range)
 {
@@ -542,6 +587,7 @@ enum accel_status dim_table_copy(struct dim_table *copy,
 {
     TRY(array_append(&copy->symbols, table->symbols.items,
                      table->symbols.count));
+    copy->data_count = table->data_count;
     for (size_t i = 0; i < table->entries.count; i++) {
         if (store(copy, table->entries.items[i].expr) == ACCEL_DIM_INVALID) {
             return ACCEL_ERROR_NO_MEMORY;

@@ -16,6 +16,8 @@
 
 #define DIM_MAX_TERMS 64
 #define DIM_MAX_DEGREE 16
+/* For a size that depends on data. */
+#define DIM_MAX_STEPS 1024
 
 /* The values that a size can take. At DIM_LIMIT, it is unbounded. */
 struct dim_range {
@@ -34,6 +36,12 @@ struct dim_entry {
     struct dim_range range;
     /* A mask of enum dim_variation. */
     unsigned varies;
+    /* If it varies: the size of its tree, which bounds every recursion. */
+    unsigned steps;
+    /* The latest EXPR_DATA in that tree, or zero. */
+    accel_dim latest_data;
+    /* For an EXPR_DATA: the node that gives it its value, or NULL. */
+    const struct accel_value *source;
 };
 
 struct dim_symbol {
@@ -46,6 +54,8 @@ struct dim_table {
     ARRAY(struct dim_entry) entries;
     ARRAY(struct dim_symbol) symbols;
     struct intern_table index;
+    /* The numbers of its EXPR_DATA entries are below this. */
+    int64_t data_count;
 };
 
 /* The copy shares the symbols' names. */
@@ -62,10 +72,16 @@ bool dim_is_valid(const struct dim_table *table, accel_dim dim);
 struct dim_range dim_range(const struct dim_table *table, accel_dim dim);
 
 /* The entry of a symbolic size. Growing the table invalidates the pointer. */
+static inline struct dim_entry *dim_entry(const struct dim_table *table,
+                                          accel_dim dim)
+{
+    return &table->entries.items[dim_index(dim)];
+}
+
 static inline const struct expr *dim_expr(const struct dim_table *table,
                                           accel_dim dim)
 {
-    return &table->entries.items[dim_index(dim)].expr;
+    return &dim_entry(table, dim)->expr;
 }
 
 /* @name must outlive the table. */
@@ -116,6 +132,26 @@ static inline bool dim_is_per_round(const struct dim_table *table,
 {
     return dim_varies(table, dim) & DIM_BY_ROUND;
 }
+
+static inline bool dim_is_by_data(const struct dim_table *table, accel_dim dim)
+{
+    return dim_varies(table, dim) & DIM_BY_DATA;
+}
+
+/* A size from 0 to @bound that the chip reads. @number tells it from others. */
+accel_dim dim_data(struct dim_table *table, accel_dim bound, accel_dim number);
+accel_dim dim_new_data(struct dim_table *table, accel_dim bound);
+
+/* Sizes that do not depend on data, between which @dim always lies. */
+accel_dim dim_lower_bound(struct dim_table *table, accel_dim dim);
+accel_dim dim_upper_bound(struct dim_table *table, accel_dim dim);
+/* False if that cannot be proved. */
+bool dim_is_never_negative(struct dim_table *table, accel_dim dim);
+
+/* Visits each EXPR_DATA that the value of @dim needs, perhaps repeatedly. */
+typedef enum accel_status dim_visitor(void *opaque, accel_dim atom);
+enum accel_status dim_visit_data(const struct dim_table *table, accel_dim dim,
+                                 dim_visitor *visit, void *opaque);
 
 /* For error messages; long text is truncated. */
 struct dim_text {

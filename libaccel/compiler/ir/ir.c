@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler/ir/op.h"
+#include "compiler/ir/region.h"
 
 enum accel_status accel_graph_create(struct accel_graph **graph)
 {
@@ -52,6 +52,7 @@ static enum accel_status copy_contents(struct accel_graph *copy,
             inputs[i] = copy->nodes.items[node->inputs[i]->id];
         }
         new_node->placement = NULL;
+        node_follow(new_node, graph_node_before(copy, NULL));
         TRY(array_push(&copy->nodes, &new_node));
     }
     for_each_node(new_node, copy) {
@@ -119,6 +120,7 @@ void graph_analyse(struct accel_graph *graph)
         node->uses = 0;
         node->written = false;
         node->epoch = epoch;
+        node_follow(node, graph_node_before(graph, node));
         for (unsigned i = 0; i < node->input_count; i++) {
             node->inputs[i]->uses++;
         }
@@ -153,7 +155,8 @@ bool node_reads_mutable(const struct accel_value *node)
 bool node_can_sink(const struct accel_value *node,
                    const struct accel_value *later)
 {
-    return node->epoch == later->epoch || !node_reads_mutable(node);
+    return node->region == later->region &&
+           (node->epoch == later->epoch || !node_reads_mutable(node));
 }
 
 accel_dim node_elements(const struct accel_value *node)

@@ -4,7 +4,7 @@
  *
  * A node's value is dense and row-major, unless the node is a view, which gives
  * an offset and strides into a node that is not one. Only inputs of the graph
- * can be written, by the nodes whose op has OP_WRITES_INPUT.
+ * and variables can be written, by the nodes whose op has OP_WRITES_INPUT.
  */
 #ifndef LIBACCEL_COMPILER_IR_IR_H
 #define LIBACCEL_COMPILER_IR_IR_H
@@ -45,10 +45,15 @@ struct accel_value {
 
     /* Set by graph_analyse(). */
     unsigned uses;
-    /* Whether it is a graph input that some node writes. */
+    /* Whether it is a graph input or a variable that some node writes. */
     bool written;
     /* How many writes to inputs come before it. */
     size_t epoch;
+
+    /* The marker that opens the region around it, or NULL: see region.h. */
+    const struct accel_value *region;
+    /* How many nodes with OP_FENCE there are, up to and including it. */
+    size_t block;
 
     /* The node whose kernel computes this one, which then has no memory. */
     struct accel_value *fused_into;
@@ -85,6 +90,8 @@ struct accel_graph {
     ARRAY(struct accel_value *) nodes;
     ARRAY(struct graph_tensor) tensors;
     ARRAY(struct guard) guards;
+    /* Set while text is parsed that already has every require node. */
+    bool lists_requirements;
     /*
      * Computes the folded constants, one output for each, when the recipe is
      * loaded. It has no inputs or symbols and borrows nothing. It may be NULL.
@@ -125,7 +132,7 @@ enum accel_status graph_copy(const struct accel_graph *graph,
 /* Copies what @graph has borrowed, so that it can outlive the original. */
 enum accel_status graph_own_data(struct accel_graph *graph);
 
-/* Numbers the nodes, and recomputes their uses, written flags and epochs. */
+/* Numbers the nodes, and recomputes their uses, epochs, regions and so on. */
 void graph_analyse(struct accel_graph *graph);
 
 /* The node that holds a value's memory. */
@@ -133,7 +140,10 @@ struct accel_value *node_base(const struct accel_value *node);
 /* Whether the value can change between two nodes. Needs graph_analyse(). */
 bool node_is_mutable(const struct accel_value *node);
 bool node_reads_mutable(const struct accel_value *node);
-/* Whether @node gives the same result if it is run as late as @later. */
+/*
+ * Whether @node gives the same result, and runs as often, if it is run as late
+ * as @later.
+ */
 bool node_can_sink(const struct accel_value *node,
                    const struct accel_value *later);
 

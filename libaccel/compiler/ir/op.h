@@ -59,6 +59,18 @@ enum op_flags {
     OP_TILED = 1 << 28,
     /* It says how its input is to be sharded, in the SHARD_ attributes. */
     OP_SHARDS = 1 << 29,
+    /* It is memory that a region may assign to. */
+    OP_VARIABLE = 1 << 15,
+    /* It is a marker that ends the open region, begins one, or does both. */
+    OP_CLOSES_REGION = 1 << 16,
+    OP_OPENS_REGION = 1 << 17,
+    /* The nodes after it may not run, or may have sizes that it decides. */
+    OP_FENCE = 1 << 18,
+    /*
+     * It copies its first input to its result with lower_copy(), and then
+     * changes parts of the result, so the two may share their memory.
+     */
+    OP_UPDATES_FIRST_INPUT = 1 << 19,
 };
 
 enum attr_kind {
@@ -75,6 +87,7 @@ enum attr_kind {
     ATTR_TYPE,
     ATTR_TEXT,
     ATTR_REGION,
+    ATTR_REGIONS,
 };
 
 struct op_attr {
@@ -286,6 +299,21 @@ enum {
     JOIN_START
 };
 extern const struct op op_loop, op_end_loop, op_join;
+
+enum {
+    CASE_EQUALS
+};
+extern const struct op op_variable, op_assign, op_begin_case, op_next_case,
+    op_otherwise, op_end_case, op_begin_while, op_do, op_end_while;
+
+enum {
+    REQUIRE_LOW,
+    REQUIRE_HIGH
+};
+enum {
+    DEFINED_SIZE
+};
+extern const struct op op_check, op_require, op_define_size;
 
 /* Gives a view, whose rank is set, the sizes, offset and strides of @layout. */
 void view_from_layout(struct accel_value *view, const struct layout *layout);

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "compiler/ir/region.h"
+
 enum accel_status node_require(const struct accel_value *node, accel_dim low,
                                accel_dim high, const char *otherwise)
 {
@@ -17,7 +19,7 @@ enum accel_status node_require(const struct accel_value *node, accel_dim low,
         return node_error(node, ACCEL_ERROR_UNSUPPORTED, "%s",
                           accel_last_error());
     }
-    if (range.min >= 0) {
+    if (dim_is_never_negative(&graph->dims, room)) {
         return ACCEL_OK;
     }
     if (range.max < 0) {
@@ -27,6 +29,10 @@ enum accel_status node_require(const struct accel_value *node, accel_dim low,
     }
     snprintf(message, sizeof(message), "%s: %s", node_name(node).text,
              otherwise);
+    if (dim_is_by_data(&graph->dims, low) ||
+        dim_is_by_data(&graph->dims, high)) {
+        return graph_add_requirement(graph, low, high, message);
+    }
 
     struct guard guard = { arena_string(&graph->arena, message), low, high };
 
@@ -111,6 +117,59 @@ enum accel_status node_promote(struct accel_value *node, unsigned first)
     }
     node->dtype = dtype;
     return ACCEL_OK;
+}
+
+enum accel_status node_check_same_type(const struct accel_value *node,
+                                       const struct accel_value *operand,
+                                       const struct accel_value *expected)
+{
+    if (operand->dtype == expected->dtype &&
+        node_has_shape(operand, expected->rank, expected->shape)) {
+        return ACCEL_OK;
+    }
+    return node_invalid(
+        node, "it is given %s%s in place of %s%s",
+        accel_dtype_name(operand->dtype), node_shape_text(operand).text,
+        expected->dtype ? accel_dtype_name(expected->dtype) : "",
+        node_shape_text(expected).text);
+}
+
+static enum accel_status check_one(const struct accel_value *node,
+                                   const struct accel_value *operand,
+                                   bool has_type, const char *wanted)
+{
+    if (has_type && node_elements(operand) == 1) {
+        return ACCEL_OK;
+    }
+    return node_invalid(node, "it needs one %s, not %s%s", wanted,
+                        accel_dtype_name(operand->dtype),
+                        node_shape_text(operand).text);
+}
+
+enum accel_status node_check_condition(const struct accel_value *node,
+                                       const struct accel_value *operand)
+{
+    return check_one(node, operand, operand->dtype == ACCEL_BOOL, "bool");
+}
+
+static bool is_loadable(enum accel_dtype dtype)
+{
+    return dtype == ACCEL_BOOL || dtype == ACCEL_I32 || dtype == ACCEL_I64;
+}
+
+enum accel_status node_check_loadable(const struct accel_value *node,
+                                      const struct accel_value *operand)
+{
+    return check_one(node, operand, is_loadable(operand->dtype),
+                     "bool, i32 or i64");
+}
+
+struct accel_value *graph_make_loadable(struct accel_graph *graph,
+                                        struct accel_value *x)
+{
+    return is_loadable(x->dtype) || dtype_is_float(x->dtype)
+               ? x
+               : accel_graph_cast(graph, x, ACCEL_I64);
 }
 
 enum accel_status node_check_broadcast(const struct accel_value *node,

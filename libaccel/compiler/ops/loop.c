@@ -5,6 +5,7 @@
  * sizes and offsets may depend on its index. A join puts the tiles of a value
  * together.
  */
+#include "compiler/backend/control.h"
 #include "compiler/backend/packet.h"
 #include "compiler/ir/build.h"
 
@@ -12,6 +13,9 @@ static enum accel_status infer_loop(struct accel_value *node)
 {
     if (dim_is_per_round(node_dims(node), node->attr[LOOP_ROUNDS])) {
         return node_invalid(node, "its number of rounds depends on the round");
+    }
+    if (dim_is_by_data(node_dims(node), node->attr[LOOP_ROUNDS])) {
+        return node_invalid(node, "its number of rounds depends on data");
     }
     /* It must run at least once: later packets rely on the waits inside it. */
     return node_require(node, 1, node->attr[LOOP_ROUNDS], "it has no round");
@@ -47,7 +51,8 @@ static enum accel_status lower_end_loop(struct program *program,
         return node_invalid(node, "no loop is open");
     }
     program->loop = NULL;
-    return ACCEL_OK;
+    /* In a region, a barrier keeps the counts of signals to one term. */
+    return node->region ? control_barrier(program, node) : ACCEL_OK;
 }
 
 const struct op op_end_loop = {

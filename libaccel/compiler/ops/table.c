@@ -159,12 +159,13 @@ enum accel_status accel_op_get(size_t number, struct accel_op_info *info)
 static enum accel_attr_kind public_kind(const struct op_attr *param)
 {
     static const enum accel_attr_kind kinds[] = {
-        [ATTR_NUMBER] = ACCEL_ATTR_INTEGER, [ATTR_SIZE] = ACCEL_ATTR_INTEGER,
-        [ATTR_AXIS] = ACCEL_ATTR_INTEGER,   [ATTR_SIZES] = ACCEL_ATTR_LIST,
-        [ATTR_LIST] = ACCEL_ATTR_LIST,      [ATTR_F32] = ACCEL_ATTR_REAL,
-        [ATTR_REAL] = ACCEL_ATTR_REAL,      [ATTR_LANE] = ACCEL_ATTR_ELEMENT,
-        [ATTR_ENUM] = ACCEL_ATTR_WORD,      [ATTR_TEXT] = ACCEL_ATTR_WORD,
-        [ATTR_TYPE] = ACCEL_ATTR_TYPE,      [ATTR_REGION] = ACCEL_ATTR_REGION,
+        [ATTR_NUMBER] = ACCEL_ATTR_INTEGER,  [ATTR_SIZE] = ACCEL_ATTR_INTEGER,
+        [ATTR_AXIS] = ACCEL_ATTR_INTEGER,    [ATTR_SIZES] = ACCEL_ATTR_LIST,
+        [ATTR_LIST] = ACCEL_ATTR_LIST,       [ATTR_F32] = ACCEL_ATTR_REAL,
+        [ATTR_REAL] = ACCEL_ATTR_REAL,       [ATTR_LANE] = ACCEL_ATTR_ELEMENT,
+        [ATTR_ENUM] = ACCEL_ATTR_WORD,       [ATTR_TEXT] = ACCEL_ATTR_WORD,
+        [ATTR_TYPE] = ACCEL_ATTR_TYPE,       [ATTR_REGION] = ACCEL_ATTR_REGION,
+        [ATTR_REGIONS] = ACCEL_ATTR_REGIONS,
     };
 
     return param->names && strcmp(param->names[0], "false") == 0

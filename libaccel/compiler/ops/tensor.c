@@ -4,6 +4,7 @@
 
 #include "compiler/backend/packet.h"
 #include "compiler/ir/build.h"
+#include "compiler/ir/region.h"
 
 static enum accel_status declare(struct accel_value *node)
 {
@@ -17,11 +18,22 @@ static enum accel_status declare(struct accel_value *node)
     struct graph_tensor tensor = {
         .name = arena_string(&graph->arena, node->data),
         .dtype = node->dtype,
-        .bytes = node_bytes(node),
+        .bytes = dim_upper_bound(&graph->dims, node_bytes(node)),
         .rank = node->rank,
     };
+    bool bounded = tensor.bytes != ACCEL_DIM_INVALID;
 
-    memcpy(tensor.shape, node->shape, node->rank * sizeof(*node->shape));
+    for (unsigned axis = 0; axis < node->rank; axis++) {
+        tensor.shape[axis] = dim_upper_bound(&graph->dims, node->shape[axis]);
+        bounded &= tensor.shape[axis] != ACCEL_DIM_INVALID;
+    }
+    if (node_is_sized_by_data(node) && !node->input_count) {
+        return node_invalid(node, "its shape depends on data");
+    }
+    if (node_is_sized_by_data(node) && !bounded) {
+        return node_error(node, ACCEL_ERROR_UNSUPPORTED, "%s",
+                          accel_last_error());
+    }
     node->attr[TENSOR_NUMBER] = graph->tensors.count;
     return tensor.name ? array_push(&graph->tensors, &tensor)
                        : ACCEL_ERROR_NO_MEMORY;
@@ -52,6 +64,10 @@ struct accel_value *accel_graph_input(struct accel_graph *graph,
 
 static enum accel_status infer_output(struct accel_value *node)
 {
+    if (graph_open_region(node->graph)) {
+        return node_invalid(node, "it is inside a region; make the value a "
+                                  "result of that region");
+    }
     node->dtype = node->inputs[0]->dtype;
     node_shape_like(node, node->inputs[0]);
     return declare(node);
@@ -134,13 +150,6 @@ static enum accel_status infer_store(struct accel_value *node)
     return node_check_broadcast(node, node->inputs[1], dst->rank, dst->shape);
 }
 
-static bool store_destination(const struct accel_value *node, unsigned input,
-                              struct layout *dst)
-{
-    *dst = layout_of(node->inputs[0]);
-    return input == 1;
-}
-
 const struct op op_store = {
     .name = "store",
     .flags = OP_EFFECT | OP_WRITES_INPUT,
@@ -148,7 +157,7 @@ const struct op op_store = {
     .infer = infer_store,
     .lower = lower_moves,
     .link = link_broadcast,
-    .destination = store_destination,
+    .destination = destination_is_first_input,
 };
 
 enum accel_status accel_graph_store(struct accel_graph *graph,

@@ -23,7 +23,7 @@ static enum accel_status check_bounds(const struct accel_value *node)
         end = dim_add(dims, end, dim_mul(dims, last, stride));
     }
     /* An empty view may have any offset. */
-    if (dim_range(dims, dim_sub(dims, room, end)).min < 0) {
+    if (!dim_is_never_negative(dims, dim_sub(dims, room, end))) {
         end = dim_mul(dims, end, dim_min(dims, node_elements(node), 1));
     }
     return node_require(node, end, room, "it ends past the end of its operand");

@@ -22,8 +22,12 @@ static enum accel_status make_key(struct finder *finder,
      * A view reads nothing: it shows whatever its base holds when it is used.
      */
     bool timed = !node_is(node, OP_VIEW) && node_reads_mutable(node);
-    const uint64_t head[] = { (uintptr_t)node->op, node->dtype, node->rank,
-                              node->input_count, timed ? node->epoch : 0 };
+    const uint64_t head[] = { (uintptr_t)node->op,
+                              node->dtype,
+                              node->rank,
+                              node->input_count,
+                              timed ? node->epoch : 0,
+                              (uintptr_t)node->region };
 
     finder->key.count = 0;
     TRY(add_to_key(finder, head, sizeof(head)));
@@ -39,7 +43,8 @@ static enum accel_status merge(struct rewrite *rewrite, struct finder *finder)
     for_each_node(node, rewrite->graph) {
         size_t first = node->id;
 
-        if (node->op->flags & (OP_EFFECT | OP_NAMED | OP_COLLECTIVE)) {
+        if (node->op->flags & (OP_EFFECT | OP_NAMED | OP_COLLECTIVE) ||
+            node->written) {
             continue;
         }
         rewrite_inputs(rewrite, node);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler/ir/op.h"
+#include "compiler/ir/region.h"
 
 /* Weights would swamp the rest, so an input must be asked for by number. */
 static bool matches(const char *pattern, const struct accel_value *node,
@@ -25,6 +25,13 @@ static bool matches(const char *pattern, const struct accel_value *node,
     }
     snprintf(name, sizeof(name), "%s:%s", scope, node->op->name);
     return fnmatch(pattern, scope, 0) == 0 || fnmatch(pattern, name, 0) == 0;
+}
+
+/* A file holds one value for each launch, of a shape that the host knows. */
+static bool can_dump(const struct accel_value *node)
+{
+    return !(node->op->flags & OP_EFFECT) && !node->region &&
+           !node_is(node, OP_VARIABLE) && !node_is_sized_by_data(node);
 }
 
 static enum accel_status add_dump(struct accel_graph *graph,
@@ -76,7 +83,7 @@ enum accel_status graph_add_dumps(struct accel_graph *graph,
                !(*pattern && matches(pattern, nodes[i], i))) {
             pattern += strlen(pattern) + 1;
         }
-        if (pattern < list + size && !(nodes[i]->op->flags & OP_EFFECT)) {
+        if (pattern < list + size && can_dump(nodes[i])) {
             TRY(add_dump(graph, nodes[i], i));
             ++*count;
         }

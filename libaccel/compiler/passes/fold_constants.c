@@ -29,6 +29,10 @@ static bool is_known(const struct facts *facts, const struct accel_value *node)
         !dim_is_number(bytes) || node->fused_into || node->placement) {
         return false;
     }
+    /* An op in a region may fail on its constants, and yet never run. */
+    if (node->written || node->region) {
+        return false;
+    }
     /* An empty tensor has a known size even if its shape has a symbol. */
     for (unsigned axis = 0; axis < node->rank; axis++) {
         if (!dim_is_number(node->shape[axis])) {

@@ -17,8 +17,12 @@ struct facts {
     bool pinned;
     /* For an input: the id of the latest node so far that accesses it. */
     size_t last_touched;
-    /* For a store: its input's @last_touched, just before the store. */
-    size_t touched_before;
+    /* Likewise, among the nodes that could not overwrite it as they read it. */
+    size_t last_needed;
+    /* For a store: the least id of a node that may write to its destination. */
+    size_t first_writer;
+    /* For the root of a kernel: it has a member that is not elementwise. */
+    bool mixes_elements;
     bool reordered;
     unsigned order[ACCEL_MAX_RANK];
 };
@@ -78,8 +82,9 @@ static bool undo_permutation(const struct accel_value *view,
     return from.offset == 0;
 }
 
-/* Only a node whose id is @barrier or more may write to @dst. */
+/* Only a node whose id is @barrier or more may write to @dst for @user. */
 static enum accel_status compute_at(struct rewrite *rewrite,
+                                    const struct accel_value *user,
                                     struct accel_value *value,
                                     const struct layout *dst, size_t barrier)
 {
@@ -87,12 +92,13 @@ static enum accel_status compute_at(struct rewrite *rewrite,
     struct layout layout = layout_of(value);
 
     if (value->uses != 1 || base->uses != 1 || !is_movable(base) ||
-        base->id < barrier || base->dtype != dst->base->dtype ||
+        base->id < barrier || base->block != user->block ||
+        base->dtype != dst->base->dtype ||
         memcmp(layout.size, dst->size, sizeof(layout.size)) != 0 ||
         /*
          * A join is written in every iteration, not just at its own position.
          */
-        (node_is(base, OP_TILED) && node_is(dst->base, OP_INPUT))) {
+        (node_is(base, OP_TILED) && dst->base->written)) {
         return ACCEL_OK;
     }
     if (value != base) {
@@ -118,23 +124,59 @@ static enum accel_status pass_destinations_on(struct rewrite *rewrite,
          * Only the store knows how early a graph input can safely be written.
          */
         if (node->op->flags & OP_WRITES_INPUT) {
-            TRY(compute_at(rewrite, node->inputs[i], &dst,
-                           facts[node->id].touched_before + 1));
-        } else if (!node_is(dst.base, OP_INPUT)) {
-            TRY(compute_at(rewrite, node->inputs[i], &dst, 0));
+            TRY(compute_at(rewrite, node, node->inputs[i], &dst,
+                           facts[node->id].first_writer));
+        } else if (dst.base == node || !dst.base->written) {
+            TRY(compute_at(rewrite, node, node->inputs[i], &dst, 0));
         }
     }
     return ACCEL_OK;
 }
 
+static size_t kernel_id(const struct accel_value *node)
+{
+    return node->fused_into ? node->fused_into->id : node->id;
+}
+
+/* Whether the result of @node's kernel may take the memory of this input. */
+static bool can_overwrite(const struct facts *facts,
+                          const struct accel_value *node, unsigned input)
+{
+    if (node_is(node->inputs[input], OP_VIEW)) {
+        return false;
+    }
+    return node->op->flags & OP_UPDATES_FIRST_INPUT
+               ? input == 0
+               : !facts[kernel_id(node)].mixes_elements;
+}
+
+/* The last reader of a variable may compute its next value in place. */
+static size_t first_writer(const struct facts *facts,
+                           const struct accel_value *store)
+{
+    const struct facts *target = &facts[node_base(store->inputs[0])->id];
+    bool in_place = node_is(store->inputs[0], OP_VARIABLE) &&
+                    !node_is(store->inputs[1], OP_VIEW) &&
+                    target->last_needed < target->last_touched;
+
+    return target->last_touched + !in_place;
+}
+
 static void gather_facts(const struct accel_graph *graph, struct facts *facts)
 {
     for_each_node(node, graph) {
-        size_t id = node->fused_into ? node->fused_into->id : node->id;
+        facts[kernel_id(node)].mixes_elements |=
+            !node->op->expand || node->op->flags & OP_REDUCES;
+    }
+    for_each_node(node, graph) {
+        size_t id = kernel_id(node);
 
+        /* A variable is first written where it is declared. */
+        if (node_is(node, OP_VARIABLE)) {
+            facts[id].last_touched = facts[id].last_needed = id;
+        }
         if (node->op->flags & OP_WRITES_INPUT) {
-            facts[node->id].touched_before =
-                facts[node_base(node->inputs[0])->id].last_touched;
+            facts[node->id].first_writer = first_writer(facts, node);
         }
         for (unsigned i = 0; i < node->input_count; i++) {
             struct facts *base = &facts[node_base(node->inputs[i])->id];
@@ -142,6 +184,10 @@ static void gather_facts(const struct accel_graph *graph, struct facts *facts)
             base->pinned |= node->op->flags & (OP_NEEDS_LAYOUT | OP_NAMED);
             if (!node_is(node, OP_VIEW) && id > base->last_touched) {
                 base->last_touched = id;
+            }
+            if (!node_is(node, OP_VIEW) && id > base->last_needed &&
+                !can_overwrite(facts, node, i)) {
+                base->last_needed = id;
             }
         }
     }

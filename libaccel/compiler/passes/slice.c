@@ -315,6 +315,14 @@ static accel_dim choose_slices(const struct slicer *slicer)
     }
 
     const struct accel_value *first = slicer->members[0];
+
+    if (dim_is_by_data(slicer->dims, first->shape[0]) ||
+        dim_is_by_data(slicer->dims, costs.row_bytes)) {
+        return rewrite_remark(slicer->rewrite, first,
+                              slicer->members[slicer->member_count - 1],
+                              "their sizes depend on data");
+    }
+
     accel_dim each = rows_each(slicer, &costs);
 
     if (each == ACCEL_DIM_INVALID) {

@@ -97,6 +97,12 @@ static const struct format {
     { QNPU_OP_TRACE, "trace", sizeof(struct qnpu_trace_packet),
       FIELDS(PLAIN(trace_packet, NUMBERS, addr),
              PLAIN(trace_packet, NUMBERS, count)) },
+    { QNPU_OP_JUMP, "jump", sizeof(struct qnpu_jump),
+      FIELDS(PLAIN(jump, NUMBERS, distance), PLAIN(jump, U32, conditional),
+             PLAIN(jump, NUMBERS, value)) },
+    { QNPU_OP_CHECK, "check", sizeof(struct qnpu_check),
+      FIELDS(PLAIN(check, U32, reg), PLAIN(check, NUMBERS, value),
+             PLAIN(check, NUMBERS, low), PLAIN(check, NUMBERS, high)) },
     { QNPU_OP_COPY, "copy", sizeof(struct qnpu_copy),
       FIELDS(PLAIN(copy, U32, element_size), PLAIN(copy, NUMBERS, size),
              LINE("dst"), PLACE(copy, dst), LINE("src"), PLACE(copy, src)) },
@@ -308,8 +314,9 @@ static void write_words(const struct lister *l, size_t first, size_t count)
 static void write_field(const struct lister *l, const struct field *field,
                         size_t offset)
 {
-    static const char *const alu_ops[QNPU_ALU_END] = { "add", "mul", "div",
-                                                       "mod", "min", "max" };
+    static const char *const alu_ops[QNPU_ALU_END] = { "add",      "mul", "div",
+                                                       "mod",      "min", "max",
+                                                       "floor_div" };
     uint32_t value;
 
     memcpy(&value, (const char *)l->packet.body + offset, sizeof(value));

@@ -9,6 +9,7 @@
 #include "accel/inspect.h"
 
 #include "compiler/ir/build.h"
+#include "compiler/ir/region.h"
 
 /* The state while one node's line is parsed. */
 struct line {
@@ -67,6 +68,12 @@ static enum accel_status parse_guard(struct parser *p)
     TRY(parse_sum(p, 0, &guard.low));
     TRY(scan_expect(&p->s, "<="));
     TRY(parse_sum(p, 0, &guard.high));
+    if (dim_is_by_data(&p->graph->dims, guard.low) ||
+        dim_is_by_data(&p->graph->dims, guard.high)) {
+        return scan_error(
+            &p->s, p->s.at,
+            "a launch cannot check a size from data; use require");
+    }
     TRY(scan_string(&p->s, false));
     guard.message = arena_string(&p->graph->arena, p->s.string.items);
     return guard.message ? array_push(&p->guards, &guard)
@@ -483,6 +490,10 @@ static enum accel_status parse_init_node(struct parser *p, struct word label,
                           WORD(name));
     }
     TRY(parse_node(p, label, name));
+    if (p->graph->dims.data_count > 0) {
+        return scan_error(&p->s, name.text,
+                          "an init block has no sizes from data");
+    }
     if (p->fusions.count > 0) {
         return scan_error(&p->s, name.text,
                           "ops in an init block are not fused");
@@ -625,6 +636,7 @@ static enum accel_status parse_all(struct parser *p, size_t size,
                                    bool only_listed_guards)
 {
     TRY(accel_graph_create(&p->graph));
+    p->graph->lists_requirements = only_listed_guards;
     TRY(parse_header(&p->s, size));
     for (;;) {
         TRY(next_line(&p->s));
@@ -632,6 +644,9 @@ static enum accel_status parse_all(struct parser *p, size_t size,
             break;
         }
         TRY(parse_statement(p));
+    }
+    if (graph_check_closed(p->graph) != ACCEL_OK) {
+        return parser_failed_at(p, p->s.at);
     }
     p->graph->scope = NULL;
     graph_analyse(p->graph);

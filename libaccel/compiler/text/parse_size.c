@@ -30,6 +30,7 @@ static enum accel_status parse_call(struct parser *p, struct word name,
         { EXPR_DIV, dim_div },
         { EXPR_MIN, dim_min },
         { EXPR_MAX, dim_max },
+        { EXPR_DATA, dim_data },
     };
     accel_dim a = 0, b = 0;
     int steps = 0;

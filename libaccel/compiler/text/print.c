@@ -393,6 +393,9 @@ static void print_node(struct printer *p, const struct accel_value *node,
     bool has_value = !(node->op->flags & OP_EFFECT);
 
     fputs(p->indent, p->out);
+    for (const struct accel_value *r = node->region; r; r = r->region) {
+        fputs("  ", p->out);
+    }
     if (has_value || node->op == &op_output) {
         fprintf(p->out, "%%%zu = ", node->id);
     }

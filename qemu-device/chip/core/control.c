@@ -100,6 +100,55 @@ bool qnpu_end_loop_run(struct qnpu_worker *worker, struct qnpu_stream *stream,
     return true;
 }
 
+bool qnpu_jump_run(struct qnpu_worker *worker, struct qnpu_stream *stream,
+                   struct qnpu_queue *queue)
+{
+    const struct qnpu_jump *jump = (const void *)queue->work.body;
+    uint64_t first = queue->depth ? queue->loops[queue->depth - 1].start : 0;
+    uint64_t target = queue->next_offset + jump->distance;
+    bool taken = !jump->conditional || jump->value;
+
+    if (target % 8 || target < first || target > qnpu_queue_limit(queue)) {
+        return qnpu_work_refuse(worker, &queue->work, &jump->distance);
+    }
+    if (jump->conditional > 1) {
+        return qnpu_work_refuse(worker, &queue->work, &jump->conditional);
+    }
+    if (jump->reserved) {
+        return qnpu_work_refuse(worker, &queue->work, &jump->reserved);
+    }
+    /* No condition has been computed, and yet the job must end. */
+    if (qnpu_timing_only(worker->config)) {
+        taken = !jump->conditional && target > queue->next_offset;
+    }
+    if (taken) {
+        queue->next_offset = target;
+    }
+    return true;
+}
+
+bool qnpu_check_run(struct qnpu_worker *worker, struct qnpu_stream *stream,
+                    struct qnpu_queue *queue)
+{
+    const struct qnpu_check *check = (const void *)queue->work.body;
+    int64_t value = check->value, low = check->low, high = check->high;
+
+    if (check->reg >= QNPU_QUEUE_REGISTERS) {
+        return qnpu_work_refuse(worker, &queue->work, &check->reg);
+    }
+    if (check->reserved) {
+        return qnpu_work_refuse(worker, &queue->work, &check->reserved);
+    }
+    if (qnpu_timing_only(worker->config)) {
+        value = high;
+    } else if (value < low || value > high) {
+        return qnpu_mmu_trap(&worker->mmu, QNPU_ERROR_CHECK,
+                             value < low ? low : high, value);
+    }
+    queue->registers[check->reg] = value;
+    return true;
+}
+
 static uint64_t compute(unsigned op, int64_t a, int64_t b)
 {
     switch (op) {
@@ -109,6 +158,9 @@ static uint64_t compute(unsigned op, int64_t a, int64_t b)
         return (uint64_t)a * b;
     case QNPU_ALU_DIV:
         return b == -1 ? -(uint64_t)a : (uint64_t)(a / b);
+    case QNPU_ALU_FLOOR_DIV:
+        return compute(QNPU_ALU_DIV, a, b) -
+               (compute(QNPU_ALU_MOD, a, b) && (a < 0) != (b < 0));
     case QNPU_ALU_MOD:
         return b == -1 ? 0 : a % b;
     case QNPU_ALU_MIN:
@@ -129,7 +181,9 @@ bool qnpu_alu_run(struct qnpu_worker *worker, struct qnpu_stream *stream,
     if (alu->reg >= QNPU_QUEUE_REGISTERS) {
         return qnpu_work_refuse(worker, &queue->work, &alu->reg);
     }
-    if ((alu->op == QNPU_ALU_DIV || alu->op == QNPU_ALU_MOD) && !alu->b) {
+    if ((alu->op == QNPU_ALU_DIV || alu->op == QNPU_ALU_MOD ||
+         alu->op == QNPU_ALU_FLOOR_DIV) &&
+        !alu->b) {
         return qnpu_work_refuse(worker, &queue->work, &alu->b);
     }
     queue->registers[alu->reg] = compute(alu->op, alu->a, alu->b);
@@ -157,14 +211,15 @@ bool qnpu_load_run(struct qnpu_worker *worker, struct qnpu_stream *stream,
     const void *whole = NULL;
     int64_t value = 0;
 
-    if (load->dtype != QNPU_I32 && load->dtype != QNPU_I64) {
+    if (load->dtype != QNPU_I32 && load->dtype != QNPU_I64 &&
+        load->dtype != QNPU_BOOL) {
         return qnpu_work_refuse(worker, &queue->work, &load->dtype);
     }
     if (load->reg >= QNPU_QUEUE_REGISTERS) {
         return qnpu_work_refuse(worker, &queue->work, &load->reg);
     }
     /* Read an aligned value atomically, so that a loop may poll it. */
-    if (load->addr % size == 0) {
+    if (size > 1 && load->addr % size == 0) {
         whole = qnpu_mmu_span(mmu, load->addr, size, false);
     }
     if (whole) {
@@ -175,6 +230,9 @@ bool qnpu_load_run(struct qnpu_worker *worker, struct qnpu_stream *stream,
         return false;
     }
     qnpu_worker_count(worker, size, false);
+    if (load->dtype == QNPU_BOOL) {
+        value = value != 0;
+    }
     queue->registers[load->reg] = size == 8 ? value : (int32_t)value;
     return check_word(worker, stream->checker, load->addr, size, 0);
 }

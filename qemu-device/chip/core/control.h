@@ -15,7 +15,7 @@ typedef bool qnpu_control_fn(struct qnpu_worker *worker,
 
 qnpu_control_fn qnpu_nop_run, qnpu_wait_run, qnpu_signal_run, qnpu_loop_run,
     qnpu_end_loop_run, qnpu_alu_run, qnpu_load_run, qnpu_store_run,
-    qnpu_trace_run;
+    qnpu_trace_run, qnpu_jump_run, qnpu_check_run;
 qnpu_resume_fn qnpu_wait_resume;
 
 #endif

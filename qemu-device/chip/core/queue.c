@@ -62,6 +62,8 @@ static const struct operation {
     [QNPU_OP_STORE] = { ANY_ENGINE, BODY(qnpu_store), .run = qnpu_store_run },
     [QNPU_OP_TRACE] = { ANY_ENGINE, BODY(qnpu_trace_packet),
                         .run = qnpu_trace_run },
+    [QNPU_OP_JUMP] = { ANY_ENGINE, BODY(qnpu_jump), .run = qnpu_jump_run },
+    [QNPU_OP_CHECK] = { ANY_ENGINE, BODY(qnpu_check), .run = qnpu_check_run },
     [QNPU_OP_COPY] = { DMA_ENGINES, BODY(qnpu_copy), NULL, qnpu_copy_check,
                        qnpu_copy_resume, qnpu_copy_cost },
     [QNPU_OP_FILL] = { DMA_ENGINES, BODY(qnpu_fill), NULL, qnpu_copy_check,

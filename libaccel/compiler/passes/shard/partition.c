@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/ir/region.h"
+
 /* This rank's part of a value under one sharding. A value may have several. */
 struct version {
     struct part part;
@@ -37,6 +39,8 @@ struct partitioner {
      * after the user's own.
      */
     const struct accel_value **narrower;
+    /* The region of the old node that is being added. */
+    const struct accel_value *region;
     /* Mesh axes along which an operand, and so the result, is a partial sum. */
     unsigned *owed;
 };
@@ -103,7 +107,7 @@ static struct accel_value *fetch(struct partitioner *p,
 {
     const struct part *known = closest(p, node, wanted);
     struct part part = known ? *known : open_view(p, node);
-    bool lasts = !node_is_mutable(node);
+    bool lasts = !node_is_mutable(node) && node->region == p->region;
 
     if (!known && lasts && !remember(p, node, part)) {
         return NULL;
@@ -517,6 +521,9 @@ static enum accel_status set_aside(struct partitioner *p)
     find_narrowing(p);
     TRY(propagate_marks(graph, &p->mesh, p->shardings));
     graph->nodes.count = graph->tensors.count = 0;
+    for (size_t i = 0; i < p->dims->entries.count; i++) {
+        p->dims->entries.items[i].source = NULL;
+    }
     /* The caller may destroy the graph that this one was copied from. */
     return graph_own_data(graph);
 }
@@ -529,6 +536,7 @@ static enum accel_status partition(struct partitioner *p)
     for (size_t id = 0; id < p->node_count; id++) {
         const struct accel_value *node = p->nodes[id];
 
+        p->region = id ? region_after(p->nodes[id - 1]) : NULL;
         if (node->scope != scope) {
             scope = node->scope;
             TRY(accel_graph_set_scope(p->graph, scope));
