@@ -66,7 +66,7 @@ table = [
   ['runtime/range.c', 'host', 'internals', '../libaccel/util/range.c'],
   ['runtime/scale.c', '', 'libaccel', 'runtime/jobs.c'],
   ['sdk/runtime.c', 'host guest', 'libaccel sdk'],
-  ['simd/{convert,copy,gemm,tile,weights}.c', 'host', 'chip', 'simd/support.c'],
+  ['simd/{convert,copy,functions,gemm,reduce,tile,weights}.c', 'host', 'chip', 'simd/support.c'],
   ['smi/monitor.c', 'host guest', 'libaccel'],
   ['smi/tls.c', 'host', 'common gnutls', '../tools/smi/tls.c'],
   ['snapshot/test_chip.c', 'host', 'rig chip snapshot-path', 'snapshot/{scene,state}.c'],

@@ -195,9 +195,9 @@ enum qnpu_tile_ternary {
 };
 
 /*
- * Sums are pairwise. The order of a sum or product depends only on its number
- * of terms, on QNPU_TILE_COLUMNS and on the host's SIMD level. A reduction of no
- * lanes gives the operation's identity.
+ * Sums are pairwise. The order of a sum or product depends on the host's SIMD
+ * level, and on the shape: for a row, not on the number of rows. A reduction of
+ * no lanes gives the operation's identity.
  */
 enum qnpu_tile_reduce {
 	QNPU_REDUCE_SUM = 0,

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Tile kernels for AVX-512. */
+/* Loads and stores of tiles, for AVX-512. */
 #include "target.h"
 
 #ifdef __x86_64__
 TARGET_BEGIN(AVX512_FEATURES)
 #include "isa/avx512.h"
-#include "template/tile.h"
+#include "template/move.h"
 TARGET_END
 
-const TileKernels qnpu_simd_avx512_tile = TILE_KERNELS;
+const TileKernels qnpu_simd_avx512_tile = TILE_KERNELS(avx512);
 #endif

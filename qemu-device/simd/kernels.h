@@ -25,6 +25,11 @@ typedef enum Format {
     FORMAT_I16 = QNPU_I16,
     FORMAT_I32 = QNPU_I32,
     FORMAT_I64 = QNPU_I64,
+    FORMAT_BOOL = QNPU_BOOL,
+    FORMAT_U16 = QNPU_U16,
+    FORMAT_U32 = QNPU_U32,
+    FORMAT_U64 = QNPU_U64,
+    FORMAT_F64 = QNPU_F64,
     FORMAT_E4M3_240 = QNPU_DTYPE_END,
 } Format;
 
@@ -156,7 +161,28 @@ typedef struct GemmKernels {
     void (*multiply_weights)(const Words *a, const Weights *b, Sums sums);
 } GemmKernels;
 
-/* Everything else. Each moves or changes exactly the lanes that it is given. */
+typedef void UnaryKernel(char *dst, const char *src, size_t count);
+typedef void RowsKernel(char *dst, const char *src, size_t rows, size_t length);
+
+/* The operations on lanes of one width. */
+typedef struct LaneKernels {
+    /* Only the wide table has the conversions between widths. */
+    UnaryKernel *unary[QNPU_UNARY_SPREAD_ROWS];
+    UnaryKernel *narrow_bool; /* gives 0 only for 0 */
+    void (*binary[QNPU_BINARY_END])(char *dst, QnpuTileSource a,
+                                    QnpuTileSource b, size_t count);
+    void (*ternary)(enum qnpu_tile_ternary op, char *dst, QnpuTileSource a,
+                    QnpuTileSource b, QnpuTileSource c, size_t count);
+    /* By rows, then by columns. There is at least one result. */
+    RowsKernel *reduce[QNPU_REDUCE_END][2];
+    RowsKernel *spread_rows;
+    void (*ramp)(char *dst, uint64_t first, uint64_t step, size_t count);
+} LaneKernels;
+
+/*
+ * Everything else. Each moves or changes exactly the lanes that it is given,
+ * which are narrow. Elements have at most 32 bits.
+ */
 typedef struct TileKernels {
     void (*load)(const View *from, Sums to);
     void (*add)(const View *from, Sums to);
@@ -164,19 +190,12 @@ typedef struct TileKernels {
     /* The results are floats. The inputs are integers if @integers. */
     void (*scale)(Sums sums, size_t rows, size_t cols, float alpha,
                   bool integers);
-    void (*unary)(enum qnpu_tile_unary op, void *dst, const void *src,
-                  size_t count);
-    void (*binary)(enum qnpu_tile_binary op, void *dst, QnpuTileSource a,
-                   QnpuTileSource b, size_t count);
-    void (*ternary)(enum qnpu_tile_ternary op, void *dst, QnpuTileSource a,
-                    QnpuTileSource b, QnpuTileSource c, size_t count);
-    uint32_t (*reduce)(enum qnpu_tile_reduce op, const void *src, size_t count);
-    void (*ramp)(void *dst, uint32_t first, uint32_t step, size_t count);
     /*
      * Elements of 1, 2 or 4 bytes, contiguous along src's rows and dst's
      * columns.
      */
     void (*transpose)(const QnpuCopy *copy);
+    const LaneKernels *lanes[2]; /* narrow, then wide */
 } TileKernels;
 
 struct QnpuSimdLevel {
@@ -194,5 +213,8 @@ extern const GemmKernels qnpu_simd_avx512_f32, qnpu_simd_avx512_i16;
 extern const GemmKernels qnpu_simd_avx512_vnni, qnpu_simd_avx512_bf16;
 extern const TileKernels qnpu_simd_portable_tile, qnpu_simd_avx2_tile,
     qnpu_simd_avx512_tile;
+extern const LaneKernels qnpu_simd_portable_narrow, qnpu_simd_portable_wide;
+extern const LaneKernels qnpu_simd_avx2_narrow, qnpu_simd_avx2_wide;
+extern const LaneKernels qnpu_simd_avx512_narrow, qnpu_simd_avx512_wide;
 
 #endif

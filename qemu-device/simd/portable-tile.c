@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Tile kernels for any host. */
+/* Loads and stores of tiles, for any host. */
 #include "target.h"
 
 #include "isa/portable.h"
-#include "template/tile.h"
+#include "template/move.h"
 
-const TileKernels qnpu_simd_portable_tile = TILE_KERNELS;
+const TileKernels qnpu_simd_portable_tile = TILE_KERNELS(portable);

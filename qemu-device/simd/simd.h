@@ -110,36 +110,61 @@ QnpuGemmCut qnpu_simd_gemm_cut(const QnpuSimd *simd, const QnpuGemm *gemm,
 #define QNPU_GEMM_MAX_CARRY 16384
 
 /*
- * Tile operations, as include/qnpu/tpc.h defines them, on @count 32-bit lanes.
- * @dst may be exactly one of the sources. A lane's result does not depend on
- * its position, and every NaN that arithmetic gives is 0x7fc00000.
+ * Tile operations, as include/qnpu/tpc.h defines them. @dst may start where a
+ * source does. A lane's result does not depend on its position, and every NaN
+ * that arithmetic gives is the positive quiet one with no payload.
  */
+typedef struct QnpuTileShape {
+    size_t rows, length;
+    bool wide;
+} QnpuTileShape;
+
 typedef struct QnpuTileSource {
     const void *lanes; /* NULL for a scalar */
-    uint32_t scalar;
+    uint64_t scalar;
 } QnpuTileSource;
 
 /*
- * @stride is the distance between elements in bytes, and may be 0 or negative.
+ * The tile's rows are @pitch bytes apart. The matrix's strides may be 0 or
+ * negative.
  */
-void qnpu_simd_load(const QnpuSimd *simd, void *dst, const void *elements,
-                    enum qnpu_dtype dtype, ptrdiff_t stride, size_t count);
-void qnpu_simd_store(const QnpuSimd *simd, void *elements,
-                     enum qnpu_dtype dtype, ptrdiff_t stride, const void *src,
-                     size_t count);
-void qnpu_simd_unary(const QnpuSimd *simd, enum qnpu_tile_unary op, void *dst,
-                     const void *src, size_t count);
-void qnpu_simd_binary(const QnpuSimd *simd, enum qnpu_tile_binary op, void *dst,
-                      QnpuTileSource a, QnpuTileSource b, size_t count);
-void qnpu_simd_ternary(const QnpuSimd *simd, enum qnpu_tile_ternary op,
-                       void *dst, QnpuTileSource a, QnpuTileSource b,
-                       QnpuTileSource c, size_t count);
-/* Returns the result's bits. @count is at most INT32_MAX. */
-uint32_t qnpu_simd_reduce(const QnpuSimd *simd, enum qnpu_tile_reduce op,
-                          const void *src, size_t count);
+void qnpu_simd_tile_load(const QnpuSimd *simd, void *dst, size_t pitch,
+                         const QnpuMatrix *from, QnpuTileShape shape);
+void qnpu_simd_tile_store(const QnpuSimd *simd, const QnpuMatrix *to,
+                          const void *src, size_t pitch, QnpuTileShape shape);
+void qnpu_simd_tile_unary(const QnpuSimd *simd, enum qnpu_tile_unary op,
+                          void *dst, const void *src, QnpuTileShape shape);
+void qnpu_simd_tile_binary(const QnpuSimd *simd, enum qnpu_tile_binary op,
+                           void *dst, QnpuTileSource a, QnpuTileSource b,
+                           QnpuTileShape shape);
+void qnpu_simd_tile_ternary(const QnpuSimd *simd, enum qnpu_tile_ternary op,
+                            void *dst, QnpuTileSource a, QnpuTileSource b,
+                            QnpuTileSource c, QnpuTileShape shape);
+/* Writes one lane for each row, or for each column. */
+void qnpu_simd_tile_reduce(const QnpuSimd *simd, enum qnpu_tile_reduce op,
+                           bool columns, void *dst, const void *src,
+                           QnpuTileShape shape);
 /* dst[i] = first + i * step. A @step of 0 fills with any bit pattern. */
-void qnpu_simd_ramp(const QnpuSimd *simd, void *dst, uint32_t first,
-                    uint32_t step, size_t count);
+void qnpu_simd_tile_ramp(const QnpuSimd *simd, void *dst, uint64_t first,
+                         uint64_t step, QnpuTileShape shape);
+
+/* One row of @count narrow lanes, whose elements are @stride bytes apart. */
+static inline void qnpu_simd_load(const QnpuSimd *simd, void *dst,
+                                  const void *elements, enum qnpu_dtype dtype,
+                                  ptrdiff_t stride, size_t count)
+{
+    qnpu_simd_tile_load(simd, dst, 4 * count,
+                        &(QnpuMatrix){ (void *)elements, dtype, 0, stride },
+                        (QnpuTileShape){ 1, count, false });
+}
+
+static inline void qnpu_simd_store(const QnpuSimd *simd, void *elements,
+                                   enum qnpu_dtype dtype, ptrdiff_t stride,
+                                   const void *src, size_t count)
+{
+    qnpu_simd_tile_store(simd, &(QnpuMatrix){ elements, dtype, 0, stride }, src,
+                         4 * count, (QnpuTileShape){ 1, count, false });
+}
 
 /* Copies a matrix of elements of any size. Strides are in bytes. */
 typedef struct QnpuCopy {

@@ -2,52 +2,63 @@
 /* Passes each tile operation to the chosen level. */
 #include "kernels.h"
 
-void qnpu_simd_load(const QnpuSimd *simd, void *dst, const void *elements,
-                    enum qnpu_dtype dtype, ptrdiff_t stride, size_t count)
+static const LaneKernels *kernels_for(const QnpuSimd *simd, bool wide)
 {
-    View from = {
-        (char *)elements, format_of(simd, dtype), count > 0, count, 0, stride
-    };
-
-    simd->level->tile->load(&from, (Sums){ dst, 0 });
+    return simd->level->tile->lanes[wide];
 }
 
-void qnpu_simd_store(const QnpuSimd *simd, void *elements,
-                     enum qnpu_dtype dtype, ptrdiff_t stride, const void *src,
-                     size_t count)
+void qnpu_simd_tile_unary(const QnpuSimd *simd, enum qnpu_tile_unary op,
+                          void *dst, const void *src, QnpuTileShape shape)
 {
-    View to = { elements, format_of(simd, dtype), count > 0, count, 0, stride };
+    size_t count = shape.rows * shape.length;
 
-    simd->level->tile->store(&to, (Sums){ (char *)src, 0 });
+    if (op < QNPU_UNARY_SPREAD_ROWS) {
+        kernels_for(simd, shape.wide || op >= QNPU_UNARY_WIDEN_FLOAT)
+            ->unary[op](dst, src, count);
+    } else if (op == QNPU_UNARY_SPREAD_COLUMNS && shape.length > 1) {
+        size_t pitch = shape.length * (shape.wide ? 8 : 4);
+
+        qnpu_simd_copy(simd, &(QnpuCopy){ 1, shape.rows, pitch, dst, 0,
+                                          (ptrdiff_t)pitch, src, 0, 0 });
+    } else if (op == QNPU_UNARY_SPREAD_COLUMNS && count) {
+        kernels_for(simd, shape.wide)->spread_rows(dst, src, 1, count);
+    } else if (shape.length == 1) {
+        kernels_for(simd, shape.wide)->unary[QNPU_UNARY_COPY](dst, src, count);
+    } else if (count) {
+        kernels_for(simd, shape.wide)
+            ->spread_rows(dst, src, shape.rows, shape.length);
+    }
 }
 
-void qnpu_simd_unary(const QnpuSimd *simd, enum qnpu_tile_unary op, void *dst,
-                     const void *src, size_t count)
+void qnpu_simd_tile_binary(const QnpuSimd *simd, enum qnpu_tile_binary op,
+                           void *dst, QnpuTileSource a, QnpuTileSource b,
+                           QnpuTileShape shape)
 {
-    simd->level->tile->unary(op, dst, src, count);
+    kernels_for(simd, shape.wide)
+        ->binary[op](dst, a, b, shape.rows * shape.length);
 }
 
-void qnpu_simd_binary(const QnpuSimd *simd, enum qnpu_tile_binary op, void *dst,
-                      QnpuTileSource a, QnpuTileSource b, size_t count)
+void qnpu_simd_tile_ternary(const QnpuSimd *simd, enum qnpu_tile_ternary op,
+                            void *dst, QnpuTileSource a, QnpuTileSource b,
+                            QnpuTileSource c, QnpuTileShape shape)
 {
-    simd->level->tile->binary(op, dst, a, b, count);
+    kernels_for(simd, shape.wide)
+        ->ternary(op, dst, a, b, c, shape.rows * shape.length);
 }
 
-void qnpu_simd_ternary(const QnpuSimd *simd, enum qnpu_tile_ternary op,
-                       void *dst, QnpuTileSource a, QnpuTileSource b,
-                       QnpuTileSource c, size_t count)
+void qnpu_simd_tile_reduce(const QnpuSimd *simd, enum qnpu_tile_reduce op,
+                           bool columns, void *dst, const void *src,
+                           QnpuTileShape shape)
 {
-    simd->level->tile->ternary(op, dst, a, b, c, count);
+    if (columns ? shape.length : shape.rows) {
+        kernels_for(simd, shape.wide)
+            ->reduce[op][columns](dst, src, shape.rows, shape.length);
+    }
 }
 
-uint32_t qnpu_simd_reduce(const QnpuSimd *simd, enum qnpu_tile_reduce op,
-                          const void *src, size_t count)
+void qnpu_simd_tile_ramp(const QnpuSimd *simd, void *dst, uint64_t first,
+                         uint64_t step, QnpuTileShape shape)
 {
-    return simd->level->tile->reduce(op, src, count);
-}
-
-void qnpu_simd_ramp(const QnpuSimd *simd, void *dst, uint32_t first,
-                    uint32_t step, size_t count)
-{
-    simd->level->tile->ramp(dst, first, step, count);
+    kernels_for(simd, shape.wide)
+        ->ramp(dst, first, step, shape.rows * shape.length);
 }

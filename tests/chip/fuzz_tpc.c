@@ -69,11 +69,16 @@ static void put_tile(struct kernel *kernel, unsigned kind)
     case 1:
         put(kernel, rv_addi(T2, ZERO, scalars % TENSORS));
         put(kernel, rv_r(QNPU_TILE_OPCODE, QNPU_TILE_LOAD + kind,
-                         op % QNPU_DIMS, rd, T2, T0));
+                         op % QNPU_DIMS +
+                             QNPU_TILE_ROWS_ALONG(op / QNPU_DIMS % QNPU_DIMS),
+                         rd, T2, T0));
         break;
     case 2:
         put(kernel, rv_r(QNPU_TILE_OPCODE, QNPU_TILE_UNARY + scalars % 3,
-                         op % QNPU_UNARY_END, rd, rs1, rs2));
+                         scalars % 3 == 1
+                             ? op % QNPU_REDUCE_END + (op & QNPU_TILE_COLUMNS)
+                             : op % QNPU_UNARY_END,
+                         rd, rs1, rs2));
         break;
     case 3:
         put(kernel, rv_r(QNPU_TILE_OPCODE_BINARY, scalars % 4,
@@ -133,7 +138,10 @@ static void take_kernel(struct kernel *kernel)
         } else if (kind < 11) {
             put_scalar(kernel, kind - 5);
         } else if (kind == 11) {
-            put_length(kernel, take_size());
+            unsigned options = take_byte();
+            uint32_t rows = options & 2 ? take_size() : 1;
+
+            put_shape(kernel, rows, take_size(), options & 1);
         } else if (kind == 12 && kernel->count < KERNEL_WORDS / 2) {
             put_gemm(kernel);
         } else {

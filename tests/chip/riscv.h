@@ -105,6 +105,15 @@ static inline void put_length(struct kernel *kernel, uint32_t length)
     put(kernel, rv_tile(LENGTH, 0, 0, T2, 0));
 }
 
+static inline void put_shape(struct kernel *kernel, uint32_t rows,
+                             uint32_t length, bool wide)
+{
+    put_constant(kernel, T1, rows);
+    put_constant(kernel, T2, length);
+    put(kernel, rv_tile(LENGTH, QNPU_SHAPE_ROWS | (wide ? QNPU_SHAPE_WIDE : 0),
+                        0, T2, T1));
+}
+
 /* The launch's argument number @index, in the TPC's address space. */
 #define ARG_ADDR(index) \
     (QNPU_TPC_LAUNCH_BASE + offsetof(struct qnpu_launch, args[index]))

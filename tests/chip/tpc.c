@@ -229,6 +229,9 @@ static void unknown_tile_instructions_are_illegal(void **state)
     const uint32_t illegal[] = {
         rv_tile(LENGTH, 0, 0, SP, 0),
         rv_tile(LENGTH, 4, 0, 0, 0),
+        rv_tile(LENGTH, QNPU_SHAPE_ROWS, 0, T2, T2),
+        rv_tile(LENGTH, QNPU_SHAPE_ROWS, 0, ZERO, S0),
+        rv_tile(REDUCE, QNPU_REDUCE_END + QNPU_TILE_COLUMNS, S0, S0, 0),
         rv_tile(LOAD, QNPU_DIMS, S0, 0, S0),
         rv_tile(STORE, 0, S0, ZERO, S0), /* there is no tensor */
         rv_tile(UNARY, QNPU_UNARY_END, S0, S0, 0),
@@ -299,15 +302,26 @@ static void tile_operations_take_tiles_and_scalars(void **state)
     assert_true(lanes[101] == -INFINITY);
 }
 
+/* A tile's place in a tensor. In each pair, 0 is for columns and 1 for rows. */
+struct tile_place {
+    unsigned along[2], size[2];
+    __le64 at[QNPU_DIMS];
+};
+
 /* The offset of lane @lane's element, or -1 if it lies outside the tensor. */
-static int64_t lane_offset(const struct qnpu_tensor *tensor, const __le64 *at,
-                           unsigned along, unsigned lane)
+static int64_t lane_offset(const struct qnpu_tensor *tensor,
+                           const struct tile_place *place, unsigned lane)
 {
     int64_t offset = tensor->view.addr;
 
     for (unsigned dim = 0; dim < QNPU_DIMS; dim++) {
-        __int128 index = (__int128)(int64_t)at[dim] + (dim == along ? lane : 0);
+        __int128 index = (int64_t)place->at[dim];
 
+        if (dim == place->along[0]) {
+            index += dim == place->along[1] ? lane : lane % place->size[0];
+        } else if (dim == place->along[1]) {
+            index += lane / place->size[0];
+        }
         if (index < 0 || index >= tensor->size[dim]) {
             return -1;
         }
@@ -316,75 +330,190 @@ static int64_t lane_offset(const struct qnpu_tensor *tensor, const __le64 *at,
     return offset;
 }
 
+/* Chooses the tensor's sizes too. */
+static struct tile_place random_place(struct qnpu_tensor *tensor)
+{
+    static const int64_t starts[] = {
+        0, 0, 0, 0, 0, 0, 1, 1, -1, -1, -20, 30, INT64_MIN, INT64_MAX
+    };
+    bool one_row = !random_below(3);
+    struct tile_place place = { 0 };
+
+    place.at[random_below(QNPU_DIMS)] =
+        random_below(4) ? 0 : (int)random_below(4) - 1;
+    for (unsigned axis = 2; axis--;) {
+        place.along[axis] = random_below(QNPU_DIMS);
+        place.size[axis] = 1 + random_below(!one_row ? 44 : axis ? 1 : 2000);
+        place.at[place.along[axis]] = PICK(starts);
+        tensor->size[place.along[axis]] = !one_row ? 36 : axis ? 1 : 1500;
+    }
+    return place;
+}
+
+/* The type that has the same bits as the lanes that @dtype loads as. */
+static unsigned lane_type_of(unsigned dtype, bool wide)
+{
+    if (qnpu_dtype_is_float(dtype)) {
+        return wide ? QNPU_F64 : QNPU_F32;
+    }
+    return wide ? QNPU_I64 : QNPU_I32;
+}
+
+/* The value of the pad 0xc0000000 in a lane. */
+static double pad_value(unsigned dtype, bool wide)
+{
+    if (qnpu_dtype_is_float(dtype)) {
+        return -2;
+    }
+    return wide && qnpu_dtype_info(dtype)->kind != QNPU_KIND_SIGNED ? 0x3p30
+                                                                    : -0x1p30;
+}
+
+static double random_value(unsigned dtype)
+{
+    double value = dtype == QNPU_BOOL ? (double)random_below(2)
+                                      : (float)(100 * random_unit());
+
+    return qnpu_dtype_info(dtype)->kind & (QNPU_KIND_FLOAT | QNPU_KIND_SIGNED)
+               ? value
+               : fabs(value);
+}
+
 static void loads_pad_and_stores_clip_in_every_type(void **state)
 {
-    static const int64_t starts[] = { 0,   0,    0,         1,        -1,
-                                      -70, 1400, INT64_MIN, INT64_MAX };
     static uint8_t before[MIB], after[MIB];
     struct rig *rig = *state;
     struct buffer places[] = { buffer_new(&rig->context, MIB, IN_HBM),
                                buffer_new(&rig->context, MIB,
                                           IN_SCATTERED_HBM) };
-    struct buffer seen = buffer_new(&rig->context, 2 * PAGE, IN_HBM);
-    struct buffer given = buffer_new(&rig->context, 2 * PAGE, IN_HBM);
+    struct buffer seen = buffer_new(&rig->context, 4 * PAGE, IN_HBM);
+    struct buffer given = buffer_new(&rig->context, 4 * PAGE, IN_HBM);
 
-    for (unsigned round = 0; round < 300; round++) {
-        unsigned dtype = 1 + round % (QNPU_DTYPE_END - 1);
-        unsigned lane_type = qnpu_dtype_is_float(dtype) ? QNPU_F32 : QNPU_I32;
-        unsigned along = random_below(QNPU_DIMS),
-                 length = 1 + random_below(2000);
-        struct qnpu_tensor tensors[] = {
-            { .dtype = dtype, .pad = 0x12345678, .size = { 2, 2, 2, 1, 2 } },
-            vector(lane_type, seen.va, length),
-            vector(lane_type, given.va, length),
-        };
+    for (unsigned round = 0; round < 600; round++) {
+        bool wide = round % 2;
+        unsigned dtype = 1 + round / 2 % (QNPU_DTYPE_END - 1);
+        unsigned lane_type = lane_type_of(dtype, wide), size = 4 << wide;
+        struct qnpu_tensor tensor = { dtype, 0xc0000000, { 2, 2, 2, 1, 2 } };
+        struct tile_place place = random_place(&tensor);
+        unsigned lanes = place.size[0] * place.size[1];
+        unsigned dims = place.along[0] + QNPU_TILE_ROWS_ALONG(place.along[1]);
+        uint64_t room = random_layout(&tensor.view, tensor.size,
+                                      qnpu_dtype_size(dtype), false);
+        struct qnpu_tensor tensors[] = { tensor,
+                                         vector(lane_type, seen.va, lanes),
+                                         vector(lane_type, given.va, lanes) };
         const struct buffer *data = &PICK(places);
         struct qnpu_launch launch;
-        uint64_t room;
 
-        tensors[0].size[along] = 1500;
-        room = random_layout(&tensors[0].view, tensors[0].size,
-                             qnpu_dtype_size(dtype), false);
         assert_true(room <= MIB);
-        put_length(&kernel, length);
-        put_transfer(QNPU_TILE_LOAD, 0, along, TILE, ARG_ADDR(0));
+        put_shape(&kernel, place.size[1], place.size[0], wide);
+        put_transfer(QNPU_TILE_LOAD, 0, dims, TILE, ARG_ADDR(0));
         put_transfer(QNPU_TILE_STORE, 1, 0, TILE, LOCAL);
         put_transfer(QNPU_TILE_LOAD, 2, 0, TILE, LOCAL);
-        put_transfer(QNPU_TILE_STORE, 0, along, TILE, ARG_ADDR(0));
+        put_transfer(QNPU_TILE_STORE, 0, dims, TILE, ARG_ADDR(0));
         launch = finish(rig, 1, 3);
-        launch.args[random_below(QNPU_DIMS)] = (int)random_below(4) - 1;
-        launch.args[along] = PICK(starts);
+        memcpy(launch.args, place.at, sizeof(place.at));
 
         memset(before, 0x11, room);
-        for (unsigned lane = 0; lane < length; lane++) {
-            int64_t at = lane_offset(&tensors[0], launch.args, along, lane);
+        for (unsigned lane = 0; lane < lanes; lane++) {
+            int64_t at = lane_offset(&tensor, &place, lane);
 
-            element_store(lane_type, given.data + 4 * lane,
-                          100 * random_unit());
+            element_store(lane_type, given.data + size * lane,
+                          random_value(dtype));
             if (at >= 0) {
-                element_store(dtype, &before[at], 100 * random_unit());
+                element_store(dtype, &before[at], random_value(dtype));
             }
         }
         buffer_write(data, 0, before, room);
         tensors[0].view.addr += data->va;
         assert_int_equal(run(rig, &launch, tensors).error_class, 0);
-        tensors[0].view.addr -= data->va;
 
-        for (unsigned lane = 0; lane < length; lane++) {
-            int64_t at = lane_offset(&tensors[0], launch.args, along, lane);
-            const uint8_t *got = seen.data + 4 * lane;
+        for (unsigned lane = 0; lane < lanes; lane++) {
+            int64_t at = lane_offset(&tensor, &place, lane);
+            double got = element_load(lane_type, seen.data + size * lane);
 
             if (at < 0) {
-                assert_memory_equal(got, &tensors[0].pad, 4);
+                assert_true(got == pad_value(dtype, wide));
                 continue;
             }
-            assert_true(element_load(lane_type, got) ==
-                        element_load(dtype, &before[at]));
+            assert_true(got == element_load(dtype, &before[at]));
             element_store(dtype, &before[at],
-                          element_load(lane_type, given.data + 4 * lane));
+                          element_load(lane_type, given.data + size * lane));
         }
         buffer_read(data, 0, after, room);
         assert_int_equal(memcmp(after, before, room), 0);
+    }
+}
+
+/* Subtracts from each lane of a 5 x 3 ramp its row's sum and its column's
+ * maximum. */
+static void wide_rows_reduce_spread_and_narrow(void **state)
+{
+    struct rig *rig = *state;
+    struct buffer out = buffer_new(&rig->context, PAGE, IN_HBM);
+    struct qnpu_tensor tensor = vector(QNPU_F32, out.va, 15);
+    struct qnpu_launch launch;
+
+    put_shape(&kernel, 5, 3, true);
+    put_constant(&kernel, S0, TILE);
+    put_constant(&kernel, S1, TILE + 0x100);
+    put_constant(&kernel, A5, TILE + 0x200);
+    put_constant(&kernel, A1, 1 << 20);
+    put(&kernel, rv_r(RV_OP, 0, 1, A1, A1, A1)); /* mul: 2^40 */
+    put(&kernel, rv_tile(GENERATE, QNPU_GENERATE_RAMP, S0, ZERO, A1));
+    put(&kernel, rv_tile(REDUCE, QNPU_REDUCE_ISUM, S1, S0, 0));
+    put(&kernel,
+        rv_tile(REDUCE, QNPU_REDUCE_IMAX + QNPU_TILE_COLUMNS, A5, S0, 0));
+    put(&kernel, rv_tile(UNARY, QNPU_UNARY_SPREAD_ROWS, S1, S1, 0));
+    put(&kernel, rv_tile(UNARY, QNPU_UNARY_SPREAD_COLUMNS, A5, A5, 0));
+    put(&kernel,
+        rv_r(QNPU_TILE_OPCODE_BINARY, 0, QNPU_BINARY_ISUB, S0, S0, S1));
+    put(&kernel,
+        rv_r(QNPU_TILE_OPCODE_BINARY, 0, QNPU_BINARY_ISUB, S0, S0, A5));
+    put(&kernel, rv_r(QNPU_TILE_OPCODE_BINARY, QNPU_TILE_SCALAR_RS2,
+                      QNPU_BINARY_IDIV, S0, S0, A1));
+    put_length(&kernel, 15);
+    put(&kernel, rv_tile(UNARY, QNPU_UNARY_NARROW_INT_TO_FLOAT, S0, S0, 0));
+    put_transfer(QNPU_TILE_STORE, 0, 0, TILE, LOCAL);
+    launch = finish(rig, 1, 1);
+    assert_int_equal(run(rig, &launch, &tensor).error_class, 0);
+    for (int i = 0; i < 15; i++) {
+        assert_true(element_load(QNPU_F32, out.data + 4 * i) ==
+                    i - (i / 3 * 9 + 3) - (12 + i % 3));
+    }
+}
+
+/* Each tile ends exactly at the end of local memory, or one lane past it. */
+static void each_operand_is_checked_at_its_own_size(void **state)
+{
+    const struct {
+        uint32_t insn, bytes;
+    } cases[] = {
+        { rv_tile(UNARY, QNPU_UNARY_NEG, S0, S1, 0), 24 * 8 },
+        { rv_tile(UNARY, QNPU_UNARY_WIDEN_INT, S0, S1, 0), 24 * 8 },
+        { rv_tile(UNARY, QNPU_UNARY_WIDEN_INT, S1, S0, 0), 24 * 4 },
+        { rv_tile(UNARY, QNPU_UNARY_NARROW_INT, S0, S1, 0), 24 * 4 },
+        { rv_tile(UNARY, QNPU_UNARY_NARROW_INT, S1, S0, 0), 24 * 8 },
+        { rv_tile(UNARY, QNPU_UNARY_SPREAD_ROWS, S0, S1, 0), 24 * 8 },
+        { rv_tile(UNARY, QNPU_UNARY_SPREAD_ROWS, S1, S0, 0), 6 * 8 },
+        { rv_tile(UNARY, QNPU_UNARY_SPREAD_COLUMNS, S1, S0, 0), 4 * 8 },
+        { rv_tile(REDUCE, QNPU_REDUCE_SUM, S1, S0, 0), 24 * 8 },
+        { rv_tile(REDUCE, QNPU_REDUCE_SUM, S0, S1, 0), 6 * 8 },
+        { rv_tile(REDUCE, QNPU_TILE_COLUMNS, S0, S1, 0), 4 * 8 },
+    };
+    struct rig *rig = *state;
+
+    for (size_t i = 0; i < 2 * COUNT(cases); i++) {
+        uint32_t addr = LOCAL_END - cases[i / 2].bytes + i % 2 * 8;
+        struct qnpu_launch launch;
+
+        put_shape(&kernel, 6, 4, true);
+        put_constant(&kernel, S0, addr);
+        put_constant(&kernel, S1, LOCAL);
+        put(&kernel, cases[i / 2].insn);
+        launch = finish(rig, 1, 0);
+        assert_int_equal(run(rig, &launch, NULL).error_class,
+                         i % 2 ? QNPU_ERROR_TPC_ACCESS : 0);
     }
 }
 
@@ -661,6 +790,8 @@ int main(void)
         RIG_TEST(unknown_tile_instructions_are_illegal),
         RIG_TEST(tile_operations_take_tiles_and_scalars),
         RIG_TEST(loads_pad_and_stores_clip_in_every_type),
+        RIG_TEST(wide_rows_reduce_spread_and_narrow),
+        RIG_TEST(each_operand_is_checked_at_its_own_size),
         RIG_TEST(a_tensors_fault_names_the_instruction),
         RIG_TEST(a_kernel_multiplies_by_quantized_weights),
         RIG_TEST(a_kernel_multiplies_local_blocks_by_tensors),

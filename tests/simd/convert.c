@@ -190,6 +190,169 @@ static void strided_runs_match_single_elements(void **state)
     }
 }
 
+static uint64_t loaded(const QnpuSimd *simd, enum qnpu_dtype dtype,
+                       const uint8_t *element, bool wide)
+{
+    unsigned size = qnpu_dtype_size(dtype), spare = 64 - 8 * size;
+    uint64_t bits = 0;
+
+    memcpy(&bits, element, size);
+    switch (qnpu_dtype_info(dtype)->kind) {
+    case QNPU_KIND_FLOAT:
+        return real_lane(size < 4 ? decode(simd, dtype, element)
+                                  : real_of(bits, size == 8),
+                         wide);
+    case QNPU_KIND_SIGNED:
+        return (uint64_t)((int64_t)(bits << spare) >> spare) & lane_mask(wide);
+    case QNPU_KIND_UNSIGNED:
+        return bits & lane_mask(wide);
+    default:
+        return bits != 0;
+    }
+}
+
+/* A matrix in one of the layouts that have a path of their own. */
+static Fenced random_matrix(QnpuMatrix *matrix, QnpuTileShape shape,
+                            bool repeats)
+{
+    size_t size = qnpu_dtype_size(matrix->dtype);
+    size_t inner = size * (random_below(4) ? 1 : 3), gap = random_below(2) * 5;
+    size_t layout = random_below(repeats ? 5 : 3);
+    size_t row = layout == 1   ? inner
+                 : layout == 3 ? 0
+                               : inner * shape.length + gap;
+    size_t col = layout == 1   ? inner * shape.rows + gap
+                 : layout == 4 ? 0
+                               : inner;
+    Fenced memory =
+        fenced_new((shape.rows - 1) * row + (shape.length - 1) * col + size);
+
+    *matrix = (QnpuMatrix){ memory.data, matrix->dtype, (ptrdiff_t)row,
+                            (ptrdiff_t)col };
+    return memory;
+}
+
+static uint8_t *element_at(const QnpuMatrix *matrix, size_t row, size_t col)
+{
+    return (uint8_t *)matrix->data + row * matrix->row_stride +
+           col * matrix->col_stride;
+}
+
+static void tiles_load_from_every_type_and_layout(void **state)
+{
+    for (size_t round = 0; round < 900; round++) {
+        QnpuMatrix from = { .dtype = 1 + round % (QNPU_DTYPE_END - 1) };
+        QnpuTileShape shape = random_shape(1);
+        Fenced memory = random_matrix(&from, shape, true);
+        size_t pitch = shape.length + (random_below(4) ? 0 : 3);
+        Fenced tile = fenced_new(shape.rows * pitch * 4 << shape.wide);
+
+        for (size_t i = 0; i < memory.size; i++) {
+            memory.data[i] = random_below(8) ? (uint8_t)random_bits() : 0;
+        }
+        qnpu_simd_tile_load(*state, tile.data, pitch * 4 << shape.wide, &from,
+                            shape);
+        for (size_t i = 0; i < shape.rows * pitch; i++) {
+            uint64_t got = lane_at(tile.data, i, shape.wide);
+
+            if (i % pitch >= shape.length) {
+                assert_int_equal(got, UINT64_MAX / 255 * FILLER &
+                                          lane_mask(shape.wide));
+                continue;
+            }
+            if (qnpu_dtype_is_float(from.dtype)) {
+                got = real_lane(real_of(got, shape.wide), shape.wide);
+            }
+            assert_int_equal(got,
+                             loaded(*state, from.dtype,
+                                    element_at(&from, i / pitch, i % pitch),
+                                    shape.wide));
+        }
+        fenced_free(&memory);
+        fenced_free(&tile);
+    }
+}
+
+/* The element for a lane. A small float's lane must be exact in f32. */
+static uint64_t element_of(const QnpuSimd *simd, enum qnpu_dtype dtype,
+                           uint64_t lane, bool wide)
+{
+    unsigned size = qnpu_dtype_size(dtype);
+
+    switch (qnpu_dtype_info(dtype)->kind) {
+    case QNPU_KIND_FLOAT:
+        return size < 4 ? stored(simd, dtype, (float)real_of(lane, wide))
+                        : real_lane(real_of(lane, wide), size == 8);
+    case QNPU_KIND_SIGNED:
+        return (uint64_t)int_of(lane, wide);
+    case QNPU_KIND_UNSIGNED:
+        return lane;
+    default:
+        return lane != 0;
+    }
+}
+
+static void tiles_store_to_every_type_and_layout(void **state)
+{
+    for (size_t round = 0; round < 900; round++) {
+        QnpuMatrix to = { .dtype = 1 + round % (QNPU_DTYPE_END - 1) };
+        size_t size = qnpu_dtype_size(to.dtype);
+        QnpuTileShape shape = random_shape(1);
+        Fenced memory = random_matrix(&to, shape, false),
+               want = fenced_new(memory.size);
+        size_t pitch = shape.length + (random_below(4) ? 0 : 3);
+        Fenced tile = fenced_new(shape.rows * pitch * 4 << shape.wide);
+
+        for (size_t i = 0; i < shape.rows * pitch; i++) {
+            uint64_t lane = random_lane(shape.wide), element;
+
+            if (qnpu_dtype_is_float(to.dtype)) {
+                long double x = real_of(lane, shape.wide);
+
+                lane = real_lane(size < 4 ? (float)x : x, shape.wide);
+            }
+            set_lane(tile.data, i, shape.wide, lane);
+            element = element_of(*state, to.dtype, lane, shape.wide);
+            if (i % pitch < shape.length) {
+                memcpy(want.data + (element_at(&to, i / pitch, i % pitch) -
+                                    memory.data),
+                       &element, size);
+            }
+        }
+        qnpu_simd_tile_store(*state, &to, tile.data, pitch * 4 << shape.wide,
+                             shape);
+        assert_int_equal(memcmp(memory.data, want.data, memory.size), 0);
+        fenced_free(&memory);
+        fenced_free(&want);
+        fenced_free(&tile);
+    }
+}
+
+static void wide_stores_round_only_once(void **state)
+{
+    for (size_t f = 0; f < COUNT(narrow_floats); f++) {
+        QnpuSimd simd = reading(state, f);
+        enum qnpu_dtype dtype = narrow_floats[f].dtype;
+        uint32_t last = largest_code(&simd, dtype);
+
+        for (uint32_t code = 0; code < last; code++) {
+            uint32_t next = code + 1;
+            double tie =
+                (decode(&simd, dtype, &code) + decode(&simd, dtype, &next)) / 2;
+            double x[] = { nextafter(tie, 0), tie, nextafter(tie, INFINITY),
+                           1e300 };
+            uint32_t want[] = { code, code + code % 2, next,
+                                last + (qnpu_dtype_size(dtype) == 2) };
+            uint32_t got[COUNT(x)] = { 0 };
+
+            qnpu_simd_tile_store(&simd, &(QnpuMatrix){ got, dtype, 0, 4 }, x,
+                                 sizeof(x),
+                                 (QnpuTileShape){ 1, COUNT(x), true });
+            assert_memory_equal(got, want, sizeof(want));
+        }
+    }
+}
+
 static void a_level_is_found_by_its_name(void **state)
 {
     const QnpuSimd *simd = *state;
@@ -209,6 +372,9 @@ int main(void)
         cmocka_unit_test(only_fp8_saturates_and_nans_stay_nans),
         cmocka_unit_test(integers_are_extended_and_truncated),
         cmocka_unit_test(strided_runs_match_single_elements),
+        cmocka_unit_test(tiles_load_from_every_type_and_layout),
+        cmocka_unit_test(tiles_store_to_every_type_and_layout),
+        cmocka_unit_test(wide_stores_round_only_once),
     };
 
     return run_at_each_level(tests, COUNT(tests));

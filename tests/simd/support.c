@@ -100,6 +100,140 @@ uint32_t bits_of(float x)
     return bits;
 }
 
+uint64_t lane_at(const void *tile, size_t index, bool wide)
+{
+    uint64_t lane = 0;
+
+    memcpy(&lane, (const char *)tile + (index * 4 << wide), 4 << wide);
+    return lane;
+}
+
+void set_lane(void *tile, size_t index, bool wide, uint64_t lane)
+{
+    memcpy((char *)tile + (index * 4 << wide), &lane, 4 << wide);
+}
+
+long double real_of(uint64_t lane, bool wide)
+{
+    double x;
+
+    memcpy(&x, &lane, sizeof(x));
+    return wide ? x : float_of((uint32_t)lane);
+}
+
+int64_t int_of(uint64_t lane, bool wide)
+{
+    return wide ? (int64_t)lane : (int32_t)lane;
+}
+
+uint64_t lane_mask(bool wide)
+{
+    return wide ? UINT64_MAX : UINT32_MAX;
+}
+
+uint64_t real_lane(long double x, bool wide)
+{
+    double rounded = (double)x;
+
+    if (isnan(x)) {
+        return wide ? 0x7ff8000000000000 : 0x7fc00000;
+    }
+    return wide ? lane_at(&rounded, 0, true) : bits_of((float)x);
+}
+
+uint64_t extreme(uint64_t x, uint64_t y, bool least, bool wide)
+{
+    long double f = real_of(x, wide), g = real_of(y, wide);
+
+    if (isnan(f) || isnan(g)) {
+        return real_lane(NAN, wide);
+    }
+    return (f == g ? signbit(f) != 0 : f < g) == least ? x : y;
+}
+
+uint64_t random_lane(bool wide)
+{
+    static const double specials[] = {
+        0,
+        1,
+        0.5,
+        1.5,
+        2,
+        2.5,
+        3,
+        4,
+        10,
+        0.625,
+        0x1p-149,
+        0x1p-126,
+        0x1p-1074,
+        0x1p-1022,
+        0x1p-25,
+        87.3,
+        88.72,
+        88.73,
+        103.9,
+        104.1,
+        709.78,
+        745.1,
+        M_PI,
+        M_PI_2,
+        65504,
+        65520,
+        0x1p20,
+        0x1p23,
+        0x1p31,
+        0x1p32,
+        0x1p52,
+        0x1p63,
+        0x1p64,
+        1e30,
+        0x1.ffp127,
+        0x1.fffffep127,
+        0x1.fffffffffffffp1023,
+        INFINITY,
+        NAN,
+    };
+    static const double ranges[] = { 1e-6, 0.01, 1,   1,   2,  5,
+                                     30,   110,  760, 1e4, 2e6 };
+    uint64_t bits = (uint64_t)random_bits() << 32, lane;
+
+    bits |= random_bits();
+    switch (random_below(10)) {
+    case 0:
+        return real_lane(PICK(specials), wide) | (bits & 1) << (wide ? 63 : 31);
+    case 1:
+        lane = real_lane(PICK(specials), wide) | (bits & 1) << (wide ? 63 : 31);
+        return (lane + random_below(5) - 2) & lane_mask(wide);
+    case 2:
+        return bits & lane_mask(wide);
+    case 3:
+        return (uint64_t)((int64_t)bits >> random_below(64)) & lane_mask(wide);
+    default:
+        return real_lane((int64_t)bits * 0x1p-63L * PICK(ranges), wide);
+    }
+}
+
+QnpuTileShape random_shape(size_t least)
+{
+    static const size_t limits[][2] = {
+        { 2, 70 },  { 40, 5 },   { 40, 20 }, { 6, 6 },
+        { 70, 70 }, { 2, 2500 }, { 700, 9 },
+    };
+    const size_t *limit = PICK(limits);
+    size_t rows = least + random_below(limit[0]);
+    size_t length = least + random_below(limit[1]);
+
+    return (QnpuTileShape){ rows, length, random_below(2) };
+}
+
+void fill_lanes(void *tile, size_t count, bool wide)
+{
+    for (size_t i = 0; i < count; i++) {
+        set_lane(tile, i, wide, random_lane(wide));
+    }
+}
+
 unsigned mantissa_bits(enum qnpu_dtype dtype)
 {
     static const unsigned bits[QNPU_DTYPE_END] = {

@@ -47,6 +47,22 @@ void fenced_free(Fenced *memory);
 float float_of(uint32_t bits);
 uint32_t bits_of(float x);
 
+/* A lane of either width is passed as 64 bits, with the upper ones zero. */
+uint64_t lane_at(const void *tile, size_t index, bool wide);
+void set_lane(void *tile, size_t index, bool wide, uint64_t lane);
+long double real_of(uint64_t lane, bool wide);
+int64_t int_of(uint64_t lane, bool wide);
+uint64_t lane_mask(bool wide);
+/* Rounds @x once. Every NaN gives the canonical one. */
+uint64_t real_lane(long double x, bool wide);
+/* MIN or MAX of two floats: NaN if either is, with -0 below +0. */
+uint64_t extreme(uint64_t x, uint64_t y, bool least, bool wide);
+/* Edge cases, any bits, and the ranges where the functions bend. */
+uint64_t random_lane(bool wide);
+/* Either width, and mostly small. Each side is at least @least. */
+QnpuTileShape random_shape(size_t least);
+void fill_lanes(void *tile, size_t count, bool wide);
+
 /*
  * A reference decoder, written from each format's definition. It shares no code
  * with simd/.

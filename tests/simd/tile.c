@@ -1,140 +1,115 @@
 /* SPDX-License-Identifier: MIT */
-/* The tile operations, against scalar C and the C library in double. */
+/* The exact tile operations, in both lane widths, against scalar C. */
 #include "support.h"
 
-#define LANES 20011
-#define CANONICAL_NAN 0x7fc00000u
+#define LANES 3001
 
-static const float specials[] = {
-    0,           1,
-    0.5f,        1.5f,
-    2.5f,        0x1p-149f,
-    0x1p-126f,   4,
-    10,          87.3f,
-    88.72f,      88.73f,
-    103.9f,      104.1f,
-    3.14159274f, 0x1p20f,
-    0x1p23f,     0x1.fffffep22f,
-    0x1p31f,     0x1.fffffep30f,
-    1e30f,       0x1.fffffep127f,
-    INFINITY,    NAN,
-};
-
-/* Edge cases, any bits, and the ranges where the functions are least linear. */
-static uint32_t random_lane(void)
+static uint64_t saturated(long double x, long double least, long double most)
 {
-    static const double ranges[] = { 1, 2, 5, 20, 110, 1e4, 2e6 };
-
-    switch (random_below(8)) {
-    case 0:
-        return bits_of(PICK(specials)) ^ (random_bits() & 0x80000000u);
-    case 1:
-    case 2:
-        return random_bits();
-    default:
-        return bits_of((float)(random_unit() * PICK(ranges)));
-    }
-}
-
-static void fill(uint32_t *lanes, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        lanes[i] = random_lane();
-    }
-}
-
-static uint32_t result(float x)
-{
-    return isnan(x) ? CANONICAL_NAN : bits_of(x);
-}
-
-static double sigmoid(double x)
-{
-    return 1 / (1 + exp(-x));
-}
-
-static double rsqrt(double x)
-{
-    return 1 / sqrt(x);
-}
-
-static double ulps_off(uint32_t got, double want)
-{
-    float rounded = (float)want;
-
-    if (got == result(rounded)) {
+    if (isnan(x)) {
         return 0;
     }
-    if (!isfinite(rounded) || !isfinite(float_of(got)) ||
-        !signbit(want) != !signbit(float_of(got))) {
-        return INFINITY;
-    }
-    return fabs(float_of(got) - want) /
-           ldexp(1, ilogb(fmax(fabs(want), 0x1p-126)) - 23);
+    x = truncl(fminl(fmaxl(x, least), most));
+    return x < 0 ? (uint64_t)(int64_t)x : (uint64_t)x;
 }
 
-static void functions_are_within_4_ulp(void **state)
+/* To a format with @bits bits of mantissa and exponents up to @bias. */
+static long double rounded_to(long double x, int bits, int bias)
 {
-    static const struct {
-        enum qnpu_tile_unary op;
-        double (*reference)(double x);
-    } functions[] = {
-        { QNPU_UNARY_RSQRT, rsqrt },     { QNPU_UNARY_EXP, exp },
-        { QNPU_UNARY_LOG, log },         { QNPU_UNARY_SIN, sin },
-        { QNPU_UNARY_COS, cos },         { QNPU_UNARY_TANH, tanh },
-        { QNPU_UNARY_SIGMOID, sigmoid }, { QNPU_UNARY_ERF, erf },
-    };
-    static uint32_t x[LANES], y[LANES];
+    long double unit;
 
-    for (size_t f = 0; f < COUNT(functions); f++) {
-        fill(x, LANES);
-        qnpu_simd_unary(*state, functions[f].op, y, x, LANES);
+    if (!isfinite(x)) {
+        return x;
+    }
+    unit = ldexpl(1, ilogbl(fmaxl(fabsl(x), ldexpl(1, 1 - bias))) - bits);
+    x = nearbyintl(x / unit) * unit;
+    return fabsl(x) < ldexpl(2, bias) ? x : x * INFINITY;
+}
+
+static uint64_t rounded_to_odd(long double x)
+{
+    uint64_t nearest = real_lane(x, false);
+    long double back = real_of(nearest, false);
+
+    if (isnan(x) || back == x || nearest % 2) {
+        return nearest;
+    }
+    return fabsl(back) > fabsl(x) ? nearest - 1 : nearest + 1;
+}
+
+/* False for an operation that is only approximate. @x has the width @wide. */
+static bool exact_unary(enum qnpu_tile_unary op, uint64_t x, bool wide,
+                        uint64_t *want)
+{
+    uint64_t ones = lane_mask(wide), sign = ones / 2 + 1;
+    long double f = real_of(x, wide);
+    int64_t i = int_of(x, wide);
+
+    switch (op) {
+#define CASE(name, value)     \
+    case QNPU_UNARY_##name: { \
+        *want = (value);      \
+        return true;          \
+    }
+        CASE(COPY, x)
+        CASE(NEG, x ^ sign)
+        CASE(ABS, x & ~sign)
+        CASE(RECIP, real_lane(1 / (double)f, wide))
+        CASE(SQRT, real_lane(sqrt((double)f), wide))
+        CASE(FLOOR, real_lane(floorl(f), wide))
+        CASE(CEIL, real_lane(ceill(f), wide))
+        CASE(ROUND, real_lane(nearbyintl(f), wide))
+        CASE(TRUNC, real_lane(truncl(f), wide))
+        CASE(TO_FLOAT, real_lane(i, wide))
+        CASE(TO_INT, saturated(f, -(long double)sign, sign - 1) & ones)
+        CASE(UINT_TO_FLOAT, real_lane(x, wide))
+        CASE(TO_UINT, saturated(f, 0, ones))
+        CASE(CLZ, (x ? __builtin_clzll(x) : 64) - (wide ? 0 : 32))
+        CASE(POPCOUNT, __builtin_popcountll(x))
+        CASE(ROUND_BF16, real_lane(rounded_to(f, 7, 127), wide))
+        CASE(ROUND_F16, real_lane(rounded_to(f, 10, 15), wide))
+        CASE(WIDEN_FLOAT, real_lane(f, true))
+        CASE(WIDEN_INT, (uint64_t)i)
+        CASE(WIDEN_UINT, x & UINT32_MAX)
+        CASE(NARROW_FLOAT, real_lane(f, false))
+        CASE(NARROW_FLOAT_ODD, rounded_to_odd(f))
+        CASE(NARROW_INT, (uint32_t)x)
+        CASE(NARROW_INT_TO_FLOAT, real_lane(i, false))
+        CASE(NARROW_UINT_TO_FLOAT, real_lane(x, false))
+#undef CASE
+    default:
+        return false;
+    }
+}
+
+static bool source_is_wide(enum qnpu_tile_unary op, bool wide)
+{
+    return op < QNPU_UNARY_WIDEN_FLOAT ? wide : op >= QNPU_UNARY_NARROW_FLOAT;
+}
+
+static bool result_is_wide(enum qnpu_tile_unary op, bool wide)
+{
+    return op < QNPU_UNARY_WIDEN_FLOAT ? wide : op < QNPU_UNARY_NARROW_FLOAT;
+}
+
+static void unary_operations_are_exact(void **state)
+{
+    static uint64_t x[LANES], y[LANES];
+
+    for (size_t round = 0; round < 2 * (size_t)QNPU_UNARY_SPREAD_ROWS;
+         round++) {
+        enum qnpu_tile_unary op = round / 2;
+        bool from = source_is_wide(op, round % 2),
+             to = result_is_wide(op, round % 2);
+
+        fill_lanes(x, LANES, from);
+        qnpu_simd_tile_unary(*state, op, y, x,
+                             (QnpuTileShape){ 1, LANES, round % 2 });
         for (size_t i = 0; i < LANES; i++) {
-            double want = functions[f].reference(float_of(x[i]));
+            uint64_t want, a = lane_at(x, i, from), got = lane_at(y, i, to);
 
-            if (ulps_off(y[i], want) > 4) {
-                fail_msg("operation %d of %a: %a, not %a", functions[f].op,
-                         float_of(x[i]), float_of(y[i]), want);
-            }
-        }
-    }
-}
-
-/* False for an operation that is only approximate. */
-static bool exact_unary(enum qnpu_tile_unary op, uint32_t x, uint32_t *want)
-{
-    float f = float_of(x);
-    const uint32_t values[QNPU_UNARY_END] = {
-        [QNPU_UNARY_COPY] = x,
-        [QNPU_UNARY_NEG] = x ^ 0x80000000u,
-        [QNPU_UNARY_ABS] = x & 0x7fffffffu,
-        [QNPU_UNARY_RECIP] = result(1 / f),
-        [QNPU_UNARY_SQRT] = result(sqrtf(f)),
-        [QNPU_UNARY_FLOOR] = result(floorf(f)),
-        [QNPU_UNARY_CEIL] = result(ceilf(f)),
-        [QNPU_UNARY_ROUND] = result(nearbyintf(f)),
-        [QNPU_UNARY_TO_FLOAT] = bits_of((float)(int32_t)x),
-        [QNPU_UNARY_TO_INT] =
-            isnan(f) ? 0
-                     : (uint32_t)(int32_t)fmin(fmax(f, INT32_MIN), INT32_MAX),
-    };
-
-    *want = values[op];
-    return op < QNPU_UNARY_RSQRT || op > QNPU_UNARY_SIGMOID;
-}
-
-static void other_unary_operations_are_exact(void **state)
-{
-    static uint32_t x[LANES / 4], y[LANES / 4];
-
-    for (enum qnpu_tile_unary op = 0; op < QNPU_UNARY_EXPM1; op++) {
-        fill(x, COUNT(x));
-        qnpu_simd_unary(*state, op, y, x, COUNT(x));
-        for (size_t i = 0; i < COUNT(x); i++) {
-            uint32_t want;
-
-            if (exact_unary(op, x[i], &want) && y[i] != want) {
-                fail_msg("operation %d of %#x: %#x, not %#x", op, x[i], y[i],
+            if (exact_unary(op, a, from, &want) && got != want) {
+                fail_msg("operation %d of %#lx: %#lx, not %#lx", op, a, got,
                          want);
             }
         }
@@ -143,198 +118,205 @@ static void other_unary_operations_are_exact(void **state)
 
 static void a_lane_does_not_depend_on_its_place(void **state)
 {
-    for (size_t round = 0; round < 20 * (size_t)QNPU_UNARY_END; round++) {
-        enum qnpu_tile_unary op = round % QNPU_UNARY_EXPM1;
+    for (size_t round = 0; round < 30 * (size_t)QNPU_UNARY_SPREAD_ROWS;
+         round++) {
+        enum qnpu_tile_unary op = round % QNPU_UNARY_SPREAD_ROWS;
+        bool wide = random_below(2);
+        bool from = source_is_wide(op, wide), to = result_is_wide(op, wide);
         size_t count = random_below(70);
-        Fenced run = fenced_new(count * 4);
-        uint32_t x[70];
+        Fenced run = fenced_new(count * 4 << (from || to));
+        uint64_t x[70];
 
-        fill(x, count);
-        memcpy(run.data, x, count * 4);
-        qnpu_simd_unary(*state, op, run.data, run.data, count);
+        fill_lanes(x, count, from);
+        memcpy(run.data, x, count * 4 << from);
+        qnpu_simd_tile_unary(*state, op, run.data, run.data,
+                             (QnpuTileShape){ 1, count, wide });
         for (size_t i = 0; i < count; i++) {
-            qnpu_simd_unary(*state, op, &x[i], &x[i], 1);
+            uint64_t a = lane_at(x, i, from), alone = 0;
+
+            qnpu_simd_tile_unary(*state, op, &alone, &a,
+                                 (QnpuTileShape){ 1, 1, wide });
+            assert_int_equal(lane_at(run.data, i, to), alone);
         }
-        assert_memory_equal(run.data, x, count * 4);
         fenced_free(&run);
     }
 }
 
-static uint32_t extreme(uint32_t x, uint32_t y, bool least)
+static void spreads_repeat_rows_and_columns_even_in_place(void **state)
 {
-    float f = float_of(x), g = float_of(y);
+    for (size_t round = 0; round < 600; round++) {
+        QnpuTileShape shape = random_shape(1);
+        bool rows = round % 2, in_place = round / 2 % 2;
+        size_t count = rows ? shape.rows : shape.length;
+        Fenced src = fenced_new(count * 4 << shape.wide);
+        Fenced dst = fenced_new(shape.rows * shape.length * 4 << shape.wide);
 
-    if (isnan(f) || isnan(g)) {
-        return CANONICAL_NAN;
+        fill_lanes(src.data, count, shape.wide);
+        if (in_place) {
+            memcpy(dst.data, src.data, src.size);
+        }
+        qnpu_simd_tile_unary(
+            *state, rows ? QNPU_UNARY_SPREAD_ROWS : QNPU_UNARY_SPREAD_COLUMNS,
+            dst.data, in_place ? dst.data : src.data, shape);
+        for (size_t i = 0; i < shape.rows * shape.length; i++) {
+            assert_int_equal(lane_at(dst.data, i, shape.wide),
+                             lane_at(src.data,
+                                     rows ? i / shape.length : i % shape.length,
+                                     shape.wide));
+        }
+        fenced_free(&src);
+        fenced_free(&dst);
     }
-    return (f == g ? signbit(f) != 0 : f < g) == least ? x : y;
 }
 
-static uint32_t exact_binary(enum qnpu_tile_binary op, uint32_t x, uint32_t y)
+/* An f32 result of one operation in double rounds as if it were exact. */
+static uint64_t exact_binary(enum qnpu_tile_binary op, uint64_t x, uint64_t y,
+                             bool wide)
 {
-    float f = float_of(x), g = float_of(y);
-    int32_t i = (int32_t)x, j = (int32_t)y;
-    const uint32_t values[QNPU_BINARY_END] = {
-        [QNPU_BINARY_ADD] = result(f + g),
-        [QNPU_BINARY_SUB] = result(f - g),
-        [QNPU_BINARY_MUL] = result(f * g),
-        [QNPU_BINARY_DIV] = result(f / g),
-        [QNPU_BINARY_MIN] = extreme(x, y, true),
-        [QNPU_BINARY_MAX] = extreme(x, y, false),
+    double f = (double)real_of(x, wide), g = (double)real_of(y, wide);
+    __int128 i = int_of(x, wide), j = int_of(y, wide);
+    unsigned shift = y % (32 << wide);
+    const uint64_t values[QNPU_BINARY_POW] = {
+        [QNPU_BINARY_ADD] = real_lane(f + g, wide),
+        [QNPU_BINARY_SUB] = real_lane(f - g, wide),
+        [QNPU_BINARY_MUL] = real_lane(f * g, wide),
+        [QNPU_BINARY_DIV] = real_lane(f / g, wide),
+        [QNPU_BINARY_REM] =
+            op == QNPU_BINARY_REM ? real_lane(fmodl(f, g), wide) : 0,
+        [QNPU_BINARY_MIN] = extreme(x, y, true, wide),
+        [QNPU_BINARY_MAX] = extreme(x, y, false, wide),
         [QNPU_BINARY_EQ] = f == g,
+        [QNPU_BINARY_NE] = f != g,
         [QNPU_BINARY_LT] = f < g,
         [QNPU_BINARY_LE] = f <= g,
         [QNPU_BINARY_IADD] = x + y,
         [QNPU_BINARY_ISUB] = x - y,
         [QNPU_BINARY_IMUL] = x * y,
+        [QNPU_BINARY_IDIV] = (uint64_t)(j ? i / j : -1),
+        [QNPU_BINARY_IREM] = (uint64_t)(j ? i % j : i),
+        [QNPU_BINARY_UDIV] = y ? x / y : UINT64_MAX,
+        [QNPU_BINARY_UREM] = y ? x % y : x,
         [QNPU_BINARY_IMIN] = i < j ? x : y,
         [QNPU_BINARY_IMAX] = i < j ? y : x,
+        [QNPU_BINARY_UMIN] = x < y ? x : y,
+        [QNPU_BINARY_UMAX] = x < y ? y : x,
         [QNPU_BINARY_IEQ] = i == j,
-        [QNPU_BINARY_ILT] = i < j,
-        [QNPU_BINARY_ILE] = i <= j,
-        [QNPU_BINARY_AND] = x & y,
-        [QNPU_BINARY_OR] = x | y,
-        [QNPU_BINARY_XOR] = x ^ y,
-        [QNPU_BINARY_SHL] = x << y % 32,
-        [QNPU_BINARY_SHR] = x >> y % 32,
-        [QNPU_BINARY_SAR] = (uint32_t)(i >> y % 32),
+        [QNPU_BINARY_INE] = i != j,
+        [QNPU_BINARY_ILT] =
+            i<j, [QNPU_BINARY_ILE] = i <= j,
+              [QNPU_BINARY_ULT] =
+                  x<y, [QNPU_BINARY_ULE] = x <= y, [QNPU_BINARY_AND] = x & y,
+                    [QNPU_BINARY_OR] = x | y, [QNPU_BINARY_XOR] = x ^ y,
+                    [QNPU_BINARY_SHL] = x << shift, [QNPU_BINARY_SHR] = x>>
+                shift,
+        [QNPU_BINARY_SAR] = (uint64_t)(i >> shift),
     };
 
-    return values[op];
+    return values[op] & lane_mask(wide);
 }
 
-/*
- * Chooses a tile or, occasionally, a scalar. For a scalar, all @lanes are set
- * to its value.
- */
-static QnpuTileSource source_of(uint32_t *lanes, size_t count)
+/* A tile, or now and then a scalar, for which @lanes become all alike. */
+static QnpuTileSource source_of(void *lanes, QnpuTileShape shape)
 {
-    QnpuTileSource scalar = { NULL, lanes[0] };
+    /* A narrow scalar ignores the register's upper half. */
+    QnpuTileSource scalar = { NULL, lane_at(lanes, 0, true) };
 
-    if (random_below(3)) {
+    if (random_below(4)) {
         return (QnpuTileSource){ lanes, 0 };
     }
-    for (size_t i = 0; i < count; i++) {
-        lanes[i] = scalar.scalar;
+    for (size_t i = 0; i < shape.length; i++) {
+        set_lane(lanes, i, shape.wide, scalar.scalar);
     }
     return scalar;
 }
 
 static void binary_operations_are_exact(void **state)
 {
-    for (size_t round = 0; round < 40 * (size_t)QNPU_BINARY_END; round++) {
-        enum qnpu_tile_binary op = round % QNPU_BINARY_IDIV;
-        size_t count = random_below(70);
-        uint32_t x[71], y[71], want[71];
+    for (size_t round = 0; round < 120 * (size_t)QNPU_BINARY_POW; round++) {
+        enum qnpu_tile_binary op = round / 2 % QNPU_BINARY_POW;
+        bool wide = round % 2;
+        QnpuTileShape shape = { 1, random_below(70), wide };
+        uint64_t sign = lane_mask(wide) / 2 + 1;
+        uint64_t x[71] = { 0 }, y[71] = { 0 }, want[71];
 
-        fill(x, COUNT(x));
-        fill(y, COUNT(y));
-        for (size_t i = 0; i < count; i += 3) {
-            y[i] = x[i] ^ (random_bits() & 0x80000000u);
+        fill_lanes(x, COUNT(x), wide);
+        fill_lanes(y, COUNT(y), wide);
+        for (size_t i = 0; i < shape.length; i += 5) {
+            set_lane(y, i, wide, lane_at(x, i, wide) ^ sign * random_below(2));
         }
+        set_lane(x, 7, wide, sign);
+        set_lane(y, 7, wide, UINT64_MAX);
 
-        QnpuTileSource a = source_of(x, count), b = source_of(y, count);
+        QnpuTileSource a = source_of(x, shape), b = source_of(y, shape);
 
-        for (size_t i = 0; i < COUNT(y); i++) {
-            want[i] = i < count ? exact_binary(op, x[i], y[i]) : y[i];
+        memcpy(want, y, sizeof(y));
+        for (size_t i = 0; i < shape.length; i++) {
+            set_lane(want, i, wide,
+                     exact_binary(op, lane_at(x, i, wide), lane_at(y, i, wide),
+                                  wide));
         }
-        qnpu_simd_binary(*state, op, y, a, b, count);
-        assert_memory_equal(y, want, sizeof(y));
+        qnpu_simd_tile_binary(*state, op, y, a, b, shape);
+        if (memcmp(y, want, sizeof(y)) != 0) {
+            fail_msg("operation %d in %d bits", op, 32 << wide);
+        }
     }
+}
+
+static bool is_multiply_add(uint64_t got, double f, double g, double h,
+                            bool wide)
+{
+    return got == real_lane(wide ? fma(f, g, h)
+                                 : fmaf((float)f, (float)g, (float)h),
+                            wide) ||
+           got == real_lane(wide ? f * g + h : (float)f * (float)g + (float)h,
+                            wide);
 }
 
 static void ternary_operations_take_tiles_and_scalars(void **state)
 {
-    for (size_t round = 0; round < 200; round++) {
-        size_t count = random_below(70);
-        uint32_t x[70], y[70], z[70], sum[70], chosen[70];
+    for (size_t round = 0; round < 400; round++) {
+        bool wide = round % 2;
+        QnpuTileShape shape = { 1, random_below(70), wide };
+        uint64_t x[70], y[70], z[70], sum[70], chosen[70];
 
-        fill(x, COUNT(x));
-        fill(y, COUNT(y));
-        fill(z, COUNT(z));
-        for (size_t i = round % 2; i < count; i += 3) {
-            x[i] = 0;
+        fill_lanes(x, COUNT(x), wide);
+        fill_lanes(y, COUNT(y), wide);
+        fill_lanes(z, COUNT(z), wide);
+        for (size_t i = round / 2 % 2; i < shape.length; i += 3) {
+            set_lane(x, i, wide, 0);
         }
 
-        QnpuTileSource a = source_of(x, count), b = source_of(y, count);
-        QnpuTileSource c = source_of(z, count);
+        QnpuTileSource a = source_of(x, shape), b = source_of(y, shape);
+        QnpuTileSource c = source_of(z, shape);
 
-        qnpu_simd_ternary(*state, QNPU_TERNARY_FMA, sum, a, b, c, count);
-        qnpu_simd_ternary(*state, QNPU_TERNARY_SELECT, chosen, a, b, c, count);
-        for (size_t i = 0; i < count; i++) {
-            float f = float_of(x[i]), g = float_of(y[i]), h = float_of(z[i]);
+        qnpu_simd_tile_ternary(*state, QNPU_TERNARY_FMA, sum, a, b, c, shape);
+        qnpu_simd_tile_ternary(*state, QNPU_TERNARY_SELECT, chosen, a, b, c,
+                               shape);
+        for (size_t i = 0; i < shape.length; i++) {
+            uint64_t f = lane_at(x, i, wide), g = lane_at(y, i, wide),
+                     h = lane_at(z, i, wide);
 
-            assert_true(sum[i] == result(fmaf(f, g, h)) ||
-                        sum[i] == result(f * g + h));
-            assert_int_equal(chosen[i], x[i] ? y[i] : z[i]);
+            assert_true(is_multiply_add(
+                lane_at(sum, i, wide), (double)real_of(f, wide),
+                (double)real_of(g, wide), (double)real_of(h, wide), wide));
+            assert_int_equal(lane_at(chosen, i, wide), f ? g : h);
         }
-    }
-}
-
-static void check_reductions(const QnpuSimd *simd, const uint32_t *x,
-                             const void *copy, size_t count)
-{
-    uint32_t least = bits_of(INFINITY), most = bits_of(-INFINITY);
-    uint32_t total = 0, best = 0;
-    double sum = 0, sizes = 0;
-
-    for (size_t i = 0; i < count; i++) {
-        float f = float_of(x[i]), leader = float_of(x[best]);
-
-        if (!isnan(leader) && (isnan(f) || f > leader)) {
-            best = (uint32_t)i;
-        }
-        least = extreme(least, x[i], true);
-        most = extreme(most, x[i], false);
-        total += x[i];
-        sum += f;
-        sizes += fabsf(f);
-    }
-    assert_int_equal(qnpu_simd_reduce(simd, QNPU_REDUCE_MIN, copy, count),
-                     least);
-    assert_int_equal(qnpu_simd_reduce(simd, QNPU_REDUCE_MAX, copy, count),
-                     most);
-    assert_int_equal(qnpu_simd_reduce(simd, QNPU_REDUCE_ARGMAX, copy, count),
-                     best);
-    assert_int_equal(qnpu_simd_reduce(simd, QNPU_REDUCE_ISUM, copy, count),
-                     total);
-
-    uint32_t got = qnpu_simd_reduce(simd, QNPU_REDUCE_SUM, copy, count);
-
-    assert_true(isfinite(sum) ? fabs(float_of(got) - sum) <= sizes * 0x1p-19
-                              : got == result((float)sum));
-}
-
-static void reductions_see_every_lane_and_no_other(void **state)
-{
-    static const float odd[] = { NAN, -NAN, INFINITY, -INFINITY, 0, -0.0f, 3 };
-
-    for (size_t round = 0; round < 600; round++) {
-        size_t count = random_below(round % 2 ? 20 : 300);
-        Fenced copy = fenced_new(count * 4);
-        uint32_t x[300];
-
-        for (size_t i = 0; i < count; i++) {
-            x[i] =
-                bits_of((float)(random_unit() + 2 * ((double)(round % 3) - 1)));
-        }
-        for (size_t i = random_below(4); count && i; i--) {
-            x[random_below(count)] = bits_of(PICK(odd));
-        }
-        memcpy(copy.data, x, count * 4);
-        check_reductions(*state, x, copy.data, count);
-        fenced_free(&copy);
     }
 }
 
 static void a_ramp_wraps(void **state)
 {
-    for (uint32_t count = 0; count < 40; count++) {
-        uint32_t first = random_bits(), step = random_bits(), x[41] = { 0 };
+    for (size_t round = 0; round < 80; round++) {
+        QnpuTileShape shape = { 2, round / 4, round % 2 };
+        uint64_t first = random_lane(true), step = random_lane(true),
+                 x[41] = { 0 };
 
-        qnpu_simd_ramp(*state, x, first, step, count);
-        for (uint32_t i = 0; i < COUNT(x); i++) {
-            assert_int_equal(x[i], i < count ? first + i * step : 0);
+        qnpu_simd_tile_ramp(*state, x, first, step, shape);
+        for (size_t i = 0; i < COUNT(x); i++) {
+            assert_int_equal(lane_at(x, i, shape.wide),
+                             i < 2 * shape.length
+                                 ? (first + i * step) & lane_mask(shape.wide)
+                                 : 0);
         }
     }
 }
@@ -342,12 +324,11 @@ static void a_ramp_wraps(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(functions_are_within_4_ulp),
-        cmocka_unit_test(other_unary_operations_are_exact),
+        cmocka_unit_test(unary_operations_are_exact),
         cmocka_unit_test(a_lane_does_not_depend_on_its_place),
+        cmocka_unit_test(spreads_repeat_rows_and_columns_even_in_place),
         cmocka_unit_test(binary_operations_are_exact),
         cmocka_unit_test(ternary_operations_take_tiles_and_scalars),
-        cmocka_unit_test(reductions_see_every_lane_and_no_other),
         cmocka_unit_test(a_ramp_wraps),
     };
 

@@ -79,7 +79,15 @@ double element_load(unsigned dtype, const void *element)
     case QNPU_I8:
         return (int8_t)bits;
     case QNPU_U8:
-        return (uint8_t)bits;
+    case QNPU_U16:
+    case QNPU_U32:
+    case QNPU_U64:
+        return (double)bits;
+    case QNPU_BOOL:
+        return bits != 0;
+    case QNPU_F64:
+        memcpy(&size, &bits, sizeof(size));
+        return size;
     case QNPU_I16:
         return (int16_t)bits;
     case QNPU_I32:
@@ -118,7 +126,11 @@ void element_store(unsigned dtype, void *element, double value)
 {
     uint64_t bits;
 
-    if (qnpu_dtype_is_float(dtype)) {
+    if (dtype == QNPU_F64) {
+        memcpy(&bits, &value, sizeof(bits));
+    } else if (dtype == QNPU_BOOL) {
+        bits = value != 0;
+    } else if (qnpu_dtype_is_float(dtype)) {
         bits =
             encode(dtype, fabs(value)) | (signbit(value) ? sign_bit(dtype) : 0);
     } else {

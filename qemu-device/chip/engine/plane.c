@@ -73,6 +73,11 @@ static bool move_plane(struct qnpu_mmu *mmu, const struct qnpu_plane *plane,
     uint64_t count = distinct(plane, minor), lines = distinct(plane, !minor);
     uint64_t line_size = count * plane->element_size;
 
+    if (plane->stride[!minor] == count * plane->stride[minor]) {
+        count *= lines;
+        line_size *= lines;
+        lines = 1;
+    }
     mmu->work += lines * (20 + line_size / 16);
     for (uint64_t i = 0; i < lines; i++) {
         if (!move_line(mmu, plane->addr + i * plane->stride[!minor],

@@ -276,10 +276,10 @@ static bool multiply_depthwise(struct block *block)
             return false;
         }
         qnpu_simd_load(simd, a, raw, conv->input.dtype, size, lanes);
-        qnpu_simd_ternary(simd, QNPU_TERNARY_FMA, sums,
-                          (QnpuTileSource){ .lanes = a },
-                          (QnpuTileSource){ .lanes = b },
-                          (QnpuTileSource){ .lanes = sums }, lanes);
+        qnpu_simd_tile_ternary(
+            simd, QNPU_TERNARY_FMA, sums, (QnpuTileSource){ .lanes = a },
+            (QnpuTileSource){ .lanes = b }, (QnpuTileSource){ .lanes = sums },
+            (QnpuTileShape){ 1, lanes, false });
     }
     block->worker->counters[QNPU_COUNTER_MME_OPS] += 2 * lanes * product->k;
     product->k = 0;

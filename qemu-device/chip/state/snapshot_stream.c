@@ -194,8 +194,7 @@ static void describe_queue(struct qnpu_codec *codec, struct qnpu_stream *stream,
     }
 }
 
-/* A state without these fields reads as zeros, which must mean one narrow row.
- */
+/* An older state reads as zeros here, which must mean one narrow row. */
 static void describe_shape(struct qnpu_codec *codec, struct qnpu_core *core)
 {
     uint32_t rows_xor_1 = core->tile_rows ^ 1;

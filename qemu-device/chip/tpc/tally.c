@@ -35,6 +35,12 @@ void qnpu_tally_lanes(const struct qnpu_tpc *tpc, uint64_t lanes,
         in_granules(tpc, lanes * lane_size) / QNPU_LANE * cycles;
 }
 
+static bool is_unary(uint32_t insn)
+{
+    return QNPU_OPCODE(insn) == QNPU_TILE_OPCODE &&
+           QNPU_FUNCT3(insn) == QNPU_TILE_UNARY;
+}
+
 static bool is_function(uint32_t insn)
 {
     unsigned op = QNPU_FUNCT7(insn);
@@ -43,8 +49,7 @@ static bool is_function(uint32_t insn)
         return op == QNPU_BINARY_DIV || op >= QNPU_BINARY_REM ||
                (op >= QNPU_BINARY_IDIV && op <= QNPU_BINARY_UREM);
     }
-    return QNPU_OPCODE(insn) == QNPU_TILE_OPCODE &&
-           QNPU_FUNCT3(insn) == QNPU_TILE_UNARY &&
+    return is_unary(insn) &&
            ((op >= QNPU_UNARY_RECIP && op <= QNPU_UNARY_SIGMOID) ||
             (op >= QNPU_UNARY_EXPM1 && op <= QNPU_UNARY_ERFC));
 }
@@ -57,19 +62,35 @@ void qnpu_tally_tile(const struct qnpu_tpc *tpc, uint32_t insn)
                           : !qnpu_tpc_is_transfer(insn);
 
     qnpu_tally_lanes(tpc, qnpu_tile_lanes(tpc->core),
-                     qnpu_tile_lane_size(tpc->core), cycles);
+                     is_unary(insn) && qnpu_tile_resizes(QNPU_FUNCT7(insn))
+                         ? 2 * QNPU_LANE
+                         : qnpu_tile_lane_size(tpc->core),
+                     cycles);
+}
+
+/* The granules' bytes, if each line along @dim is accessed separately. */
+static uint64_t by_lines(const struct qnpu_tpc *tpc,
+                         const struct qnpu_plane *plane, unsigned dim)
+{
+    uint64_t step = qnpu_min(plane->stride[dim], in_granules(tpc, 1));
+
+    return plane->size[!dim] * in_granules(tpc, (plane->size[dim] - 1) * step +
+                                                    plane->element_size);
 }
 
 void qnpu_tally_transfer(const struct qnpu_tpc *tpc, unsigned tensor,
-                         const struct qnpu_plane *line, bool write)
+                         const struct qnpu_plane *plane, bool write)
 {
     uint64_t *traffic = tpc->core->tally.tensors[tensor];
-    uint64_t step = qnpu_min(line->stride[0], in_granules(tpc, 1));
+    uint64_t bytes = by_lines(tpc, plane, 0);
 
+    if (plane->size[1] > 1) {
+        bytes = qnpu_min(qnpu_min(bytes, by_lines(tpc, plane, 1)),
+                         in_granules(tpc, qnpu_plane_extent(plane)));
+    }
     traffic[write ? QNPU_TALLY_WRITTEN : QNPU_TALLY_READ] +=
-        line->size[0] * line->element_size;
-    traffic[QNPU_TALLY_GRANULE_BYTES] +=
-        in_granules(tpc, (line->size[0] - 1) * step + line->element_size);
+        plane->size[0] * plane->size[1] * plane->element_size;
+    traffic[QNPU_TALLY_GRANULE_BYTES] += bytes;
 }
 
 void qnpu_tally_block(const struct qnpu_tpc *tpc, unsigned tensor,

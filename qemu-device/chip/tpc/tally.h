@@ -50,7 +50,7 @@ void qnpu_tally_lanes(const struct qnpu_tpc *tpc, uint64_t lanes,
 /* Each of these counts one instruction. */
 void qnpu_tally_tile(const struct qnpu_tpc *tpc, uint32_t insn);
 void qnpu_tally_transfer(const struct qnpu_tpc *tpc, unsigned tensor,
-                         const struct qnpu_plane *line, bool write);
+                         const struct qnpu_plane *plane, bool write);
 void qnpu_tally_block(const struct qnpu_tpc *tpc, unsigned tensor,
                       uint64_t bytes);
 void qnpu_tally_gemm(const struct qnpu_tpc *tpc,

@@ -165,6 +165,19 @@ static inline unsigned qnpu_tile_lane_size(const struct qnpu_core *core)
     return QNPU_LANE << core->tile_wide;
 }
 
+static inline QnpuTileShape qnpu_tile_shape(const struct qnpu_core *core)
+{
+    return (QnpuTileShape){ core->tile_rows, core->tile_length,
+                            core->tile_wide };
+}
+
+/* Whether the unary operation converts between narrow and wide lanes. */
+static inline bool qnpu_tile_resizes(unsigned op)
+{
+    return op >= QNPU_UNARY_WIDEN_FLOAT &&
+           op <= QNPU_UNARY_NARROW_UINT_TO_FLOAT;
+}
+
 /* Checks the alignment of a tile, and reports the access to check=on. */
 static inline bool qnpu_tile_check(const struct qnpu_tpc *tpc, uint64_t addr,
                                    uint64_t lanes, unsigned lane_size,

@@ -6,43 +6,47 @@
 
 #include <string.h>
 
-static bool find_destination(const struct qnpu_tpc *tpc, uint32_t insn,
-                             uint64_t lanes, uint8_t **tile)
+static bool find_operand(const struct qnpu_tpc *tpc, unsigned reg, bool scalar,
+                         QnpuTileSource *source)
 {
-    *tile = qnpu_tile_destination(tpc, QNPU_RD(insn), lanes, QNPU_LANE);
-    return *tile;
-}
+    const struct qnpu_core *core = tpc->core;
 
-static bool find_source(const struct qnpu_tpc *tpc, unsigned reg, bool scalar,
-                        QnpuTileSource *source)
-{
-    *source = (QnpuTileSource){ .scalar = tpc->core->x[reg] };
+    *source = (QnpuTileSource){ .scalar = core->x[reg] };
     if (!scalar) {
-        source->lanes =
-            qnpu_tile_source(tpc, reg, tpc->core->tile_length, QNPU_LANE);
+        source->lanes = qnpu_tile_source(tpc, reg, qnpu_tile_lanes(core),
+                                         qnpu_tile_lane_size(core));
     }
     return scalar || source->lanes;
+}
+
+/* The destination of an instruction that writes a tile of the core's shape. */
+static uint8_t *find_result(const struct qnpu_tpc *tpc, uint32_t insn)
+{
+    return qnpu_tile_destination(tpc, QNPU_RD(insn), qnpu_tile_lanes(tpc->core),
+                                 qnpu_tile_lane_size(tpc->core));
 }
 
 static bool is_legal(uint32_t insn)
 {
     static const unsigned operations[8] = {
         [QNPU_TILE_LENGTH] = (QNPU_SHAPE_WIDE | QNPU_SHAPE_ROWS) + 1,
-        [QNPU_TILE_LOAD] = QNPU_DIMS,
-        [QNPU_TILE_STORE] = QNPU_DIMS,
-        [QNPU_TILE_UNARY] = QNPU_UNARY_EXPM1,
-        [QNPU_TILE_REDUCE] = QNPU_REDUCE_PRODUCT,
+        [QNPU_TILE_UNARY] = QNPU_UNARY_END,
+        [QNPU_TILE_REDUCE] = QNPU_REDUCE_END,
         [QNPU_TILE_GENERATE] = QNPU_GENERATE_END,
         [QNPU_TILE_MME] = QNPU_MME_END,
     };
 
     switch (QNPU_OPCODE(insn)) {
     case QNPU_TILE_OPCODE:
-        return (qnpu_tpc_is_transfer(insn)
-                    ? QNPU_FUNCT7(insn) & ~QNPU_TILE_CLIPPED
+        if (qnpu_tpc_is_transfer(insn)) {
+            return QNPU_TILE_DIM(insn) < QNPU_DIMS &&
+                   QNPU_TILE_ROW_DIM(insn) < QNPU_DIMS;
+        }
+        return (QNPU_FUNCT3(insn) == QNPU_TILE_REDUCE
+                    ? QNPU_FUNCT7(insn) & ~QNPU_TILE_COLUMNS
                     : QNPU_FUNCT7(insn)) < operations[QNPU_FUNCT3(insn)];
     case QNPU_TILE_OPCODE_BINARY:
-        return QNPU_FUNCT7(insn) < QNPU_BINARY_IDIV &&
+        return QNPU_FUNCT7(insn) < QNPU_BINARY_END &&
                !(QNPU_FUNCT3(insn) & QNPU_TILE_SCALAR_RS3);
     default:
         return QNPU_FUNCT2(insn) < QNPU_TERNARY_END;
@@ -69,74 +73,104 @@ static bool set_shape(const struct qnpu_tpc *tpc, uint32_t insn)
 static bool combine(const struct qnpu_tpc *tpc, uint32_t insn)
 {
     const QnpuSimd *simd = tpc->worker->simd;
-    unsigned scalars = QNPU_FUNCT3(insn), length = tpc->core->tile_length;
+    QnpuTileShape shape = qnpu_tile_shape(tpc->core);
+    unsigned scalars = QNPU_FUNCT3(insn);
+    uint8_t *dst = find_result(tpc, insn);
     QnpuTileSource a, b, c;
-    uint8_t *dst;
 
-    if (!find_destination(tpc, insn, length, &dst) ||
-        !find_source(tpc, QNPU_RS1(insn), scalars & QNPU_TILE_SCALAR_RS1, &a) ||
-        !find_source(tpc, QNPU_RS2(insn), scalars & QNPU_TILE_SCALAR_RS2, &b)) {
+    if (!dst ||
+        !find_operand(tpc, QNPU_RS1(insn), scalars & QNPU_TILE_SCALAR_RS1,
+                      &a) ||
+        !find_operand(tpc, QNPU_RS2(insn), scalars & QNPU_TILE_SCALAR_RS2,
+                      &b)) {
         return false;
     }
     if (QNPU_OPCODE(insn) == QNPU_TILE_OPCODE_BINARY) {
-        qnpu_simd_binary(simd, QNPU_FUNCT7(insn), dst, a, b, length);
+        qnpu_simd_tile_binary(simd, QNPU_FUNCT7(insn), dst, a, b, shape);
         return true;
     }
-    if (!find_source(tpc, QNPU_RS3(insn), scalars & QNPU_TILE_SCALAR_RS3, &c)) {
+    if (!find_operand(tpc, QNPU_RS3(insn), scalars & QNPU_TILE_SCALAR_RS3,
+                      &c)) {
         return false;
     }
-    qnpu_simd_ternary(simd, QNPU_FUNCT2(insn), dst, a, b, c, length);
+    qnpu_simd_tile_ternary(simd, QNPU_FUNCT2(insn), dst, a, b, c, shape);
     return true;
 }
 
 static bool reduce(const struct qnpu_tpc *tpc, uint32_t insn)
 {
-    unsigned length = tpc->core->tile_length;
-    QnpuTileSource src = { .lanes = tpc->core->local };
-    uint32_t result;
-    uint8_t *dst;
+    QnpuTileShape shape = qnpu_tile_shape(tpc->core);
+    bool columns = QNPU_FUNCT7(insn) & QNPU_TILE_COLUMNS;
+    uint64_t results = columns ? shape.length : shape.rows;
+    unsigned size = qnpu_tile_lane_size(tpc->core);
+    uint8_t *dst = qnpu_tile_destination(tpc, QNPU_RD(insn), results, size);
+    QnpuTileSource src;
 
-    if (!find_destination(tpc, insn, 1, &dst) ||
-        (length && !find_source(tpc, QNPU_RS1(insn), false, &src))) {
+    if (!dst || !find_operand(tpc, QNPU_RS1(insn), false, &src)) {
         return false;
     }
-    result = qnpu_timing_only(tpc->worker->config)
-                 ? 0
-                 : qnpu_simd_reduce(tpc->worker->simd, QNPU_FUNCT7(insn),
-                                    src.lanes, length);
-    memcpy(dst, &result, sizeof(result));
+    tpc->worker->work += results;
+    if (qnpu_timing_only(tpc->worker->config)) {
+        memset(dst, 0, results * size);
+    } else {
+        qnpu_simd_tile_reduce(tpc->worker->simd,
+                              QNPU_FUNCT7(insn) & ~QNPU_TILE_COLUMNS, columns,
+                              dst, src.lanes, shape);
+    }
     return true;
+}
+
+static bool unary(const struct qnpu_tpc *tpc, uint32_t insn)
+{
+    QnpuTileShape shape = qnpu_tile_shape(tpc->core);
+    uint64_t lanes = qnpu_tile_lanes(tpc->core);
+    unsigned op = QNPU_FUNCT7(insn);
+    unsigned from = qnpu_tile_lane_size(tpc->core), to = from;
+    const uint8_t *src;
+    uint8_t *dst;
+
+    if (qnpu_tile_resizes(op)) {
+        from = op < QNPU_UNARY_NARROW_FLOAT ? QNPU_LANE : 2 * QNPU_LANE;
+        to = 3 * QNPU_LANE - from;
+    }
+    dst = qnpu_tile_destination(tpc, QNPU_RD(insn), lanes, to);
+    if (!dst) {
+        return false;
+    }
+    src = qnpu_tile_source(tpc, QNPU_RS1(insn),
+                           op == QNPU_UNARY_SPREAD_ROWS      ? shape.rows
+                           : op == QNPU_UNARY_SPREAD_COLUMNS ? shape.length
+                                                             : lanes,
+                           from);
+    if (src) {
+        qnpu_simd_tile_unary(tpc->worker->simd, op, dst, src, shape);
+    }
+    return src;
 }
 
 /* A load, a store, a unary operation or a ramp. */
 static bool run_on_tile(const struct qnpu_tpc *tpc, uint32_t insn)
 {
-    const QnpuSimd *simd = tpc->worker->simd;
     const struct qnpu_core *core = tpc->core;
     QnpuTileSource src;
-    uint8_t *tile;
+    uint8_t *dst;
 
-    if (QNPU_FUNCT3(insn) == QNPU_TILE_STORE) {
-        return find_source(tpc, QNPU_RD(insn), false, &src) &&
-               qnpu_tpc_transfer(tpc, insn, NULL, src.lanes);
-    }
-    if (!find_destination(tpc, insn, core->tile_length, &tile)) {
-        return false;
-    }
     switch (QNPU_FUNCT3(insn)) {
+    case QNPU_TILE_STORE:
+        return find_operand(tpc, QNPU_RD(insn), false, &src) &&
+               qnpu_tpc_transfer(tpc, insn, NULL, src.lanes);
     case QNPU_TILE_LOAD:
-        return qnpu_tpc_transfer(tpc, insn, tile, NULL);
+        dst = find_result(tpc, insn);
+        return dst && qnpu_tpc_transfer(tpc, insn, dst, NULL);
     case QNPU_TILE_UNARY:
-        if (!find_source(tpc, QNPU_RS1(insn), false, &src)) {
-            return false;
-        }
-        qnpu_simd_unary(simd, QNPU_FUNCT7(insn), tile, src.lanes,
-                        core->tile_length);
-        return true;
+        return unary(tpc, insn);
     default:
-        qnpu_simd_ramp(simd, tile, core->x[QNPU_RS1(insn)],
-                       core->x[QNPU_RS2(insn)], core->tile_length);
-        return true;
+        dst = find_result(tpc, insn);
+        if (dst) {
+            qnpu_simd_tile_ramp(tpc->worker->simd, dst, core->x[QNPU_RS1(insn)],
+                                core->x[QNPU_RS2(insn)], qnpu_tile_shape(core));
+        }
+        return dst;
     }
 }
 
@@ -166,15 +200,12 @@ bool qnpu_tpc_tile(const struct qnpu_tpc *tpc, uint32_t insn)
         return true;
     }
 
-    if (core->tile_wide || core->tile_rows != 1) {
-        return qnpu_tpc_illegal(tpc, insn);
-    }
     qnpu_tally_tile(tpc, insn);
     if (has_class && QNPU_FUNCT3(insn) == QNPU_TILE_REDUCE) {
         return reduce(tpc, insn);
     }
-    if (!core->tile_length || (qnpu_timing_only(tpc->worker->config) &&
-                               !qnpu_tpc_is_transfer(insn))) {
+    if (!qnpu_tile_lanes(core) || (qnpu_timing_only(tpc->worker->config) &&
+                                   !qnpu_tpc_is_transfer(insn))) {
         return true;
     }
     return has_class ? run_on_tile(tpc, insn) : combine(tpc, insn);

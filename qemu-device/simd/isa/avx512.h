@@ -6,6 +6,7 @@
 #define LANES 16
 #define PANEL_VECS 4
 #define HAVE_F16 1
+#define HAVE_FMA 1
 
 #include "vector.h"
 
@@ -113,6 +114,16 @@ INLINE Vec add_product(Vec sum, Vec a, Vec b)
 INLINE VecF square_root(VecF x)
 {
     return _mm512_sqrt_ps(x);
+}
+
+INLINE VecD mul_add_f64(VecD a, VecD b, VecD c)
+{
+    return _mm512_fmadd_pd(a, b, c);
+}
+
+INLINE VecD square_root_f64(VecD x)
+{
+    return _mm512_sqrt_pd(x);
 }
 
 INLINE bool any(VecI mask)

@@ -94,6 +94,10 @@ INLINE Vec widen(Format format, Vec raw)
         return (Vec)((VecI)(extend(raw, 1) << 24) >> 24);
     case FORMAT_U8:
         return extend(raw, 1);
+    case FORMAT_BOOL:
+        return (Vec) - (extend(raw, 1) != 0);
+    case FORMAT_U16:
+        return extend(raw, 2);
     case FORMAT_I16:
         return (Vec)((VecI)(extend(raw, 2) << 16) >> 16);
     default:
@@ -120,7 +124,10 @@ INLINE Vec narrow(Format format, Vec x)
     case FORMAT_I8:
     case FORMAT_U8:
         return shrink(x, 1);
+    case FORMAT_BOOL:
+        return shrink((Vec) - (x != 0), 1);
     case FORMAT_I16:
+    case FORMAT_U16:
         return shrink(x, 2);
     default:
         return x;

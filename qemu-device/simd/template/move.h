@@ -78,20 +78,20 @@ INLINE void move_rows(Move move, Format format, View view, Sums sums)
         break;                                \
     }
 #define FOR_EACH_SUM_FORMAT(X) FOR_EACH_FLOAT_FORMAT(X) X(FORMAT_I32)
-#define FOR_EACH_SHORT_INT_FORMAT(X) X(FORMAT_I8) X(FORMAT_U8) X(FORMAT_I16)
+#define FOR_EACH_SMALL_FLOAT_FORMAT(X) \
+    X(FORMAT_BF16) X(FORMAT_F16) FOR_EACH_FP8_FORMAT(X)
+#define FOR_EACH_SHORT_INT_FORMAT(X) \
+    X(FORMAT_I8) X(FORMAT_U8) X(FORMAT_I16) X(FORMAT_U16) X(FORMAT_BOOL)
 
 static void load_view(const View *view, Sums sums)
 {
     switch (view->format) {
 #define MOVE MOVE_LOAD
-        FOR_EACH_SUM_FORMAT(MOVE_CASE)
+        FOR_EACH_SMALL_FLOAT_FORMAT(MOVE_CASE)
         FOR_EACH_SHORT_INT_FORMAT(MOVE_CASE)
 #undef MOVE
-    case FORMAT_I64:
-        /* The low half comes first. */
-        move_rows(MOVE_LOAD, FORMAT_I32, *view, sums);
-        break;
     default:
+        move_rows(MOVE_LOAD, FORMAT_I32, *view, sums);
         break;
     }
 }
@@ -107,31 +107,15 @@ static void add_view(const View *view, Sums sums)
     }
 }
 
-static void store_i64(const View *view, Sums sums)
-{
-    for (size_t row = 0; row < view->rows; row++) {
-        for (size_t col = 0; col < view->cols; col++) {
-            int32_t lane;
-            int64_t element;
-
-            memcpy(&lane, sums.data + (ptrdiff_t)row * sums.pitch + col * 4, 4);
-            element = lane;
-            memcpy(view_at(view, row, col), &element, 8);
-        }
-    }
-}
-
 static void store_view(const View *view, Sums sums)
 {
     switch (view->format) {
 #define MOVE MOVE_STORE
-        FOR_EACH_SUM_FORMAT(MOVE_CASE)
+        FOR_EACH_SMALL_FLOAT_FORMAT(MOVE_CASE)
         FOR_EACH_SHORT_INT_FORMAT(MOVE_CASE)
 #undef MOVE
-    case FORMAT_I64:
-        store_i64(view, sums);
-        break;
     default:
+        move_rows(MOVE_STORE, FORMAT_I32, *view, sums);
         break;
     }
 }
@@ -226,5 +210,12 @@ static void transpose_matrix(const QnpuCopy *copy)
         transpose_bands(1, copy);
     }
 }
+
+#define TILE_KERNELS(level)                                                  \
+    {                                                                        \
+        .load = load_view, .add = add_view, .store = store_view,             \
+        .scale = scale, .transpose = transpose_matrix,                       \
+        .lanes = { &qnpu_simd_##level##_narrow, &qnpu_simd_##level##_wide }, \
+    }
 
 #endif
