@@ -51,6 +51,7 @@ table = [
   ['ggml/pattern.c', 'host', 'ggml', '../integrations/ggml/pattern.c'],
   ['graph/{api,lookups,ops,overflow,passes,products,random,ranks,windows}.c', 'host guest', 'reference libaccel'],
   ['graph/padding.c', 'host guest', 'reference libaccel', 'graph/arrays.c'],
+  ['graph/{elementwise,reduce,table}.c', 'host', 'libaccel', 'graph/exact.c'],
   ['graph/races.c', 'host', 'reference libaccel-parts wrap-emit'],
   ['kubernetes/selector.c', 'host', 'jansson', '../tools/smi/selector.c'],
   ['llm/test_sampler.c', 'host', 'llm glib-2.0', '../tools/llm/{model/sampler,util/memory}.c'],

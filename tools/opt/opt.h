@@ -64,4 +64,6 @@ void plan_free(Plan *plan);
 void write_plan(FILE *out, const Plan *plan, bool json);
 void write_svg(FILE *out, const Plan *plan);
 
+void print_ops(void);
+
 #endif

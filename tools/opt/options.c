@@ -44,6 +44,12 @@ static bool list_passes(const CliOption *option, const char *text)
     print_and_exit("");
 }
 
+static bool list_ops(const CliOption *option, const char *text)
+{
+    print_ops();
+    print_and_exit("");
+}
+
 static void check_together(const Options *o)
 {
     if (o->passes && o->skip) {
@@ -98,6 +104,8 @@ Options parse_options(int argc, char **argv)
         { "rank", "N", "compile for this rank of the mesh (0)",
           .given = &has_rank, CLI_NUMBER(&rank, 0, UINT16_MAX) },
         { "json", NULL, "print why and plan as JSON", .given = &o.json },
+        { "list-ops", NULL, "print the ops and their attributes",
+          .parse = list_ops },
         { "list-passes", NULL, "print the passes' names",
           .parse = list_passes },
         { 0 },
