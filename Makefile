@@ -12,7 +12,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(V),,--silent) \
 	$(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all api-reference clean FORCE
+.PHONY: all api-reference docs-ops clean FORCE
 
 BIN := $(BUILD)/bin
 PYTHON := /usr/bin/python3 -B
@@ -32,6 +32,8 @@ $(BUILD)/examples/%: FORCE | $(TOOLCHAIN)
 	$(MESON) examples/$*
 api-reference: | $(TOOLCHAIN)
 	$(MESON) packaging/api.md.placed
+docs-ops: $(BIN)/accel-opt
+	sed -i '/^| Op |/,$$d' docs/ops.md && $< --list-ops >>docs/ops.md
 $(call packages,%): scripts/setup/packages/%.txt
 	scripts/setup/install-packages $*
 	mkdir -p $(@D) && touch $@

@@ -21,17 +21,20 @@ enum {
     for (enum accel_dtype dtype = 1; accel_dtype_name(dtype); (dtype)++)
 
 static const real floats[] = {
-    0,      -0.0,   1,       -1,     0.5,    -0.5,   1.5,        2.5,
-    -2.5,   3,      0.1L,    -7.3L,  1e-3L,  1e-20L, 0x1p-130L,  200,
-    -88.5,  65504,  3e9,     -3e9,   1e19L,  3e38L,  -1e300L,    16777217,
-    0.4999999L,     INFINITY, -INFINITY, NAN,
+    0,         -0.0,    1,        -1,         0.5,      -0.5,      1.5,
+    2.5,       -2.5,    3,        0.1L,       -7.3L,    1e-3L,     1e-20L,
+    0x1p-130L, 200,     -88.5,    65504,      3e9,      -3e9,      1e19L,
+    3e38L,     -1e300L, 16777217, 0.4999999L, INFINITY, -INFINITY, NAN,
 };
 
 static const real integers[] = {
-    0,       1,       -1,          2,           -2,         3,      7,
-    8,       15,      16,          31,          32,         63,     64,
-    127,     -128,    255,         32767,       -32768,     65535,  0x7fffffff,
-    -0x1p31, 0x1p32L, 0x1p32L + 1, 0x1p53L + 1, 0x1p63L - 1, -0x1p63L, -12345678901,
+    0,           1,           -1,       2,
+    -2,          3,           7,        8,
+    15,          16,          31,       32,
+    63,          64,          127,      -128,
+    255,         32767,       -32768,   65535,
+    0x7fffffff,  -0x1p31,     0x1p32L,  0x1p32L + 1,
+    0x1p53L + 1, 0x1p63L - 1, -0x1p63L, -12345678901,
 };
 
 #define SAMPLES COUNT(floats)
@@ -116,62 +119,63 @@ static real sigmoid(real x)
 }
 
 /* The name, the operands, the kinds of type, the error in ulps, the value. */
-#define OPS(X)                                                                \
-    X(abs, 1, NUMBERS, 0, fabsl(o.a))                                         \
-    X(cbrt, 1, FLOATS, 2, cbrtl(o.a))                                         \
-    X(ceil, 1, FLOATS, 0, ceill(o.a))                                         \
-    X(clz, 1, INTEGERS, 0, o.x ? __builtin_clzll(o.x) - (64 - o.bits) : o.bits) \
-    X(cos, 1, FLOATS, 2, cosl(o.a))                                           \
-    X(erf, 1, FLOATS, 2, erfl(o.a))                                           \
-    X(erfc, 1, FLOATS, 4, erfcl(o.a))                                         \
-    X(exp, 1, FLOATS, 2, expl(o.a))                                           \
-    X(expm1, 1, FLOATS, 2, expm1l(o.a))                                       \
-    X(floor, 1, FLOATS, 0, floorl(o.a))                                       \
-    X(is_finite, 1, FLOATS, 0, isfinite(o.a) != 0)                            \
-    X(log, 1, FLOATS, 2, logl(o.a))                                           \
-    X(log1p, 1, FLOATS, 2, log1pl(o.a))                                       \
-    X(neg, 1, NUMBERS, 0, -o.a)                                               \
-    X(not, 1, BITS, 0, o.bits == 1 ? !o.x : wrapped(~o.x))                    \
-    X(popcount, 1, INTEGERS, 0, __builtin_popcountll(o.x))                    \
-    X(recip, 1, FLOATS, 1, 1 / o.a)                                           \
-    X(relu, 1, NUMBERS, 0, extreme(o.a, 0, true))                             \
-    X(round, 1, FLOATS, 0, nearbyintl(o.a))                                   \
-    X(round_away, 1, FLOATS, 0, roundl(o.a))                                  \
-    X(rsqrt, 1, FLOATS, 2, 1 / sqrtl(o.a))                                    \
-    X(sigmoid, 1, FLOATS, 3, sigmoid(o.a))                                    \
-    X(sign, 1, NUMBERS, 0, o.a > 0 ? 1 : o.a < 0 ? -1 : o.a)                  \
-    X(sin, 1, FLOATS, 2, sinl(o.a))                                           \
-    X(sqrt, 1, FLOATS, 1, sqrtl(o.a))                                         \
-    X(tan, 1, FLOATS, 3, tanl(o.a))                                           \
-    X(tanh, 1, FLOATS, 2, tanhl(o.a))                                         \
-    X(trunc, 1, FLOATS, 0, truncl(o.a))                                       \
-    X(add, 2, ALL, 1, o.floats ? o.a + o.b : wrapped(o.x + o.y))              \
-    X(and, 2, BITS, 0, wrapped(o.x & o.y))                                    \
-    X(atan2, 2, FLOATS, 3, atan2l(o.a, o.b))                                  \
-    X(div, 2, NUMBERS, 1, quotient(o))                                        \
-    X(eq, 2, ALL, 0, o.a == o.b)                                              \
-    X(ge, 2, ALL, 0, o.a >= o.b)                                              \
-    X(gt, 2, ALL, 0, o.a > o.b)                                               \
-    X(le, 2, ALL, 0, o.a <= o.b)                                              \
-    X(lt, 2, ALL, 0, o.a < o.b)                                               \
-    X(max, 2, ALL, 0, extreme(o.a, o.b, true))                                \
-    X(min, 2, ALL, 0, extreme(o.a, o.b, false))                               \
-    X(mul, 2, ALL, 1, o.floats ? o.a * o.b : wrapped(o.x * o.y))              \
-    X(ne, 2, ALL, 0, o.a != o.b)                                              \
-    X(or, 2, BITS, 0, wrapped(o.x | o.y))                                     \
-    X(pow, 2, NUMBERS, 2, power(o))                                           \
-    X(rem, 2, NUMBERS, 0, o.floats || o.b ? fmodl(o.a, o.b) : o.a)            \
-    X(sar, 2, INTEGERS, 0,                                                    \
-      wrapped(sign_extended(o.x, o.bits) >> (o.y < 64 ? o.y : 64)))           \
-    X(shl, 2, INTEGERS, 0, o.y < 64 ? wrapped(o.x << o.y) : 0)                \
-    X(shr, 2, INTEGERS, 0, o.y < 64 ? wrapped(o.x >> o.y) : 0)                \
-    X(sub, 2, NUMBERS, 1, o.floats ? o.a - o.b : wrapped(o.x - o.y))          \
+#define OPS(X)                                                       \
+    X(abs, 1, NUMBERS, 0, fabsl(o.a))                                \
+    X(cbrt, 1, FLOATS, 2, cbrtl(o.a))                                \
+    X(ceil, 1, FLOATS, 0, ceill(o.a))                                \
+    X(clz, 1, INTEGERS, 0,                                           \
+      o.x ? __builtin_clzll(o.x) - (64 - o.bits) : o.bits)           \
+    X(cos, 1, FLOATS, 2, cosl(o.a))                                  \
+    X(erf, 1, FLOATS, 2, erfl(o.a))                                  \
+    X(erfc, 1, FLOATS, 4, erfcl(o.a))                                \
+    X(exp, 1, FLOATS, 2, expl(o.a))                                  \
+    X(expm1, 1, FLOATS, 2, expm1l(o.a))                              \
+    X(floor, 1, FLOATS, 0, floorl(o.a))                              \
+    X(is_finite, 1, FLOATS, 0, isfinite(o.a) != 0)                   \
+    X(log, 1, FLOATS, 2, logl(o.a))                                  \
+    X(log1p, 1, FLOATS, 2, log1pl(o.a))                              \
+    X(neg, 1, NUMBERS, 0, -o.a)                                      \
+    X(not, 1, BITS, 0, o.bits == 1 ? !o.x : wrapped(~o.x))           \
+    X(popcount, 1, INTEGERS, 0, __builtin_popcountll(o.x))           \
+    X(recip, 1, FLOATS, 1, 1 / o.a)                                  \
+    X(relu, 1, NUMBERS, 0, extreme(o.a, 0, true))                    \
+    X(round, 1, FLOATS, 0, nearbyintl(o.a))                          \
+    X(round_away, 1, FLOATS, 0, roundl(o.a))                         \
+    X(rsqrt, 1, FLOATS, 2, 1 / sqrtl(o.a))                           \
+    X(sigmoid, 1, FLOATS, 3, sigmoid(o.a))                           \
+    X(sign, 1, NUMBERS, 0, o.a > 0 ? 1 : o.a < 0 ? -1 : o.a)         \
+    X(sin, 1, FLOATS, 2, sinl(o.a))                                  \
+    X(sqrt, 1, FLOATS, 1, sqrtl(o.a))                                \
+    X(tan, 1, FLOATS, 3, tanl(o.a))                                  \
+    X(tanh, 1, FLOATS, 2, tanhl(o.a))                                \
+    X(trunc, 1, FLOATS, 0, truncl(o.a))                              \
+    X(add, 2, ALL, 1, o.floats ? o.a + o.b : wrapped(o.x + o.y))     \
+    X(and, 2, BITS, 0, wrapped(o.x &o.y))                            \
+    X(atan2, 2, FLOATS, 3, atan2l(o.a, o.b))                         \
+    X(div, 2, NUMBERS, 1, quotient(o))                               \
+    X(eq, 2, ALL, 0, o.a == o.b)                                     \
+    X(ge, 2, ALL, 0, o.a >= o.b)                                     \
+    X(gt, 2, ALL, 0, o.a > o.b)                                      \
+    X(le, 2, ALL, 0, o.a <= o.b)                                     \
+    X(lt, 2, ALL, 0, o.a < o.b)                                      \
+    X(max, 2, ALL, 0, extreme(o.a, o.b, true))                       \
+    X(min, 2, ALL, 0, extreme(o.a, o.b, false))                      \
+    X(mul, 2, ALL, 1, o.floats ? o.a *o.b : wrapped(o.x *o.y))       \
+    X(ne, 2, ALL, 0, o.a != o.b)                                     \
+    X(or, 2, BITS, 0, wrapped(o.x | o.y))                            \
+    X(pow, 2, NUMBERS, 2, power(o))                                  \
+    X(rem, 2, NUMBERS, 0, o.floats || o.b ? fmodl(o.a, o.b) : o.a)   \
+    X(sar, 2, INTEGERS, 0,                                           \
+      wrapped(sign_extended(o.x, o.bits) >> (o.y < 64 ? o.y : 64)))  \
+    X(shl, 2, INTEGERS, 0, o.y < 64 ? wrapped(o.x << o.y) : 0)       \
+    X(shr, 2, INTEGERS, 0, o.y < 64 ? wrapped(o.x >> o.y) : 0)       \
+    X(sub, 2, NUMBERS, 1, o.floats ? o.a - o.b : wrapped(o.x - o.y)) \
     X(xor, 2, BITS, 0, wrapped(o.x ^ o.y))
 
-#define DEFINE(name, count, kinds, ulps, value)      \
+#define DEFINE(name, count, kinds, ulps, value)     \
     static real reference_##name(struct operands o) \
-    {                                                \
-        return value;                                \
+    {                                               \
+        return value;                               \
     }
 #define ROW(name, count, kinds, ulps, value) \
     { #name, count, kinds, ulps, reference_##name },
@@ -205,8 +209,9 @@ static bool is_within(enum accel_dtype dtype, real got, real exact,
         return got == wanted;
     }
     if (!isfinite(wanted) || got == wanted) {
-        return isnan(wanted) ? isnan(got)
-                             : got == wanted && !signbit(got) == !signbit(wanted);
+        return isnan(wanted)
+                   ? isnan(got)
+                   : got == wanted && !signbit(got) == !signbit(wanted);
     }
 
     real ulp = dtype == ACCEL_F64 ? 0x1p-52L : 2 * element_epsilon(dtype);
@@ -247,7 +252,8 @@ static bool is_fp8(enum accel_dtype dtype)
 
 static void each_op_is_right_in_each_type_or_refuses_it(void **state)
 {
-    for_each_type(dtype) {
+    for_each_type(dtype)
+    {
         struct array *results[COUNT(ops)] = { NULL };
         struct arrays arrays;
 
@@ -296,18 +302,22 @@ static real cast_of(real x, enum accel_dtype from, enum accel_dtype to)
 
 static void casts_round_once_and_saturate(void **state)
 {
-    for_each_type(from) {
+    for_each_type(from)
+    {
         struct arrays arrays;
 
         arrays_open(&arrays);
 
         struct array *x = samples(&arrays, from, false);
 
-        for_each_type(to) {
-            arrays_output(&arrays, accel_graph_cast(arrays.graph, x->value, to));
+        for_each_type(to)
+        {
+            arrays_output(&arrays,
+                          accel_graph_cast(arrays.graph, x->value, to));
         }
         arrays_run(&arrays, *state, NULL);
-        for_each_type(to) {
+        for_each_type(to)
+        {
             for (size_t i = 0; i < SAMPLES; i++) {
                 real exact = cast_of(array_get(x, i), from, to);
                 real got = array_get(&arrays.all[to], i);
@@ -431,7 +441,8 @@ static struct accel_value *bitcast(struct arrays *arrays, struct accel_value *x,
 
 static void a_bitcast_keeps_every_bit(void **state)
 {
-    for_each_type(from) {
+    for_each_type(from)
+    {
         struct arrays arrays;
 
         if (from == ACCEL_BOOL) {
@@ -443,7 +454,8 @@ static void a_bitcast_keeps_every_bit(void **state)
         struct accel_value *start = bitcast(&arrays, x->value, from);
 
         random_bytes(x->bytes, 8 * x->count);
-        for_each_type(to) {
+        for_each_type(to)
+        {
             size_t ratio = accel_dtype_size(to) / accel_dtype_size(from);
             accel_dim elements = 8 * 4096 / accel_dtype_size(from);
             struct accel_value *shaped =
@@ -488,8 +500,9 @@ static void reduce_precision_rounds_as_a_narrower_type_would(void **state)
 
 static void total_order_puts_each_float_in_its_place(void **state)
 {
-    static const real ordered[] = { -INFINITY, -2, -1,       -0.0,
-                                    0,         1,  INFINITY, NAN };
+    static const real ordered[] = {
+        -INFINITY, -2, -1, -0.0, 0, 1, INFINITY, NAN
+    };
     static const enum accel_dtype types[] = { ACCEL_F64, ACCEL_F32, ACCEL_F16 };
 
     for (size_t t = 0; t < COUNT(types); t++) {
@@ -498,9 +511,9 @@ static void total_order_puts_each_float_in_its_place(void **state)
         arrays_open(&arrays);
 
         struct array *x = arrays_input(&arrays, types[t], DIMS(COUNT(ordered)));
-        struct array *keys = arrays_output(
-            &arrays, accel_graph_op(arrays.graph, "total_order",
-                                    OPERANDS(x->value), NULL));
+        struct array *keys =
+            arrays_output(&arrays, accel_graph_op(arrays.graph, "total_order",
+                                                  OPERANDS(x->value), NULL));
 
         for (size_t i = 0; i < x->count; i++) {
             array_set(x, i, ordered[i]);

@@ -60,9 +60,9 @@ static size_t size_of(const struct array *array)
 void arrays_run(struct arrays *arrays, struct fixture *fixture,
                 const char *skip_passes)
 {
-    const struct accel_compile_options options = {
-        sizeof(options), skip_passes, .flags = ACCEL_COMPILE_NO_CACHE
-    };
+    const struct accel_compile_options options = { sizeof(options), skip_passes,
+                                                   .flags =
+                                                       ACCEL_COMPILE_NO_CACHE };
     struct accel_binding bindings[ARRAYS_MAX] = { 0 };
     struct accel_recipe *recipe;
 
@@ -86,7 +86,7 @@ void arrays_run(struct arrays *arrays, struct fixture *fixture,
     for (size_t i = 0; i < arrays->count; i++) {
         assert_ok(accel_buffer_read(bindings[i].buffer, 0, arrays->all[i].bytes,
                                     size_of(&arrays->all[i])));
-        accel_buffer_free(bindings[i].buffer);
+        accel_buffer_destroy(bindings[i].buffer);
     }
     accel_recipe_destroy(recipe);
 }

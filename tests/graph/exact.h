@@ -17,7 +17,7 @@
     (struct accel_value *[]){ __VA_ARGS__ }, \
         sizeof((void *[]){ __VA_ARGS__ }) / sizeof(void *)
 #define ATTRS(...) ((const struct accel_attr[]){ __VA_ARGS__, { 0 } })
-#define DIMS(...)                                            \
+#define DIMS(...)                                             \
     sizeof((accel_dim[]){ __VA_ARGS__ }) / sizeof(accel_dim), \
         ((accel_dim[]){ __VA_ARGS__ })
 

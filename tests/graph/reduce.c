@@ -80,7 +80,7 @@ static real random_element(enum accel_dtype dtype, enum accel_reduction kind,
         /* Else the result would seldom depend on all elements. */
         bool usual = random_below(length + 1);
 
-        return kind == ACCEL_REDUCE_PRODUCT          ? bits | 1
+        return kind == ACCEL_REDUCE_PRODUCT        ? bits | 1
                : kind == ACCEL_REDUCE_AND && usual ? UINT64_MAX
                : kind == ACCEL_REDUCE_OR && usual  ? 0
                : dtype == ACCEL_BOOL               ? bits & 1
@@ -142,7 +142,7 @@ static void check_reduction(struct fixture *fixture, enum accel_reduction kind,
 static void each_reduction_is_exact_in_each_type(void **state)
 {
     static const accel_dim shapes[][3] = {
-        { 1, 1, 1 },    { 3, 0, 2 },   { 3, 0, 1 },  { 0, 5, 1 },
+        { 1, 1, 1 },    { 3, 0, 2 },   { 3, 0, 1 },    { 0, 5, 1 },
         { 700, 3, 1 },  { 5, 300, 1 }, { 2, 9000, 1 }, { 1, 5000, 3 },
         { 2, 37, 300 }, { 3, 16, 5 },
     };
@@ -151,10 +151,10 @@ static void each_reduction_is_exact_in_each_type(void **state)
         bool floats = qnpu_dtype_is_float(dtype);
 
         for (int kind = 0; kind <= ACCEL_REDUCE_XOR; kind++) {
-            bool takes = floats ? kind < ACCEL_REDUCE_AND &&
-                                      accel_dtype_size(dtype) > 1
-                                : kind != ACCEL_REDUCE_MEAN &&
-                                      kind != ACCEL_REDUCE_ARGMAX;
+            bool takes =
+                floats
+                    ? kind < ACCEL_REDUCE_AND && accel_dtype_size(dtype) > 1
+                    : kind != ACCEL_REDUCE_MEAN && kind != ACCEL_REDUCE_ARGMAX;
 
             for (size_t i = 0; takes && i < COUNT(shapes); i++) {
                 check_reduction(*state, kind, dtype, shapes[i]);
@@ -172,8 +172,8 @@ static void a_sum_of_millions_does_not_drift(void **state)
     for (int i = 0; i < 4; i++) {
         /* Along a row, and then down a column. */
         accel_dim width = i < 2 ? 1 : 2;
-        struct array *x = arrays_input(&arrays, i % 2 ? ACCEL_F64 : ACCEL_F32,
-                                       DIMS(width));
+        struct array *x =
+            arrays_input(&arrays, i % 2 ? ACCEL_F64 : ACCEL_F32, DIMS(width));
         struct accel_value *terms =
             accel_graph_broadcast(arrays.graph, x->value, DIMS(length, width));
 

@@ -63,7 +63,8 @@ static void a_bad_call_names_its_cause_and_adds_nothing(void **state)
 
     assert_ok(accel_graph_create(&graph));
 
-    struct accel_value *x = accel_graph_input(graph, "x", ACCEL_F16, DIMS(2, 3));
+    struct accel_value *x =
+        accel_graph_input(graph, "x", ACCEL_F16, DIMS(2, 3));
 
     assert_ok(accel_graph_to_text(graph, &before));
     for (size_t i = 0; i < COUNT(cases); i++) {
@@ -127,7 +128,7 @@ static enum accel_status give_first(void *opaque, struct accel_graph *graph,
 
 static int64_t random_number(accel_dim symbol)
 {
-    const int64_t odd[] = { -1,        -9,        100,   INT32_MAX,
+    const int64_t odd[] = { -1,        -9,        100,    INT32_MAX,
                             INT64_MAX, INT64_MIN, symbol, INT64_C(1) << 61 };
 
     return random_below(12) ? (int64_t)random_below(4) : PICK(odd);
@@ -169,7 +170,8 @@ static enum accel_status call_at_random(struct accel_graph *graph, size_t op)
     assert_ok(accel_op_get(op, &info));
 
     size_t count = info.min_operands + random_below(3);
-    size_t wanted = info.results < 0 ? 1 + random_below(2) : (size_t)info.results;
+    size_t wanted =
+        info.results < 0 ? 1 + random_below(2) : (size_t)info.results;
 
     count = count < info.max_operands ? count : info.max_operands;
     for (size_t i = 0; i < count; i++) {
@@ -210,9 +212,9 @@ static enum accel_status call_at_random(struct accel_graph *graph, size_t op)
 
 static void any_call_is_refused_or_gives_a_graph_that_compiles(void **state)
 {
-    const struct accel_compile_options options = {
-        sizeof(options), .flags = ACCEL_COMPILE_NO_CACHE
-    };
+    const struct accel_compile_options options = { sizeof(options),
+                                                   .flags =
+                                                       ACCEL_COMPILE_NO_CACHE };
     const char *rounds = getenv("CALLS_PER_OP");
     size_t calls = accel_op_count() * (rounds ? strtoul(rounds, NULL, 10) : 40);
     struct fixture *fixture = *state;
@@ -229,7 +231,8 @@ static void any_call_is_refused_or_gives_a_graph_that_compiles(void **state)
                 accel_graph_compile(graph, fixture->device, &options, &recipe);
 
             /* The sizes may be too large for the device. */
-            if (status == ACCEL_ERROR_INVALID || status == ACCEL_ERROR_JOB_FAILED) {
+            if (status == ACCEL_ERROR_INVALID ||
+                status == ACCEL_ERROR_JOB_FAILED) {
                 fail_msg("seed %zu: %s", seed, accel_last_error());
             }
             compiled += status == ACCEL_OK;

@@ -164,3 +164,8 @@ def test_misuse_has_status_2(options, cause):
 def test_a_value_whose_place_would_pass_the_largest_size_is_refused():
     text = (SAMPLES / "sliced.ir").read_text().replace("start=183*", f"start={2**62 - 1}*")
     assert "a size passes 2^62" in opt("-", text=text, status=1)
+
+
+def test_the_reference_page_lists_the_ops_that_the_library_has():
+    page = (SAMPLES.parents[2] / "docs/ops.md").read_text()
+    assert page.endswith(opt("--list-ops")), "run make docs-ops"

@@ -112,7 +112,7 @@ def complete(prefix, line):
         ("accel-llm generate --prompt-file ", ""),
         ("accel-bench col", "collective"),
         ("accel-smi cored", "coredump"),
-        ("accel-opt --list", "--list-passes"),
+        ("accel-opt --list-p", "--list-passes"),
         ("accel-opt replay --j", "--json"),
         ("accel-vm unp", "unplug"),
         ("accel-vm --iommu --accel ", "tcg kvm"),
