@@ -9,7 +9,7 @@ run_tests = BUILD=$(abspath $(BUILD)) scripts/run-tests $(if $(ONLY),--only '$(O
 every_vm := $(foreach name,$(KERNELS),$(call guest,$(name))) $(call qemu,10.0) $(call qemu,11)
 
 .PHONY: test test-host test-all test-release test-programs fuzz coverage build-asan build-tsan build-fuzz \
-	test-qtest test-driver soak test-removal fuzz-ioctls abi-check abi-baseline bench bench-growth fit validate
+	test-qtest test-driver soak test-removal fuzz-ioctls abi-check abi-baseline bench bench-ops bench-growth fit validate
 $(BUILD)/tests/%: FORCE | $(TEST_TOOLCHAIN)
 	$(MESON) tests/$*
 $(BUILD)/tests/driver32: | $(call packages,test32)
@@ -84,6 +84,8 @@ abi-check abi-baseline: $(BUILD)/lib/libaccel.so | $(call packages,abi)
 	$(PYTHON) scripts/abi/baseline.py $(if $(filter abi-check,$@),check,record) $< include tests/abi/baseline
 bench: all $(BUILD)/bench/bench-peer llama torch $(VM)
 	$(PYTHON) tools/bench/compare.py --build $(BUILD) --vm-flags='$(VM_FLAGS)' $(BENCH_ARGS)
+bench-ops: torch
+	ACCEL_BACKEND=sim ACCEL_SIM=threads=1 ACCEL_STRICT=1 $(BIN)/accel-python -B tools/bench/ops.py $(BENCH_ARGS)
 bench-growth: all $(VM)
 	$(PYTHON) tools/bench/growth.py --build $(BUILD) --vm-flags='$(VM_FLAGS)' $(BENCH_ARGS)
 fit validate: $(BIN)/accel-bench $(BIN)/accel-llm | $(TEST_TOOLCHAIN)
