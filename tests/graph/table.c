@@ -162,6 +162,7 @@ static enum accel_status call_at_random(struct accel_graph *graph, size_t op)
     struct accel_op_info info = { sizeof(info) };
     struct accel_attr attrs[MAX_ATTRS + 1] = { 0 }, *attr = attrs;
     int64_t lists[MAX_ATTRS][MAX_LIST];
+    struct accel_region regions[MAX_LIST];
     struct accel_value *operands[12], *results[8];
     accel_dim symbol = accel_graph_symbol(graph, "n", 0, 1000);
     enum accel_dtype dtype = 1 + random_below(QNPU_DTYPE_END - 1);
@@ -177,6 +178,9 @@ static enum accel_status call_at_random(struct accel_graph *graph, size_t op)
     for (size_t i = 0; i < count; i++) {
         operands[i] = random_input(graph, dtype, rank, symbol);
     }
+    for (size_t i = 0; i < MAX_LIST; i++) {
+        regions[i] = (struct accel_region){ give_first, count ? *operands : NULL };
+    }
     for (size_t i = 0; i < info.attr_count; i++) {
         struct accel_attr_info about = { sizeof(about) };
 
@@ -191,11 +195,14 @@ static enum accel_status call_at_random(struct accel_graph *graph, size_t op)
             about.name,
             about.kind == ACCEL_ATTR_TYPE ? dtype : random_number(symbol),
             random_unit(),
-            lists[i],
+            { lists[i] },
             random_below(2) ? rank : random_below(MAX_LIST + 1),
             about.choices ? NULL : "text",
-            { give_first, count ? operands[0] : NULL },
+            regions[0],
         };
+        if (about.kind == ACCEL_ATTR_REGIONS) {
+            attr[-1].regions = regions;
+        }
     }
 
     enum accel_status status = accel_graph_apply(graph, info.name, operands,

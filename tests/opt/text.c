@@ -165,7 +165,7 @@ static void an_error_gives_line_column_and_cause(void **state)
           "t:3:11: expected the end of the line, not 'x'" },
         { HEAD "scope \"open\n\"", "t:3:7: this string is not closed" },
         { HEAD "%y = input \"y\" : f32[N]", "t:3:22: N is not defined" },
-        { HEAD "%y = input \"y\" : f32[1, 1, 1, 1, 1, 1]", "at most 5 axes" },
+        { HEAD "%y = input \"y\" : f32[1, 1, 1, 1, 1, 1, 1, 1, 1]", "at most 8 axes" },
         { HEAD "%y = input \"y\" tensor=0 : f32[]",
           "tensor number 0 is taken" },
         { HEAD "%o = output \"y\" %x\n%y = exp %o", "which has no value" },

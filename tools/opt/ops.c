@@ -21,6 +21,7 @@ static void print_attr(const struct accel_attr_info *attr)
         [ACCEL_ATTR_TYPE] = "type",       [ACCEL_ATTR_REAL] = "real",
         [ACCEL_ATTR_ELEMENT] = "number",  [ACCEL_ATTR_LIST] = "list",
         [ACCEL_ATTR_WORD] = "text",       [ACCEL_ATTR_REGION] = "region",
+        [ACCEL_ATTR_REGIONS] = "regions",
     };
     bool is_choice = attr->kind == ACCEL_ATTR_WORD && attr->choices;
 
