@@ -85,7 +85,8 @@ static void a_bad_op_is_named_with_its_values(void **state)
     assert_refused(accel_graph_constant(g, ACCEL_F32, DIMS(t), "data"),
                    "[T] is not a shape of plain sizes");
     assert_refused(F32(3, -1), "a size is negative");
-    assert_refused(F32(1, 1, 1, 1, 1, 1, 1, 1, 1), "a rank of 9 is more than 8");
+    assert_refused(F32(1, 1, 1, 1, 1, 1, 1, 1, 1),
+                   "a rank of 9 is more than 8");
     assert_refused(F32(INT64_C(1) << 40, INT64_C(1) << 40), "passes 2^62");
     assert_fails(accel_graph_store(g, accel_graph_unary(g, ACCEL_NEG, x), x),
                  ACCEL_ERROR_INVALID, "only an input");

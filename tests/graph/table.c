@@ -179,7 +179,8 @@ static enum accel_status call_at_random(struct accel_graph *graph, size_t op)
         operands[i] = random_input(graph, dtype, rank, symbol);
     }
     for (size_t i = 0; i < MAX_LIST; i++) {
-        regions[i] = (struct accel_region){ give_first, count ? *operands : NULL };
+        regions[i] =
+            (struct accel_region){ give_first, count ? *operands : NULL };
     }
     for (size_t i = 0; i < info.attr_count; i++) {
         struct accel_attr_info about = { sizeof(about) };
