@@ -65,7 +65,10 @@ enum accel_status accel_graph_apply(struct accel_graph *graph, const char *name,
                                     const struct accel_attr *attrs,
                                     struct accel_value **results,
                                     size_t result_count);
-/* Likewise, but returns the first result. */
+/*
+ * Likewise, but returns the first result. For an op that has none, what it
+ * returns only says whether it failed.
+ */
 struct accel_value *accel_graph_op(struct accel_graph *graph, const char *name,
                                    struct accel_value *const *operands,
                                    size_t operand_count,

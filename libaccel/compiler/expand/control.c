@@ -311,6 +311,7 @@ const struct op control_ops[] = {
     },
     {
         .name = "assert",
+        .flags = OP_EFFECT,
         TAKES(1),
         .operands = "condition",
         .summary = "Fails the job with the message if an element is false. It "

@@ -145,7 +145,7 @@ static enum accel_status check_result_count(const struct call *call)
     if (call->result_count && !call->results) {
         return node_invalid(&call->draft, "the array of results is NULL");
     }
-    if (results != ACCEL_OP_ANY_RESULTS &&
+    if (results != ACCEL_OP_ANY_RESULTS && call->result_count > 1 &&
         call->result_count > (size_t)results) {
         return node_invalid(&call->draft, "it has %d results, not %zu", results,
                             call->result_count);
