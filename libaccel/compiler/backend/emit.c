@@ -176,7 +176,8 @@ static enum accel_status emit_tensors(struct emitter *emitter)
         TRY(array_push(&image->tensors, &tensor));
     }
     for_each_node(node, graph) {
-        if (node->written || node->op == &op_output) {
+        if ((node->written && node_is(node, OP_INPUT)) ||
+            node->op == &op_output) {
             image->tensors.items[node->attr[TENSOR_NUMBER]].written = true;
         }
     }
