@@ -20,6 +20,8 @@ enum accel_compile_flags {
     ACCEL_COMPILE_NO_CACHE = 1 << 0,
     /* Choose the tiling by HBM traffic alone, not by modelled time. */
     ACCEL_COMPILE_LEAST_TRAFFIC = 1 << 1,
+    /* Apply no rewrite rule that changes how a result is rounded. */
+    ACCEL_COMPILE_EXACT = 1 << 2,
 };
 
 struct accel_compile_options {

@@ -194,7 +194,7 @@ static void unknown_names_and_values_are_quoted(void **state)
     assert_string_equal(accel_dtype_name(ACCEL_E4M3), "e4m3");
     assert_null(accel_dtype_name(0));
     assert_null(accel_dtype_name(-1));
-    assert_int_equal(accel_dtype_size(11), 0);
+    assert_int_equal(accel_dtype_size(99), 0);
 }
 
 static void structs_of_older_and_newer_versions_work(void **state)

@@ -151,8 +151,13 @@ static void show_step(Run *run, const char *pass)
 
 static void run_pass(Run *run, unsigned pass)
 {
+    const struct accel_compile_options options = {
+        .struct_size = sizeof(options),
+        .flags = run->options.exact ? ACCEL_COMPILE_EXACT : 0,
+    };
+
     check(accel_graph_run_pass_for(
-        run->graph, target(run), NULL, accel_pass_name(pass),
+        run->graph, target(run), &options, accel_pass_name(pass),
         run->options.emit == EMIT_WHY ? keep_remark : NULL, run));
     if (run->options.emit == EMIT_STEPS) {
         show_step(run, accel_pass_name(pass));

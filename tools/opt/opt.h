@@ -35,7 +35,7 @@ typedef struct Options {
     char *settings; /* every --set, comma-separated; or NULL */
     unsigned device;
     struct accel_mesh mesh; /* its struct_size is 0 if there is none */
-    bool json;
+    bool json, exact;
 } Options;
 
 Options parse_options(int argc, char **argv);

@@ -87,6 +87,8 @@ Options parse_options(int argc, char **argv)
           'p', CLI_TEXT(&o.passes) },
         { "skip-passes", "LIST", "run all passes but these, or skip all",
           CLI_TEXT(&o.skip) },
+        { "exact", NULL, "apply no rewrite rule that changes rounding",
+          .given = &o.exact },
         { "symbol", "NAME=N",
           "a symbol's value in the plan (the largest that fits)", 's',
           CLI_PARSE(add_symbol, &o, NULL) },

@@ -48,6 +48,9 @@ struct formula {
 };
 
 enum accel_status formula_parse(const char *text, struct formula *formula);
+/* A name in @extra, which ends with an op that has none, hides the table's. */
+enum accel_status formula_parse_with(const char *text, const struct op *extra,
+                                     struct formula *formula);
 struct accel_value *formula_build(struct accel_graph *graph,
                                   const struct formula *formula,
                                   struct accel_value *const *variables);

@@ -19,6 +19,7 @@ struct name {
 /* After an error, parsing ends quickly and gives terms that are not used. */
 struct parser {
     const char *at, *error;
+    const struct op *extra;
     struct formula *formula;
     struct name names[MAX_NAMES];
     unsigned name_count;
@@ -139,6 +140,9 @@ static unsigned parse_call(struct parser *p, struct name name)
 
     if (NAME_IS(name, "poly")) {
         return parse_polynomial(p);
+    }
+    for (const struct op *op = p->extra; op && op->name; op++) {
+        term.op = NAME_IS(name, op->name) ? op : term.op;
     }
     for (unsigned dtype = 1; accel_dtype_name(dtype); dtype++) {
         term.dtype =
@@ -285,7 +289,13 @@ static bool parse_definition(struct parser *p)
 
 enum accel_status formula_parse(const char *text, struct formula *formula)
 {
-    struct parser p = { .at = text, .formula = formula };
+    return formula_parse_with(text, NULL, formula);
+}
+
+enum accel_status formula_parse_with(const char *text, const struct op *extra,
+                                     struct formula *formula)
+{
+    struct parser p = { .at = text, .extra = extra, .formula = formula };
     locale_t locale = newlocale(LC_ALL_MASK, "C", NULL);
 
     if (!locale) {

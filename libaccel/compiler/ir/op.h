@@ -148,6 +148,11 @@ struct op {
     /* For an elementwise op: a mask of the enum qnpu_dtype_kind that it takes.
      */
     unsigned kinds;
+    /*
+     * For the algebraic pass: whether its two inputs may be swapped, whether it
+     * compares them, and whether its value is the size in its first attribute.
+     */
+    bool commutes, compares, is_size;
     /* For build_formula(): the op in terms of others. */
     const char *formula;
     /*

@@ -266,11 +266,13 @@ LOWERING(gelu_tanh)
 #name, .infer = infer_elementwise,                      \
                ROW(2, "a, b", kinds, lower_##name, __VA_ARGS__) \
     }
-#define COMPARISON(name, summary)                                              \
-    {                                                                          \
-#name, OP_EXACT, .infer = infer_comparison, .build = build_comparison, \
-                         ROW(2, "a, b", ALL, lower_##name, summary)            \
+#define COMPARISON(name, summary)                                     \
+    {                                                                 \
+#name, OP_EXACT, .compares = true, .infer = infer_comparison, \
+                         .build = build_comparison,                   \
+                         ROW(2, "a, b", ALL, lower_##name, summary)   \
     }
+#define COMMUTES .commutes = true
 #define EXACT .flags = OP_EXACT
 
 /* clang-format off */
@@ -304,21 +306,21 @@ const struct op elementwise_ops[] = {
     UNARY(tanh, FLOAT, "The hyperbolic tangent."),
     UNARY(trunc, FLOAT, "x rounded toward zero."),
 
-    BINARY(add, ALL, "a + b. For bools it is a or b."),
-    BINARY(and, BITS, "The bitwise and.", EXACT),
+    BINARY(add, ALL, "a + b. For bools it is a or b.", COMMUTES),
+    BINARY(and, BITS, "The bitwise and.", EXACT, COMMUTES),
     BINARY(atan2, FLOAT, "The angle of the point (b, a), as in C."),
     BINARY(div, NUMBER, "a / b. Integers round toward zero, and a / 0 has all bits set."),
-    BINARY(max, ALL, "The larger, or NaN if either is.", EXACT),
-    BINARY(min, ALL, "The smaller, or NaN if either is.", EXACT),
-    BINARY(mul, ALL, "a * b. For bools it is a and b.", .flags = OP_LINEAR),
-    BINARY(or, BITS, "The bitwise or.", EXACT),
+    BINARY(max, ALL, "The larger, or NaN if either is.", EXACT, COMMUTES),
+    BINARY(min, ALL, "The smaller, or NaN if either is.", EXACT, COMMUTES),
+    BINARY(mul, ALL, "a * b. For bools it is a and b.", .flags = OP_LINEAR, COMMUTES),
+    BINARY(or, BITS, "The bitwise or.", EXACT, COMMUTES),
     BINARY(pow, FLOAT, "a to the power b, for integers too. An integer to a negative power rounds toward zero.", .build = build_pow),
     BINARY(rem, NUMBER, "The exact remainder, with the sign of a. An integer a % 0 is a.", EXACT),
     BINARY(sar, INTEGER, "a shifted right by b bits, repeating its top bit. b counts as unsigned."),
     BINARY(shl, INTEGER, "a shifted left by b bits. b counts as unsigned."),
     BINARY(shr, INTEGER, "a shifted right by b bits, with zeros. b counts as unsigned."),
     BINARY(sub, NUMBER, "a - b."),
-    BINARY(xor, BITS, "The bitwise exclusive or.", EXACT),
+    BINARY(xor, BITS, "The bitwise exclusive or.", EXACT, COMMUTES),
 
     COMPARISON(eq, "a == b, as a bool."),
     COMPARISON(le, "a <= b, as a bool."),

@@ -124,6 +124,7 @@ static struct accel_value *build_size(struct call *call)
 
 const struct op op_size = {
     .name = "size",
+    .is_size = true,
     .summary = "A size, which may be symbolic, as a value of rank 0.",
     PARAMS({ "dtype", ATTR_TYPE }, { "value", ATTR_SIZE }),
     .attrs[ATTRIBUTE] = { "value", ATTR_SIZE },

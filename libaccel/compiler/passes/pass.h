@@ -12,6 +12,8 @@
 struct target {
     uint64_t figures[QNPU_FIGURE_END];
     uint64_t sram_size;
+    /* Rewrite rules that change how a result is rounded are off. */
+    bool exact;
     /* If not NULL, called with the reason whenever two ops are not fused. */
     void (*remark)(void *opaque, const struct accel_remark *);
     void *opaque;
@@ -88,6 +90,7 @@ enum accel_status graph_check_fusions(struct accel_graph *graph,
 extern const struct pass pass_dead_code;
 extern const struct pass pass_copies;
 extern const struct pass pass_common_subexpressions;
+extern const struct pass pass_algebraic;
 extern const struct pass pass_fuse_epilogues;
 extern const struct pass pass_fuse_casts;
 extern const struct pass pass_fuse_elementwise;

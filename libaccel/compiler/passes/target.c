@@ -6,7 +6,8 @@
 #include "compiler/passes/pass.h"
 #include "util/sized_struct.h"
 
-#define COMPILE_FLAGS (ACCEL_COMPILE_NO_CACHE | ACCEL_COMPILE_LEAST_TRAFFIC)
+#define COMPILE_FLAGS \
+    (ACCEL_COMPILE_NO_CACHE | ACCEL_COMPILE_LEAST_TRAFFIC | ACCEL_COMPILE_EXACT)
 
 enum accel_status options_read(struct accel_compile_options *options,
                                const struct accel_compile_options *given)
@@ -26,6 +27,7 @@ void target_init(struct target *target, const struct accel_target *chip,
     *target = (struct target){
         .sram_size = options->sram_size ? options->sram_size
                                         : chip->figures[QNPU_FIGURE_SRAM_SIZE],
+        .exact = options->flags & ACCEL_COMPILE_EXACT,
     };
     memcpy(target->figures, chip->figures, sizeof(target->figures));
     /* Make HBM so slow that its traffic outweighs every other cost. */
