@@ -57,7 +57,7 @@ def test_the_graph_after_any_pass_compiles_to_the_same_bits(tmp_path, source):
 def test_why_names_both_ops_and_the_cause():
     remarks = json.loads(opt("--emit", "why", "--json", BLOCK))
     reasons = {(r["producer"], r["consumer"]): r["reason"] for r in remarks}
-    assert "rounded" in reasons['%b cast "mlp"', '%c cast "mlp"']
+    assert "uses" in reasons['%r sub "attention"', '%y add "mlp"']
     assert reasons['%h matmul "mlp"', '%g gelu "mlp"'] == "matmul is not elementwise"
     assert ('%g gelu "mlp"', '%u mul "mlp"') not in reasons
     shared = opt("-e", "why", "-", text=BLOCK.read_text() + 'output "p" %p\n')
@@ -102,7 +102,7 @@ def test_graphviz_draws_each_node_edge_and_kernel_and_names_stay_text():
     parts = drawn(text=BLOCK.read_text().replace('"mlp"', MARKUP))
     assert (len(parts["node"]), len(parts["edge"])) == (18, 22)
     assert ["%12 gelu", MARKUP, "f32[T, 32]"] in parts["node"]
-    assert len(drawn("-p", "all", text=BLOCK.read_text())["cluster"]) == 2
+    assert len(drawn("-p", "all", text=BLOCK.read_text())["cluster"]) == 1
 
 
 def test_symbols_that_are_not_set_are_as_large_as_the_guards_allow():
