@@ -50,7 +50,7 @@ table = [
   ['ggml/graphs.c', 'quick', 'ggml ggml-parts libaccel'],
   ['ggml/pattern.c', 'host', 'ggml', '../integrations/ggml/pattern.c'],
   ['graph/{api,lookups,ops,overflow,passes,products,random,ranks,windows}.c', 'host guest', 'reference libaccel'],
-  ['graph/padding.c', 'host guest', 'reference libaccel', 'graph/arrays.c'],
+  ['graph/{indexing,padding,sorting}.c', 'host guest', 'reference libaccel', 'graph/arrays.c'],
   ['graph/{elementwise,reduce,table}.c', 'host', 'libaccel', 'graph/exact.c'],
   ['graph/races.c', 'host', 'reference libaccel-parts wrap-emit'],
   ['kubernetes/selector.c', 'host', 'jansson', '../tools/smi/selector.c'],

@@ -408,17 +408,14 @@ struct accel_value *accel_graph_paged_attention(
     const struct accel_attention_options *options);
 
 /*
- * The ACCEL_I32 indices of the @k largest floats along the last axis, largest
- * first; NaN counts as largest, and ties go to the lower index. @k is at most
- * 4096.
+ * The ACCEL_I32 indices of the @k largest elements along the last axis, largest
+ * first; NaN counts as largest, and ties go to the lower index.
  */
 struct accel_value *accel_graph_top_k(struct accel_graph *graph,
                                       struct accel_value *x, accel_dim k);
 /*
  * x[..., indices[..., j]], where @x and @indices have the same shape except for
- * the last axis. An index that is out of range fails the job. Here, in
- * embedding bags and in paged attention, only the low 32 bits of an ACCEL_I64
- * index are used.
+ * the last axis. An index that is out of range fails the job.
  */
 struct accel_value *accel_graph_take(struct accel_graph *graph,
                                      struct accel_value *x,
@@ -432,8 +429,7 @@ enum accel_put_mode {
 /*
  * Returns a copy of @x, which is [B, R, W]. For each b, and each t in order,
  * rows[b, t] replaces or is added to row indices[b, t] of batch b. An index
- * that is out of range fails the job. Only the low 32 bits of ACCEL_I64 indices
- * and rows are used.
+ * that is out of range fails the job.
  */
 struct accel_value *accel_graph_put(struct accel_graph *graph,
                                     struct accel_value *x,

@@ -47,7 +47,7 @@ struct qnpu_job {
 	/* address */ \
 	X(DMA, 6, "host memory access failed") \
 	X(ECC, 7, "uncorrectable HBM error") \
-	/* address: that of the index; detail: its value */ \
+	/* address: that of the index, or 0 in a kernel; detail: its value */ \
 	X(INDEX, 8, "index out of range") \
 	/* detail: the semaphore */ \
 	X(DEADLOCK, 9, "wait that nothing can satisfy") \

@@ -75,41 +75,6 @@ enum {
 /* Lanes for the queries and results of one block: rows * (D + E). */
 #define ATTENTION_ROW_LANES 24576
 
-/* top_k: a row kernel whose result is the indices. */
-#define TOP_K_MAX 4096
-
-/* take: a row kernel over the indices, with the source as its third tensor. */
-enum {
-    TAKE_SOURCE = ROW_OUTPUT + 1
-};
-
-/* embedding_bag: one instance for each (ROW_CHUNK columns, bag). */
-enum {
-    BAG_TABLE,   /* [columns, rows] */
-    BAG_INDICES, /* [count] */
-    BAG_OFFSETS, /* [bags] */
-    BAG_WEIGHTS, /* [count] */
-    BAG_OUTPUT,  /* [columns, bags] */
-};
-enum {
-    BAG_ARG_KIND /* an enum reduce_kind */
-};
-
-/* put: one instance for each (ROW_CHUNK columns, batch). */
-enum {
-    PUT_INDICES, /* [count, batches] */
-    PUT_ROWS,    /* [columns, count, batches] */
-    PUT_OUTPUT,  /* [columns, rows, batches] */
-};
-enum {
-    PUT_ARG_MODE
-};
-enum put_mode {
-    PUT_REPLACE,
-    PUT_ADD_FLOATS,
-    PUT_ADD_INTEGERS
-};
-
 /* scan is a row kernel. */
 enum {
     SCAN_ARG_OP, /* an enum combine_op */

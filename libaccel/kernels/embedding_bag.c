@@ -1,54 +1,132 @@
 /* SPDX-License-Identifier: MIT */
-/* Reduces the rows of a table that one bag of indices names. */
-#include "tpc/tpc.h"
+/* Reduces the rows of a table that each bag of indices names. */
+#include "keys.h"
 
-#include "abi.h"
+#define TILE 8192
+#define MOST_ROWS 1024
 
-static void load_weighted_row(float *row, long column, long entry, long lanes)
+struct bags {
+    struct qnpu_tile_index where;
+    /* That of one row. */
+    struct tile_shape shape;
+    enum qnpu_dtype_kind kind;
+    bool max;
+    int64_t rows[TILE], weights[TILE];
+    int64_t indices[MOST_ROWS], entries[MOST_ROWS], mask[MOST_ROWS];
+};
+
+/* Loads the weighted rows of @count entries. Returns how many there are. */
+TPC_INLINE long load_rows(struct bags *b, long first, long count)
 {
-    const long at_weight[QNPU_DIMS] = { entry };
-    const long at[QNPU_DIMS] = {
-        column,
-        tpc_check_index(tpc_load_int(BAG_INDICES, entry),
-                        tpc_size(BAG_TABLE, 1)),
-    };
-    float weight = 0;
+    const long at[QNPU_DIMS] = { first };
+    const struct tile_shape list = tile_wide_rows(1, count);
+    long padding = tpc_arg(BAG_ARG_PADDING);
+    bool weighted = tpc_arg(BAG_ARG_WEIGHTED);
+    struct tile_shape shape = b->shape;
 
-    tile_load(&weight, BAG_WEIGHTS, at_weight, 1);
-    tile_load(row, BAG_TABLE, at, lanes);
-    if (weight != 1) {
-        tile_mul_s(row, row, weight, lanes);
+    tile_load_rows(0, 1, b->indices, BAG_INDICES, at, list);
+    if (weighted) {
+        tile_ramp_rows(b->entries, first, 1, list);
+    }
+    if (padding) {
+        tile_binary_s(INE, b->mask, b->indices, padding - 1, list);
+        count = tile_compact(b->indices, b->indices, b->mask, list);
+        tile_compact(b->entries, b->entries, b->mask, list);
+    }
+    shape.rows = count;
+    tile_gather(b->rows, BAG_TABLE, &b->where, b->indices, QNPU_BOUNDS_FAIL,
+                shape);
+    if (!weighted) {
+        return count;
+    }
+    tile_gather(b->mask, BAG_WEIGHTS, &(struct qnpu_tile_index){ 0 },
+                b->entries, QNPU_BOUNDS_FAIL,
+                (struct tile_shape){ count, 1, shape.wide });
+    tile_unary(SPREAD_ROWS, b->weights, b->mask, shape);
+    if (b->kind == QNPU_KIND_FLOAT) {
+        tile_binary(MUL, b->rows, b->rows, b->weights, shape);
+    } else {
+        tile_binary(IMUL, b->rows, b->rows, b->weights, shape);
+    }
+    return count;
+}
+
+static void reduce(const struct bags *b, void *result, const void *rows,
+                   struct tile_shape shape)
+{
+    if (b->kind == QNPU_KIND_FLOAT && b->max) {
+        tile_reduce_columns(MAX, result, rows, shape);
+    } else if (b->kind == QNPU_KIND_FLOAT) {
+        tile_reduce_columns(SUM, result, rows, shape);
+    } else if (!b->max) {
+        tile_reduce_columns(ISUM, result, rows, shape);
+    } else if (b->kind == QNPU_KIND_SIGNED) {
+        tile_reduce_columns(IMAX, result, rows, shape);
+    } else {
+        tile_reduce_columns(UMAX, result, rows, shape);
     }
 }
 
-void tpc_main(long chunk, long bag, long i2, long i3, long i4)
+/* A bag of several tiles sums its floats in f64, so that they do not drift. */
+static void reduce_bag(struct bags *b, long bag, long first, long end)
 {
-    const long at[QNPU_DIMS] = { chunk * ROW_CHUNK, bag };
-    long lanes = tpc_min(tpc_size(BAG_TABLE, 0) - at[0], ROW_CHUNK);
-    long end = tpc_size(BAG_INDICES, 0), kind = tpc_arg(BAG_ARG_KIND);
-    float result[ROW_CHUNK], row[ROW_CHUNK];
+    const long at[QNPU_DIMS] = { b->where.at[0], bag };
+    long step = tpc_min(TILE / b->shape.length, MOST_ROWS), parts = 0;
+    bool floats = b->kind == QNPU_KIND_FLOAT;
+    bool widen = floats && !b->shape.wide && end - first > step;
+    struct tile_shape row = { 1, b->shape.length, b->shape.wide || widen };
+    int64_t sums[2 * BAG_COLUMNS];
 
-    if (bag + 1 < tpc_size(BAG_OFFSETS, 0)) {
-        end = tpc_check_index(tpc_load_int(BAG_OFFSETS, bag + 1), end + 1);
-    }
+    for (long entry = first; entry < end; entry += step) {
+        void *part = lane_at(sums, parts * row.length, row.wide);
+        struct tile_shape shape = b->shape;
 
-    long first = tpc_check_index(tpc_load_int(BAG_OFFSETS, bag), end + 1);
-
-    if (first == end) {
-        tile_fill(result, 0, lanes);
-    } else {
-        load_weighted_row(result, at[0], first, lanes);
-    }
-    for (long entry = first + 1; entry < end; entry++) {
-        load_weighted_row(row, at[0], entry, lanes);
-        if (kind == REDUCE_MAX) {
-            tile_max(result, result, row, lanes);
-        } else {
-            tile_add(result, result, row, lanes);
+        shape.rows = load_rows(b, entry, tpc_min(step, end - entry));
+        if (!shape.rows) {
+            continue;
         }
+        reduce(b, part, b->rows, shape);
+        if (widen) {
+            tile_unary(WIDEN_FLOAT, part, part, row);
+        }
+        if (parts) {
+            reduce(b, sums, sums,
+                   (struct tile_shape){ 2, row.length, row.wide });
+        }
+        parts = 1;
     }
-    if (kind == REDUCE_MEAN && first < end) {
-        tile_div_s(result, result, (float)(end - first), lanes);
+    if (!parts) {
+        tile_ramp_rows(sums, 0, 0, row);
+    } else if (tpc_arg(BAG_ARG_MEAN)) {
+        tile_ramp_rows(b->weights, end - first, 0, row);
+        tile_unary(TO_FLOAT, b->weights, b->weights, row);
+        tile_binary(DIV, sums, sums, b->weights, row);
     }
-    tile_store(result, BAG_OUTPUT, at, lanes);
+    tile_store_rows(0, 1, sums, BAG_OUTPUT, at, row);
+}
+
+void tpc_main(long chunk, long block, long i2, long i3, long i4)
+{
+    const long at[QNPU_DIMS] = { block * BAG_BLOCK };
+    long left = tpc_size(BAG_OFFSETS, 0) - at[0];
+    long count = tpc_size(BAG_INDICES, 0), column = chunk * BAG_COLUMNS;
+    int64_t offsets[BAG_BLOCK + 1];
+    struct bags b;
+
+    b.where = (struct qnpu_tile_index){ { column }, .dim = 1 };
+    b.shape = (struct tile_shape){
+        1, tpc_min(tpc_size(BAG_TABLE, 0) - column, BAG_COLUMNS),
+        tensor_is_wide(BAG_TABLE) || tensor_is_wide(BAG_OUTPUT)
+    };
+    b.kind = tensor_type(BAG_TABLE)->kind;
+    b.max = tpc_arg(BAG_ARG_MAX);
+    tile_ramp_rows(offsets, 0, 0, tile_wide_rows(1, BAG_BLOCK + 1));
+    tile_load_rows(0, 1, offsets, BAG_OFFSETS, at,
+                   tile_wide_rows(1, tpc_min(left, BAG_BLOCK + 1)));
+    for (long i = 0; i < tpc_min(left, BAG_BLOCK); i++) {
+        long end =
+            i + 1 < left ? tpc_check_index(offsets[i + 1], count + 1) : count;
+
+        reduce_bag(&b, at[0] + i, tpc_check_index(offsets[i], end + 1), end);
+    }
 }

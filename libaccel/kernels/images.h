@@ -12,15 +12,17 @@ struct kernel_image {
 
 extern const struct kernel_image kernel_attention;
 extern const struct kernel_image kernel_combine;
+extern const struct kernel_image kernel_compact;
 extern const struct kernel_image kernel_embedding_bag;
+extern const struct kernel_image kernel_indexed;
 extern const struct kernel_image kernel_norm;
 extern const struct kernel_image kernel_pool;
-extern const struct kernel_image kernel_put;
 extern const struct kernel_image kernel_random;
 extern const struct kernel_image kernel_rope;
 extern const struct kernel_image kernel_scan;
+extern const struct kernel_image kernel_search;
 extern const struct kernel_image kernel_softmax;
-extern const struct kernel_image kernel_take;
+extern const struct kernel_image kernel_sort;
 extern const struct kernel_image kernel_top_k;
 
 #endif

@@ -138,8 +138,11 @@ static void say_class(struct failure *failure)
             fault->detail ? "writing" : "reading", fault->address);
         break;
     case QNPU_ERROR_INDEX:
-        say(failure, " (%" PRId64 ", at address 0x%" PRIx64 ")",
-            (int64_t)fault->detail, fault->address);
+        say(failure, " (%" PRId64, (int64_t)fault->detail);
+        if (fault->address) {
+            say(failure, ", at address 0x%" PRIx64, fault->address);
+        }
+        say(failure, ")");
         break;
     case QNPU_ERROR_DEADLOCK:
         say(failure, " (sync object %" PRIu64 ")", fault->detail);

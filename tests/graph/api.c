@@ -77,7 +77,7 @@ static void a_bad_op_is_named_with_its_values(void **state)
                    "reserved field must be zero");
     assert_refused(accel_graph_conv2d(g, x, x, &newer_conv, ACCEL_F32),
                    "reserved field must be zero");
-    assert_refused(accel_graph_put(g, x, x, x, 2), "there is no mode number 2");
+    assert_refused(accel_graph_put(g, x, x, x, 9), "there is no mode number 9");
     assert_refused(accel_graph_rope(g, F32(t, 1, 8), I32(t), F32(5), 0),
                    "(10 > 8)");
     assert_refused(accel_graph_scalar(g, ACCEL_U8, 256), "256 is no u8");

@@ -2,9 +2,6 @@
 /* Operations along each row. */
 #include "ops.h"
 
-/* The limit of accel_graph_top_k(). */
-#define MAX_SORTED 4096
-
 static bool takes_floats(const struct ggml_tensor *node)
 {
     return is_float(node->src[0]->type);
@@ -47,19 +44,16 @@ static Value *reduce(const Tensor *node)
 
 const Op op_reduce = { 1, takes_floats, reduce };
 
-static bool supports_sort(const struct ggml_tensor *node)
-{
-    return takes_floats(node) && node->ne[0] <= MAX_SORTED;
-}
-
 static Value *sort(const Tensor *node)
 {
-    Value *x = load_f32(node->src[0]);
+    bool ascending =
+        node->op == GGML_OP_ARGSORT && node->params[0] == GGML_SORT_ORDER_ASC;
+    const struct accel_attr attrs[] = { { "k", node->ne[0] },
+                                        { "smallest", ascending },
+                                        { 0 } };
 
-    if (node->op == GGML_OP_ARGSORT && node->params[0] == GGML_SORT_ORDER_ASC) {
-        x = unary(node->graph, ACCEL_NEG, x);
-    }
-    return accel_graph_top_k(node->graph, x, node->ne[0]);
+    return accel_graph_op(node->graph, "top_k",
+                          &(Value *){ load_f32(node->src[0]) }, 1, attrs);
 }
 
-const Op op_sort = { 1, supports_sort, sort };
+const Op op_sort = { 1, takes_floats, sort };

@@ -19,9 +19,9 @@ BEYOND_CORE = """
     _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training _unsafe_index_put _upsample_nearest_exact1d
     _upsample_nearest_exact2d addmv aminmax batch_norm_backward cauchy diagonal dist dot elu
-    exponential grid_sampler_2d hardtanh leaky_relu linalg_vector_norm log_normal logaddexp
+    exponential hardtanh leaky_relu linalg_vector_norm log_normal logaddexp
     logaddexp2 logsumexp max_unpool2d native_batch_norm native_dropout native_group_norm
-    reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d std_mean unfold
+    std_mean unfold
     upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d
     upsample_nearest2d_backward vdot
 """
@@ -62,32 +62,6 @@ def attention_backward(
     return tuple(x.transpose(1, 2).contiguous().transpose(1, 2) for x in results)
 
 
-def embedding_bag_backward(
-    grad: Tensor,
-    indices: Tensor,
-    offsets: Tensor,
-    offset2bag: Tensor,
-    bag_size: Tensor,
-    maximum_indices: Tensor,
-    num_weights: int,
-    scale_grad_by_freq: bool,
-    mode: int,
-    sparse: bool,
-    per_sample_weights: Tensor | None,
-    padding_idx: int = -1,
-) -> Any:
-    if scale_grad_by_freq or sparse or mode > 1 or padding_idx >= 0:
-        return NotImplemented
-    count, starts = indices.shape[0], offsets[: grad.shape[0]]
-    marks = indices.new_zeros(count + 1).index_put((starts,), torch.ones_like(starts), True)
-    bags = marks.cumsum(0)[:count] - 1
-    if mode == 1:
-        sizes = torch.cat([starts[1:], starts.new_full((1,), count)]) - starts
-        grad = grad / sizes.clamp(min=1)[:, None]
-    rows = grad[bags] if per_sample_weights is None else grad[bags] * per_sample_weights[:, None]
-    return grad.new_zeros(num_weights, grad.shape[1]).index_put((indices,), rows, True)
-
-
 def averages(outputs: int, inputs: int, like: Tensor) -> Tensor:
     """The matrix that pools one axis adaptively."""
     rows, columns = torch.arange(outputs)[:, None], torch.arange(inputs)
@@ -105,14 +79,6 @@ def adaptive_pool_backward(grad: Tensor, x: Tensor) -> Tensor:
     wide = grad.float()
     down, across = (averages(grad.shape[axis], x.shape[axis], wide) for axis in (-2, -1))
     return (down.mT @ wide @ across).to(x.dtype)
-
-
-def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
-    if not source.numel():
-        return NotImplemented
-    x, mask = torch.broadcast_tensors(x, mask)
-    places = (mask.flatten().cumsum(0) - 1).clamp(min=0)
-    return torch.where(mask, source.flatten()[places].view(x.shape), x)
 
 
 def diagonal_scatter(
@@ -136,10 +102,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table |= get_decompositions([getattr(aten, name) for name in BEYOND_CORE.split()])
     table |= {
         aten._scaled_dot_product_flash_attention_for_cpu_backward.default: attention_backward,
-        aten._embedding_bag_backward.default: embedding_bag_backward,
         aten._adaptive_avg_pool2d.default: adaptive_pool,
         aten._adaptive_avg_pool2d_backward.default: adaptive_pool_backward,
-        aten.masked_scatter.default: masked_scatter,
         aten.diagonal_scatter.default: diagonal_scatter,
         aten.bernoulli.default: bernoulli,
         aten.bernoulli.p: bernoulli,

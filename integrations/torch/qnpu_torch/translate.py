@@ -92,7 +92,10 @@ class Translator:
     def fit(self, value: Value | None, fake: Any) -> Value | None:
         if value is None or fake is None:
             return None
-        return value.to(fake.dtype).reshape(self.shape_of(fake))
+        # PyTorch leaves some results empty when its own kernels do not need them.
+        if 0 in (shape := self.shape_of(fake)):
+            return self.graph.full(shape, 0, fake.dtype)
+        return value.to(fake.dtype).reshape(shape)
 
     def lower(self, node: Node) -> Any:
         if node.target is operator.getitem:

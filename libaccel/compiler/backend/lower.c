@@ -144,7 +144,9 @@ enum accel_status lower(struct program *program)
     bool *stored = arena_zeroed(&program->arena, count, sizeof(*stored));
 
     for_each_node(node, graph) {
-        room += node->op->flags & OP_COLLECTIVE ? SCRATCH_PER_NODE : 0;
+        room += node->op->flags & (OP_COLLECTIVE | OP_SCRATCH)
+                    ? SCRATCH_PER_NODE
+                    : 0;
     }
     program->storages =
         arena_zeroed(&program->arena, room, sizeof(*program->storages));

@@ -156,7 +156,7 @@ struct task *program_block_end(const struct program *program,
 enum accel_status program_add_constant(struct program *program,
                                        const void *data, size_t size,
                                        size_t *offset);
-/* Scratch memory for @node. Only collectives use it, at most this many each. */
+/* Scratch memory for @node. Each node can have at most this many. */
 #define SCRATCH_PER_NODE 2
 enum accel_status program_add_scratch(struct program *program,
                                       const struct accel_value *node,

@@ -3,12 +3,13 @@
 #include <string.h>
 
 #include "compiler/expand/formula.h"
-#include "compiler/ir/shapes.h"
+#include "compiler/expand/selection.h"
 
 enum {
     ARG_LOW,
     ARG_HIGH,
-    ARG_INTERIOR
+    ARG_INTERIOR,
+    ARG_MODE = ARG_INTERIOR
 };
 
 /* A padded axis: @before new elements, @count old ones from @start, @after. */
@@ -149,6 +150,121 @@ static struct accel_value *build_pad(struct call *call)
     return x;
 }
 
+/* The sources of @count elements, the first of which would be at @first. */
+static struct accel_value *edge_sources(struct call *call, accel_dim size,
+                                        accel_dim first, accel_dim count)
+{
+    static const char *const formulas[] = {
+        "i, first, n: period = max(2 * n - 2, 1); at = abs(i + first) % period;"
+        "min(at, period - at)",
+        "i, first, n: min(max(i + first, 0), n - 1)",
+        "i, first, n: ((i + first) % n + n) % n",
+    };
+    struct accel_graph *graph = call->graph;
+    struct accel_value *steps = graph_count_to(graph, count);
+    struct accel_value *start = graph_size(graph, ACCEL_I64, first);
+
+    return formula(graph, formulas[call->args[ARG_MODE].integer], steps, start,
+                   graph_size(graph, ACCEL_I64, size));
+}
+
+/* The padding of one axis of @size elements, and the sources of its two edges.
+ */
+static enum accel_status find_edges(struct call *call, unsigned axis,
+                                    accel_dim size, struct padded_axis *parts,
+                                    struct accel_value *sources[2])
+{
+    struct dim_table *dims = &call->graph->dims;
+    accel_dim low = call->args[ARG_LOW].list[axis];
+
+    TRY(split_axis(call, size, low, call->args[ARG_HIGH].list[axis], parts));
+    sources[0] = edge_sources(call, size, dim_sub(dims, 0, low), parts->before);
+    sources[1] = edge_sources(
+        call, size,
+        dim_sub(dims, dim_add(dims, parts->before, parts->count), low),
+        parts->after);
+    return ACCEL_OK;
+}
+
+static bool is_padded(const struct call *call, unsigned axis)
+{
+    return call->args[ARG_LOW].list[axis] || call->args[ARG_HIGH].list[axis];
+}
+
+static struct accel_value *build_extend(struct call *call)
+{
+    struct accel_graph *graph = call->graph;
+    struct accel_value *x = call->operands[0], *edges[2];
+    struct padded_axis parts;
+
+    BUILD_TRY(graph, check_edges(call));
+    for (unsigned axis = x->rank; x && axis-- > 0;) {
+        if (!is_padded(call, axis)) {
+            continue;
+        }
+        BUILD_TRY(graph, find_edges(call, axis, x->shape[axis], &parts, edges));
+        for (unsigned i = 0; i < 2; i++) {
+            edges[i] =
+                graph_index_select(graph, x, axis, edges[i], QNPU_BOUNDS_FAIL);
+        }
+        x = join(
+            graph, axis, edges[0],
+            accel_graph_slice(graph, x, (int)axis, parts.start, parts.count, 1),
+            edges[1]);
+    }
+    return x;
+}
+
+static struct accel_value *put_along(struct accel_graph *graph,
+                                     struct accel_value *x, int64_t axis,
+                                     struct accel_value *indices,
+                                     struct accel_value *updates,
+                                     enum put_mode mode)
+{
+    return accel_graph_op(
+        graph, "index_put", OPERANDS(x, updates, indices),
+        ATTRS({ "axes", .list = &axis, .count = 1 }, { "mode", mode }));
+}
+
+static struct accel_value *fold_edges(struct call *call,
+                                      struct accel_value *grad, int axis)
+{
+    struct accel_graph *graph = call->graph;
+    struct dim_table *dims = &graph->dims;
+    accel_dim size = dim_sub(dims, grad->shape[axis],
+                             dim_add(dims, call->args[ARG_LOW].list[axis],
+                                     call->args[ARG_HIGH].list[axis]));
+    struct accel_value *sources[2], *edges[2], *result;
+    struct padded_axis parts;
+
+    BUILD_TRY(graph, find_edges(call, axis, size, &parts, sources));
+    edges[0] = accel_graph_slice(graph, grad, axis, 0, parts.before, 1);
+    edges[1] = accel_graph_slice(graph, grad, axis,
+                                 dim_add(dims, parts.before, parts.count),
+                                 parts.after, 1);
+    result = surround(
+        grad, axis,
+        (struct padded_axis){
+            parts.start, parts.before, parts.count,
+            dim_sub(dims, size, dim_add(dims, parts.start, parts.count)) },
+        graph_integer(graph, grad->dtype, 0));
+    edges[0] = accel_graph_concat(graph, edges, 2, axis);
+    return put_along(graph, result, axis,
+                     accel_graph_concat(graph, sources, 2, 0), edges[0],
+                     PUT_ADD);
+}
+
+static struct accel_value *build_extend_gradient(struct call *call)
+{
+    struct accel_value *grad = graph_widen(call->graph, call->operands[0]);
+
+    BUILD_TRY(call->graph, check_edges(call));
+    for (unsigned axis = 0; grad && axis < grad->rank; axis++) {
+        grad = is_padded(call, axis) ? fold_edges(call, grad, (int)axis) : grad;
+    }
+    return graph_convert(call->graph, grad, call->operands[0]->dtype);
+}
+
 /* Adjacent axes are reversed as one. */
 static struct accel_value *build_reverse(struct call *call)
 {
@@ -166,19 +282,49 @@ static struct accel_value *build_reverse(struct call *call)
             continue;
         }
 
-        struct accel_value *steps = graph_iota(graph, ACCEL_I32, 1, &size, 0);
+        struct accel_value *steps = graph_count_to(graph, size);
 
         x = accel_graph_reshape(
             graph, x,
             DIMS(node_elements_between(given, 0, first), size,
                  node_elements_between(given, end, given->rank)));
-        steps = formula(graph, "i, n: n - 1 - i", steps,
-                        graph_size(graph, ACCEL_I32, size));
-        x = accel_graph_gather(graph, accel_graph_transpose(graph, x, 0, 1),
-                               steps);
-        x = accel_graph_transpose(graph, x, 0, 1);
+        x = graph_index_select(graph, x, 1,
+                               formula(graph, "i, n: n - 1 - i", steps,
+                                       graph_size(graph, ACCEL_I64, size)),
+                               QNPU_BOUNDS_FAIL);
     }
     return graph_reshape_like(graph, x, given);
+}
+
+static struct accel_value *build_update_slice(struct call *call)
+{
+    struct accel_graph *graph = call->graph;
+    struct accel_value *x = call->operands[0], *update, *before;
+    int axis = (int)call->args[0].integer;
+    accel_dim start = call->args[1].integer, step = call->args[2].integer;
+    accel_dim count = accel_value_dim(call->operands[1], axis), end;
+
+    if (!accel_graph_slice(graph, x, axis, start, count, step)) {
+        return NULL;
+    }
+    update = fill_like(x, axis, count,
+                       graph_convert(graph, call->operands[1], x->dtype));
+    if (step != 1) {
+        struct accel_value *steps = graph_count_to(graph, count);
+        struct accel_value *first = graph_size(graph, ACCEL_I64, start);
+
+        return put_along(graph, x, axis,
+                         formula(graph, "i, first, step: first + i * step",
+                                 steps, first,
+                                 graph_size(graph, ACCEL_I64, step)),
+                         update, PUT_REPLACE);
+    }
+    end = dim_add(&graph->dims, start, count);
+    before = accel_graph_slice(graph, x, axis, 0, start, 1);
+    return join(graph, axis, before, update,
+                accel_graph_slice(graph, x, axis, end,
+                                  dim_sub(&graph->dims, x->shape[axis], end),
+                                  1));
 }
 
 static struct accel_value *build_tile(struct call *call)
@@ -212,6 +358,9 @@ static struct accel_value *build_tile(struct call *call)
     {                                  \
         "edge_padding_high", ATTR_LIST \
     }
+#define EXTEND_PARAMS                        \
+    PARAMS(EDGE_PARAMS, { "mode", ATTR_ENUM, \
+                          ATTR_NAMES("reflect", "replicate", "circular") })
 
 const struct op padding_ops[] = {
     { "pad", TAKES(2), .operands = "x, padding",
@@ -219,9 +368,21 @@ const struct op padding_ops[] = {
                  "Negative padding at an edge removes elements.",
       PARAMS(EDGE_PARAMS, { "interior_padding", ATTR_LIST, PRESET(0) }),
       .build = build_pad },
+    { "extend", TAKES(1), .operands = "x",
+      .summary = "Pads x with its own elements: their mirror image, without "
+                 "the one at the edge; that one; or those at the other end.",
+      EXTEND_PARAMS, .build = build_extend },
+    { "extend_gradient", TAKES(1), .operands = "grad",
+      .summary = "The gradient of extend, given that of its result.",
+      EXTEND_PARAMS, .build = build_extend_gradient },
     { "reverse", TAKES(1), .operands = "x",
       .summary = "x, with its elements in reverse order along these axes.",
       PARAMS({ "dimensions", ATTR_LIST }), .build = build_reverse },
+    { "update_slice", TAKES(2), .operands = "x, update",
+      .summary = "A copy of x, in which update replaces a slice along an axis.",
+      PARAMS({ "axis", ATTR_AXIS }, { "start", ATTR_SIZE },
+             { "step", ATTR_SIZE, PRESET(1) }),
+      .build = build_update_slice },
     { "tile", TAKES(1), .operands = "x",
       .summary = "All of x, repeated a number of times along each axis.",
       PARAMS({ "repeats", ATTR_LIST }), .build = build_tile },

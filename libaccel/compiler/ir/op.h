@@ -39,6 +39,8 @@ enum op_flags {
     OP_CHANNELS_INNERMOST = 1 << 9,
     /* Other ranks rely on it, so it is never removed, merged or folded. */
     OP_COLLECTIVE = 1 << 10,
+    /* Its lowering may call program_add_scratch(), as a collective's may. */
+    OP_SCRATCH = 1 << 14,
     /* Its expand() reduces the axis REDUCE_AXIS. */
     OP_REDUCES = 1 << 20,
     /* A generated kernel holds its value, SCALAR_LANE, in its code. */

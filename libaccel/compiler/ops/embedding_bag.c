@@ -1,22 +1,27 @@
 /* SPDX-License-Identifier: MIT */
 /* Sums, means or maxima of bags of a table's rows, with no gather between. */
-#include "compiler/backend/packet.h"
-#include "compiler/ir/build.h"
-#include "kernels/abi.h"
+#include "compiler/ops/indexed.h"
 
 /* The inputs are the kernel's tensors, in their order. */
-enum {
-    BAG_MODE
-};
+static enum accel_status check_types(const struct accel_value *node)
+{
+    const struct accel_value *table = node->inputs[BAG_TABLE];
+    const struct accel_value *weights = node->inputs[BAG_WEIGHTS];
+
+    if (node->attr[BAG_MODE] == ACCEL_BAG_MEAN) {
+        TRY(node_check_float(node, table));
+    }
+    TRY(dtype_is_float(table->dtype) ? node_check_float(node, weights)
+                                     : node_check_integer(node, weights));
+    TRY(node_check_integer(node, node->inputs[BAG_INDICES]));
+    return node_check_integer(node, node->inputs[BAG_OFFSETS]);
+}
 
 static enum accel_status infer_bag(struct accel_value *node)
 {
     struct accel_value *const *in = node->inputs;
 
-    TRY(node_check_float(node, in[BAG_TABLE]));
-    TRY(node_check_float(node, in[BAG_WEIGHTS]));
-    TRY(node_check_integer(node, in[BAG_INDICES]));
-    TRY(node_check_integer(node, in[BAG_OFFSETS]));
+    TRY(check_types(node));
     if (in[BAG_TABLE]->rank != 2 || in[BAG_INDICES]->rank != 1 ||
         in[BAG_OFFSETS]->rank != 1) {
         return node_invalid(node,
@@ -32,14 +37,18 @@ static enum accel_status infer_bag(struct accel_value *node)
     return ACCEL_OK;
 }
 
+static bool is_one(const struct accel_value *x)
+{
+    uint64_t one = x->dtype == ACCEL_F64      ? double_bits(1)
+                   : dtype_is_float(x->dtype) ? float_bits(1)
+                                              : 1;
+
+    return x->op == &op_scalar && (uint64_t)x->attr[SCALAR_LANE] == one;
+}
+
 static enum accel_status lower_bag(struct program *program,
                                    const struct accel_value *node)
 {
-    static const enum reduce_kind kinds[] = {
-        [ACCEL_BAG_SUM] = REDUCE_SUM,
-        [ACCEL_BAG_MEAN] = REDUCE_MEAN,
-        [ACCEL_BAG_MAX] = REDUCE_MAX,
-    };
     struct layout indices = layout_of(node->inputs[BAG_INDICES]);
     const struct layout tensors[] = {
         [BAG_TABLE] = layout_of(node->inputs[BAG_TABLE]),
@@ -53,9 +62,13 @@ static enum accel_status lower_bag(struct program *program,
         packet_begin_launch(&packet, program, node, &kernel_embedding_bag);
 
     packet_set(&packet, &launch->grid[0],
-               dim_div_up(node_dims(node), node->shape[1], ROW_CHUNK));
-    packet_set(&packet, &launch->grid[1], node->shape[0]);
-    launch->args[BAG_ARG_KIND] = kinds[node->attr[BAG_MODE]];
+               dim_div_up(node_dims(node), node->shape[1], BAG_COLUMNS));
+    packet_set(&packet, &launch->grid[1],
+               dim_div_up(node_dims(node), node->shape[0], BAG_BLOCK));
+    launch->args[BAG_ARG_MAX] = node->attr[BAG_MODE] == ACCEL_BAG_MAX;
+    launch->args[BAG_ARG_MEAN] = node->attr[BAG_MODE] == ACCEL_BAG_MEAN;
+    launch->args[BAG_ARG_WEIGHTED] = !is_one(node->inputs[BAG_WEIGHTS]);
+    launch->args[BAG_ARG_PADDING] = node->attr[BAG_PADDING] + 1;
     packet_add_tensors(&packet, tensors, BAG_OUTPUT + 1, BAG_OUTPUT);
     return packet_end(&packet);
 }
@@ -76,7 +89,13 @@ const struct op op_embedding_bag = {
     .name = "embedding_bag",
     .flags = OP_ANY_FLOAT_RESULT,
     TAKES(BAG_OUTPUT),
-    .attrs[BAG_MODE] = { "mode", ATTR_ENUM, ATTR_NAMES("sum", "mean", "max") },
+    .operands = "table, indices, offsets, weights",
+    .summary = "Row i reduces weights[j] * table[indices[j]] over the j from "
+               "offsets[i] up to the next offset, or to the end. An empty bag "
+               "gives zeros. An entry whose index is padding adds nothing, "
+               "but a mean counts it.",
+    .attrs[BAG_MODE] = BAG_MODE_ATTR,
+    .attrs[BAG_PADDING] = BAG_PADDING_ATTR,
     .infer = infer_bag,
     .lower = lower_bag,
     .link = link_bag,
@@ -93,6 +112,7 @@ struct accel_value *accel_graph_embedding_bag(struct accel_graph *graph,
         .op = &op_embedding_bag,
         INPUTS(table, indices, offsets, weights),
         .attr[BAG_MODE] = mode,
+        .attr[BAG_PADDING] = -1,
     };
 
     return graph_add(graph, &draft);

@@ -241,7 +241,9 @@ static enum accel_status finish_attrs(struct parser *p, struct line *line)
     const char *end = p->s.at;
 
     for (unsigned i = 0; i < NODE_ATTRS; i++) {
-        if (op->attrs[i].name && !line->attrs[i]) {
+        if (op->attrs[i].optional && !line->attrs[i]) {
+            line->draft.attr[i] = (int64_t)op->attrs[i].preset;
+        } else if (op->attrs[i].name && !line->attrs[i]) {
             return scan_error(&p->s, line->where, "%s needs the attribute '%s'",
                               op->name, op->attrs[i].name);
         }

@@ -309,7 +309,7 @@ static void print_attrs(const struct printer *p, const struct accel_value *node)
         const struct op_attr *attr = &node->op->attrs[i];
         int64_t value = node->attr[i];
 
-        if (!attr->name) {
+        if (!attr->name || (attr->optional && value == (int64_t)attr->preset)) {
             continue;
         }
         fprintf(p->out, " %s=", attr->name);

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "qnpu/tpc.h"
+#include "qnpu/tpc_index.h"
 
 #define X_NAMES                                                         \
     "zero ra sp gp tp t0 t1 t2 s0 s1 a0 a1 a2 a3 a4 a5 a6 a7 s2 s3 s4 " \
@@ -110,6 +110,14 @@ static const struct form {
     { TILE(MME), BY_F7, "tile.mme.", "- wait", "" },
     { QNPU_TILE_OPCODE_BINARY, 0, BY_F7, "tile.", BINARY_NAMES, "(d),x,y" },
     { QNPU_TILE_OPCODE_TERNARY, 0, BY_F2, "tile.", "fma select", "(d),x,y,z" },
+#define INDEX(op) QNPU_TILE_OPCODE_INDEX | F3(QNPU_INDEX_##op), ALL_F3
+#define BOUNDS_NAMES "fail skip clamp wrap"
+    { INDEX(GATHER), BY_F2, "tile.gather.", BOUNDS_NAMES, "(d),1,(2),(3)" },
+    { INDEX(SCATTER), BY_F2, "tile.scatter.", BOUNDS_NAMES, "(d),1,(2),(3)" },
+    { INDEX(UPDATE), BY_F2, "tile.update.", BOUNDS_NAMES, "(d),1,(2),(3)" },
+    { INDEX(SORT), BY_F2, "tile.", "sort", "(d),(1)" },
+    { INDEX(MERGE), BY_F2, "tile.", "merge", "(d),(1),2" },
+    { INDEX(COMPACT), BY_F2, "tile.", "compact", "(d),(1),(2),(3)" },
 };
 
 static uint32_t bits(uint32_t word, unsigned low, unsigned count)

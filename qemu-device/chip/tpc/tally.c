@@ -93,6 +93,16 @@ void qnpu_tally_transfer(const struct qnpu_tpc *tpc, unsigned tensor,
     traffic[QNPU_TALLY_GRANULE_BYTES] += bytes;
 }
 
+void qnpu_tally_rows(const struct qnpu_tpc *tpc, unsigned tensor,
+                     const struct qnpu_plane *line, uint64_t rows, bool write)
+{
+    uint64_t *traffic = tpc->core->tally.tensors[tensor];
+
+    traffic[write ? QNPU_TALLY_WRITTEN : QNPU_TALLY_READ] +=
+        rows * line->size[0] * line->element_size;
+    traffic[QNPU_TALLY_GRANULE_BYTES] += rows * by_lines(tpc, line, 0);
+}
+
 void qnpu_tally_block(const struct qnpu_tpc *tpc, unsigned tensor,
                       uint64_t bytes)
 {

@@ -51,6 +51,9 @@ void qnpu_tally_lanes(const struct qnpu_tpc *tpc, uint64_t lanes,
 void qnpu_tally_tile(const struct qnpu_tpc *tpc, uint32_t insn);
 void qnpu_tally_transfer(const struct qnpu_tpc *tpc, unsigned tensor,
                          const struct qnpu_plane *plane, bool write);
+/* Counts @rows lines of this size, each somewhere else. */
+void qnpu_tally_rows(const struct qnpu_tpc *tpc, unsigned tensor,
+                     const struct qnpu_plane *line, uint64_t rows, bool write);
 void qnpu_tally_block(const struct qnpu_tpc *tpc, unsigned tensor,
                       uint64_t bytes);
 void qnpu_tally_gemm(const struct qnpu_tpc *tpc,

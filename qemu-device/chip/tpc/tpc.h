@@ -3,7 +3,7 @@
 #ifndef QNPU_CHIP_TPC_H
 #define QNPU_CHIP_TPC_H
 
-#include "qnpu/tpc.h"
+#include "qnpu/tpc_index.h"
 
 #include "../check/checker.h"
 #include "launch.h"
@@ -234,6 +234,15 @@ qnpu_tpc_tensor(const struct qnpu_tpc *tpc, uint64_t number)
                                               : NULL;
 }
 
+static inline void qnpu_tpc_note_result(struct qnpu_core *core, uint64_t addr,
+                                        unsigned size)
+{
+    if (!core->result_size || addr < core->result) {
+        core->result = addr;
+        core->result_size = size;
+    }
+}
+
 /* Describes the core's current instruction to the checker. */
 static inline struct qnpu_kernel_site qnpu_tpc_site(const struct qnpu_tpc *tpc)
 {
@@ -252,6 +261,8 @@ bool qnpu_tpc_tile(const struct qnpu_tpc *tpc, uint32_t insn);
 /* Loads the tile @dst or stores the tile @src; the other is NULL. */
 bool qnpu_tpc_transfer(const struct qnpu_tpc *tpc, uint32_t insn, uint8_t *dst,
                        const uint8_t *src);
+bool qnpu_tpc_index(const struct qnpu_tpc *tpc, uint32_t insn);
+bool qnpu_tpc_indexed(const struct qnpu_tpc *tpc, uint32_t insn);
 bool qnpu_tpc_gemm(const struct qnpu_tpc *tpc, uint32_t insn);
 /* Runs one more block of the core's GEMM. */
 bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc);

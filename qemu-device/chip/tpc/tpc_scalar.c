@@ -349,6 +349,10 @@ static ALWAYS_INLINE bool execute(const struct qnpu_tpc *tpc, uint64_t *x,
         *stop = true;
         tpc->core->pc = *next - 4;
         return qnpu_tpc_tile(tpc, insn);
+    case ANY_FUNCT3(QNPU_TILE_OPCODE_INDEX):
+        *stop = true;
+        tpc->core->pc = *next - 4;
+        return qnpu_tpc_index(tpc, insn);
     default:
         return qnpu_tpc_illegal(tpc, insn);
     }

@@ -49,14 +49,6 @@ static uint64_t clip(struct transfer *t)
     return plane->size[0] * plane->size[1];
 }
 
-static void note_result(struct qnpu_core *core, const struct qnpu_plane *plane)
-{
-    if (!core->result_size || plane->addr < core->result) {
-        core->result = plane->addr;
-        core->result_size = plane->element_size;
-    }
-}
-
 /* @count of the lanes lie inside the tensor. */
 static bool check(const struct qnpu_tpc *tpc, uint32_t insn,
                   const struct transfer *t, uint64_t count, bool write)
@@ -143,7 +135,7 @@ static bool move(const struct qnpu_tpc *tpc, const struct transfer *t,
     if (!qnpu_plane_close(&worker->mmu, &t->inside, &window)) {
         return false;
     }
-    note_result(tpc->core, &t->inside);
+    qnpu_tpc_note_result(tpc->core, t->inside.addr, t->inside.element_size);
     return true;
 }
 

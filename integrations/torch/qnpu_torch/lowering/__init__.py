@@ -5,11 +5,13 @@ from . import (
     convolutions,
     creation,
     elementwise,
+    embeddings,
     functions,
     indexing,
     products,
     reductions,
     shapes,
+    sorting,
     windows,
 )
 from .registry import LOWERINGS, Call, memory_order
@@ -20,11 +22,13 @@ __all__ = [
     "convolutions",
     "creation",
     "elementwise",
+    "embeddings",
     "functions",
     "indexing",
     "memory_order",
     "products",
     "reductions",
     "shapes",
+    "sorting",
     "windows",
 ]

@@ -10,7 +10,6 @@ from ..graph import DTYPES, F32, Size, Value, fixed, product
 from ..library import conv_options
 from .reductions import sum_columns
 from .registry import Call, lowers, require
-from .shapes import flip, spread
 
 Pair = tuple[int, int]
 CHANNELS_LAST = (0, 2, 3, 1)
@@ -72,7 +71,8 @@ def convolve(x: Value, weights: Value, w: Window, groups: int) -> Value:
 def convolve_back(y: Value, weights: Value, w: Window, groups: int, size: Sequence[Size]) -> Value:
     """The transpose of convolve(), to images of that size."""
     outputs, inputs = weights.shape[0] // groups, weights.shape[1]
-    taps = flip(weights.reshape([groups, outputs, inputs, product(w.size)]).transpose(1, 3), [1])
+    taps = weights.reshape([groups, outputs, inputs, product(w.size)]).transpose(1, 3)
+    taps = taps.apply("reverse", dimensions=[1])
     turned = taps.permute([0, 2, 1, 3]).reshape([groups * inputs, *w.size, outputs])
     turned = turned.unpermute(CHANNELS_LAST)
     inner = Window(w.size, (1, 1), (0, 0), w.dilation)
@@ -80,7 +80,10 @@ def convolve_back(y: Value, weights: Value, w: Window, groups: int, size: Sequen
     early = w.size == (1, 1)
     y = (convolve(y, turned, inner, groups) if early else y).permute(CHANNELS_LAST)
     for axis in 0, 1:
-        y = spread(y, 1 + axis, w.stride[axis])
+        none = [0] * y.rank
+        gaps = [*none[: 1 + axis], w.stride[axis] - 1, *none[2 + axis :]]
+        amounts = {"edge_padding_low": none, "edge_padding_high": none, "interior_padding": gaps}
+        y = y.apply("pad", y.graph.number(0, y.dtype), **amounts)
         before = w.reach(axis) - 1 - w.padding[axis]
         y = y.pad(1 + axis, before, size[axis] + w.padding[axis] - y.shape[1 + axis])
     y = y.unpermute(CHANNELS_LAST)

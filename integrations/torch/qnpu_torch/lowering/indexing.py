@@ -6,150 +6,110 @@ from typing import Any
 
 import torch
 
-from ..graph import F32, I32, Operand, Size, Value, product
+from ..graph import Operand, Size, Value, product
 from .registry import Call, lowers, require
 
-
-def select_rows(x: Value, axis: int, indices: Value) -> Value:
-    """`indices` is a vector."""
-    if axis % x.rank == x.rank - 1 and x.rank > 1:
-        return x.graph.op("take", x, indices.expand(x.resized(axis, indices.shape[0])))
-    return x.graph.op("gather", x.transpose(0, axis), indices).transpose(0, axis)
+MODES = {"sum": "add", "prod": "mul", "multiply": "mul", "amin": "min", "amax": "max"}
 
 
 def at_least_1d(x: Value) -> Value:
     return x if x.rank else x.flatten()
 
 
-lowers("embedding")(lambda c, table, indices, *_: c.graph.op("gather", table, indices.flatten()))
-lowers("index_select")(lambda c, x, axis, at: select_rows(at_least_1d(x), axis, at.flatten()))
+def combining(op: str, include_self: bool = True) -> dict[str, Any]:
+    return {"mode": MODES.get(op, op), "include_self": include_self}
+
+
+@lowers("index_select")
+def index_select(c: Call, x: Value, axis: int, indices: Value) -> Value:
+    x = at_least_1d(x)
+    return x.apply("index", indices.flatten(), axes=[axis % x.rank])
 
 
 @lowers("gather")
 def gather(c: Call, x: Value, axis: int, indices: Value, *_: Any) -> Value:
-    x, indices = at_least_1d(x), at_least_1d(indices)
-    for other in range(x.rank):
-        if other != axis % x.rank:
-            x = x.slice(other, 0, indices.shape[other])
-    taken = c.graph.op("take", x.transpose(axis, -1), indices.transpose(axis, -1))
-    return taken.transpose(axis, -1)
+    return at_least_1d(x).apply("gather_elements", at_least_1d(indices), axis=axis)
 
 
-def row_numbers(indices: Sequence[Value], sizes: Sequence[Size], wrap: bool) -> Value:
-    """In row-major order; -1 where any index is out of range."""
-    total = valid = None
-    for index, size in zip(indices, sizes, strict=True):
-        index = index.to(I32)
-        index = (index < 0).where(index + size, index) if wrap else index
-        inside = (index >= 0) & (index < size)
-        total = index if total is None else total * size + index
-        valid = inside if valid is None else valid & inside
-    assert total is not None and valid is not None
-    return total if len(indices) == 1 else valid.where(total, -1)
+def has_mask(c: Call) -> bool:
+    return any(fake is not None and fake.dtype in (torch.bool, torch.uint8) for fake in c.fakes[1])
 
 
-class Selection:
-    """Advanced indexing, as rows of a matrix."""
-
-    def __init__(self, c: Call, x: Value, indices: Sequence[Value | None]) -> None:
-        kinds = {fake.dtype for fake in c.fakes[1] if fake is not None}
-        require(not kinds & {torch.bool, torch.uint8}, "a mask as an index gives any size")
-        chosen = [axis for axis, index in enumerate(indices) if index is not None]
-        others = [axis for axis in range(x.rank) if axis not in chosen]
-        sizes, self.rest = ([x.shape[axis] for axis in axes] for axes in (chosen, others))
-        self.order = chosen + others
-        self.whole = sizes + self.rest
-        self.matrix = x.permute(self.order).reshape([product(sizes), product(self.rest)])
-        self.rows = row_numbers([index for index in indices if index is not None], sizes, True)
-        # Indexed axes that are next to each other stay in their place, and others come first.
-        self.ahead = chosen[0] if chosen[-1] - chosen[0] == len(chosen) - 1 else 0
-        self.blocks = [product(self.rest[: self.ahead]), product(self.rest[self.ahead :])]
+def arrays(c: Call, indices: Sequence[Value | None]) -> tuple[list[Value], dict[str, Any]]:
+    require(not has_mask(c), "a mask as an index gives any size")
+    given = {axis: index for axis, index in enumerate(indices) if index is not None}
+    return list(given.values()), {"axes": list(given), "bounds": "wrap"}
 
 
 @lowers("index.Tensor _unsafe_index.Tensor")
 def index(c: Call, x: Value, indices: Sequence[Value | None]) -> Value:
-    s = Selection(c, x, indices)
-    rows = c.graph.op("gather", s.matrix, s.rows.flatten())
-    return rows.reshape([rows.shape[0], *s.blocks]).transpose(0, 1)
+    given, where = arrays(c, indices)
+    return x.apply("index", *given, **where)
 
 
-def put_rows(matrix: Value, numbers: Value, rows: Value, add: bool) -> Value:
-    """Sums of narrow floats are rounded once."""
-    if add and matrix.is_float:
-        matrix = matrix.to(F32)
-    batch = [x.unsqueeze(0) for x in (matrix, numbers.flatten(), rows)]
-    return matrix.graph.op("put", *batch, int(add)).reshape(matrix.shape)
+def without_leading_ones(x: Value) -> Value:
+    return x.reshape(x.shape[next((i for i, n in enumerate(x.shape) if n != 1), x.rank) :])
 
 
 @lowers("index_put _unsafe_index_put")
 def index_put(c: Call, x: Value, indices: Sequence[Value | None], new: Value, add: bool) -> Value:
-    mask = indices[0]
-    if len(indices) == 1 and mask and c.fakes[1][0].dtype == torch.bool and product(new.shape) == 1:
-        new, mask = new.reshape([]), mask.reshape([*mask.shape, *[1] * (x.rank - mask.rank)])
-        return mask.where(x + new if add else new, x).to(c.dtype)
-    s = Selection(c, x, indices)
-    shape = [*s.rest[: s.ahead], *s.rows.shape, *s.rest[s.ahead :]]
-    new = new.reshape(new.shape[max(new.rank - len(shape), 0) :]).expand(shape)
-    count = product(s.rows.shape)
-    new = new.reshape([s.blocks[0], count, s.blocks[1]]).transpose(0, 1)
-    result = put_rows(s.matrix, s.rows, new.reshape([count, product(s.rest)]), add)
-    return result.reshape(s.whole).unpermute(s.order).to(c.dtype)
+    new = without_leading_ones(new)
+    masks = [(axis, index) for axis, index in enumerate(indices) if index is not None]
+    if has_mask(c) and len(masks) == 1:
+        axis, mask = masks[0]
+        rest = x.rank - axis - mask.rank
+        if new.rank <= rest:
+            return mask.reshape([*mask.shape, *[1] * rest]).where(x + new if add else new, x)
+    given, where = arrays(c, indices)
+    return x.apply("index_put", new, *given, **where, mode="add" if add else "replace")
 
 
-def scatter(x: Value, axis: int, indices: Value, new: Operand, add: bool) -> Value:
-    g = x.graph
-    x, indices = at_least_1d(x), at_least_1d(indices)
+@lowers("index_reduce")
+def index_reduce(
+    c: Call, x: Value, axis: int, indices: Value, new: Value, op: str, include_self: bool
+) -> Value:
+    x, how = at_least_1d(x), combining(op, include_self)
+    return x.apply("index_put", new, indices.flatten(), axes=[axis % x.rank], **how)
+
+
+@lowers("put")
+def put(c: Call, x: Value, indices: Value, new: Value, add: bool) -> Value:
+    where = {"axes": [0], "bounds": "wrap", "mode": "add" if add else "replace"}
+    return x.flatten().apply("index_put", new.flatten(), indices.flatten(), **where)
+
+
+@lowers("scatter.src scatter.value scatter.reduce scatter.value_reduce scatter_reduce.two")
+def scatter(
+    c: Call, x: Value, axis: int, indices: Value, new: Operand, op: str = "replace", *own: bool
+) -> Value:
     if 0 in indices.shape:
         return x
-    new = at_least_1d(new) if isinstance(new, Value) else g.full(indices.shape, new, x.dtype)
-    places = []
-    for other, size in enumerate(indices.shape):
-        new = new.slice(other, 0, size)
-        places.append(g.arange(size).reshape([size, *[1] * (x.rank - 1 - other)]))
-    places[axis] = indices
-    numbers = row_numbers(places, x.shape, False).expand(indices.shape)
-    column = put_rows(x.flatten().unsqueeze(1), numbers, new.flatten().unsqueeze(1), add)
-    return column.reshape(x.shape)
+    operands = at_least_1d(indices), c.graph.number(new, x.dtype)
+    return at_least_1d(x).apply("scatter_elements", *operands, axis=axis, **combining(op, *own))
 
 
-@lowers("scatter.value")
-def scatter_number(c: Call, x: Value, axis: int, indices: Value, number: Operand) -> Value:
-    number = bool(number) if c.dtype == torch.bool else number
-    return scatter(x, axis, indices, number, False)
+lowers("scatter_add")(lambda *arguments: scatter(*arguments, "add"))
+lowers("masked_scatter")(lambda c, x, mask, source: x.apply("masked_scatter", mask, source))
 
 
-lowers("scatter.src")(lambda c, x, axis, at, new: scatter(x, axis, at, new, False))
-lowers("scatter_add")(lambda c, x, axis, at, new: scatter(x, axis, at, new, True).to(c.dtype))
+@lowers("masked_scatter_backward")
+def masked_scatter_backward(c: Call, grad: Value, mask: Value, shape: Sequence[Size]) -> Value:
+    return c.graph.compress(grad, mask, size=product(shape))[0]  # type: ignore[no-any-return]
 
 
-@lowers("scatter_reduce.two")
-def scatter_reduce(
-    c: Call, x: Value, axis: int, indices: Value, new: Value, op: str, with_own: bool
-) -> Value:
-    require(op == "sum" or (op == "mean" and x.is_float), f"it reduces by {op}")
-    total = scatter(
-        x if with_own else scatter(x, axis, indices, 0, False), axis, indices, new, True
-    )
-    if op == "sum":
-        return total.to(c.dtype)
-    counts = scatter(c.graph.full(x.shape, with_own, F32), axis, indices, 1, True)
-    return total / counts.binary("max", 1)
+def sampling(mode: int, padding: int, align_corners: bool) -> dict[str, Any]:
+    return {
+        "mode": ("linear", "nearest", "cubic")[mode],
+        "padding": ("zeros", "border", "reflection")[padding],
+        "align_corners": align_corners,
+    }
 
 
-@lowers("_embedding_bag _embedding_bag_forward_only")
-def embedding_bag(
-    c: Call,
-    table: Value,
-    indices: Value,
-    offsets: Value,
-    by_frequency: bool,
-    mode: int,
-    sparse: bool,
-    weights: Value | None,
-    with_last: bool,
-    padding: int,
-) -> list[Value | None]:
-    require(padding < 0, "it has a padding index")
-    weights = weights or table.beside(1)
-    bags = c.graph.op("embedding_bag", mode, table, indices, offsets, weights)
-    return [bags.slice(0, 0, c.shape[0]), None, None, None]
+@lowers("grid_sampler_2d grid_sampler_3d")
+def grid_sample(c: Call, x: Value, grid: Value, *options: Any) -> Value:
+    return x.apply("grid_sample", grid, **sampling(*options))
+
+
+@lowers("grid_sampler_2d_backward grid_sampler_3d_backward")
+def grid_sample_backward(c: Call, grad: Value, x: Value, grid: Value, *options: Any) -> Any:
+    return c.graph.grid_sample_gradient(x, grid, grad, **sampling(*options[:3]))

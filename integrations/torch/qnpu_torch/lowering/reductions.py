@@ -14,7 +14,6 @@ from .registry import Call, lowers, require
 Axes = Sequence[int] | int | None
 # From this many columns on, the MME sums them faster than the TPC does.
 LEAST_COLUMNS = 16
-LARGEST = torch.finfo(F32).max
 
 
 def axes_of(x: Value, axes: Axes) -> list[int]:
@@ -127,28 +126,6 @@ def add_scan(name: str, op: str) -> None:
 
 add_scan("cumsum", "sum")
 add_scan("cumprod", "product")
-
-
-@lowers("topk")
-def top_k(c: Call, x: Value, k: Size | None, axis: int, largest: bool, *_: Any) -> list[Value]:
-    g, rows = c.graph, at_least_1d(x).transpose(axis, -1)
-
-    def first(keys: Value, count: Size | None) -> Value:
-        keys = keys if largest else keys.eq(keys).where(-keys.binary("min", LARGEST), -math.inf)
-        return g.op("top_k", keys, rows.shape[-1] if count is None else count)
-
-    if x.is_float or x.dtype.itemsize < 4:
-        places = first(rows.float(), k)
-    else:
-        # A float holds either half exactly, and the sort is stable.
-        low = rows.to(I32) & 0xFFFF
-        order = first(low.float(), None)
-        places = g.op("take", order, first(g.op("take", (rows - low).float(), order), k))
-    return [each.transpose(axis, -1) for each in (g.op("take", rows, places), places)]
-
-
-lowers("sort")(lambda c, x, axis, descending: top_k(c, x, None, axis, descending))
-lowers("sort.stable")(lambda c, x, _, axis, descending: top_k(c, x, None, axis, descending))
 
 
 @lowers("_softmax")

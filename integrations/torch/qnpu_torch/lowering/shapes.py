@@ -6,8 +6,7 @@ from typing import Any
 
 from torch._prims_common import is_non_overlapping_and_dense_or_false
 
-from ..graph import I32, Graph, Operand, Size, Value, dims, fixed, product
-from .indexing import select_rows
+from ..graph import Graph, Operand, Size, Value, dims, fixed
 from .registry import Call, lowers, memory_order, require
 
 
@@ -72,46 +71,37 @@ def concatenate(c: Call, parts: Sequence[Value], axis: int) -> Value:
     return c.graph.concat([part.to(c.dtype) for part in parts if 0 not in part.shape], axis)
 
 
+def edges(x: Value, amounts: Sequence[Size]) -> dict[str, list[Size]]:
+    """PyTorch gives pairs of amounts, from the last axis."""
+    pairs = [*amounts, *[0] * (2 * x.rank - len(amounts))]
+    return {"edge_padding_low": pairs[-2::-2], "edge_padding_high": pairs[::-2]}
+
+
 @lowers("constant_pad_nd")
 def pad(c: Call, x: Value, amounts: Sequence[Size], number: Operand) -> Value:
-    for pair in range(len(amounts) // 2):
-        x = x.pad(-1 - pair, amounts[2 * pair], amounts[2 * pair + 1], number)
-    return x
+    return x.apply("pad", c.graph.number(number, x.dtype), **edges(x, amounts))
 
 
-def around(x: Value, axis: int) -> list[Size]:
-    """The elements before an axis, along it and after it."""
-    axis %= x.rank
-    return [product(x.shape[:axis]), x.shape[axis], product(x.shape[axis + 1 :])]
+def add_extension(name: str, mode: str) -> None:
+    lowers(name)(lambda c, x, amounts: x.apply("extend", mode=mode, **edges(x, amounts)))
+    lowers(f"{name}_backward")(
+        lambda c, grad, x, amounts: grad.apply("extend_gradient", mode=mode, **edges(x, amounts))
+    )
+
+
+for rank in 1, 2, 3:
+    add_extension(f"reflection_pad{rank}d", "reflect")
+    add_extension(f"replication_pad{rank}d", "replicate")
 
 
 @lowers("repeat")
 def repeat(c: Call, x: Value, counts: Sequence[Size]) -> Value:
-    x = x.reshape([1] * (len(counts) - x.rank) + list(x.shape))
-    for axis, count in enumerate(counts):
-        before, size, after = around(x, axis)
-        copies = x.reshape([before, 1, size * after]).expand([before, count, size * after])
-        x = copies.reshape(x.resized(axis, count * size))
-    return x
+    return x.reshape([1] * (len(counts) - x.rank) + list(x.shape)).apply("tile", repeats=counts)
 
 
-def flip(x: Value, axes: Sequence[int]) -> Value:
-    for axis in axes if x.rank else ():
-        if x.shape[axis] != 1:
-            x = select_rows(x, axis, x.graph.arange(x.shape[axis]) * -1 + (x.shape[axis] - 1))
-    return x
-
-
-lowers("flip prims::rev")(lambda c, x, axes: flip(x, axes))
-
-
-def spread(x: Value, axis: int, step: int) -> Value:
-    """Puts step - 1 zeros between each two elements."""
-    if step == 1:
-        return x
-    before, size, after = around(x, axis)
-    gapped = x.reshape([before, size, 1, after]).pad(2, 0, step - 1)
-    return gapped.reshape(x.resized(axis, size * step)).slice(axis, 0, (size - 1) * step + 1)
+@lowers("flip prims::rev")
+def flip(c: Call, x: Value, axes: Sequence[int]) -> Value:
+    return x.apply("reverse", dimensions=[axis % x.rank for axis in axes]) if x.rank else x
 
 
 @lowers("slice_scatter")
@@ -119,13 +109,5 @@ def slice_scatter(
     c: Call, x: Value, part: Value, axis: int, start: Size | None, end: Any, step: Size
 ) -> Value:
     g, size = c.graph, x.shape[axis]
-    if part.shape[axis] == 0:
-        return x
     first = 0 if start is None else clamped(g, from_start(g, start, size), size)
-    part = spread(part.to(x.dtype), axis, fixed(step))
-    end = first + part.shape[axis]
-    if step != 1:
-        taken = spread(g.full([part.shape[axis] // step + 1], 1, I32), 0, fixed(step))
-        taken = taken.reshape([part.shape[axis], *[1] * (x.rank - 1 - axis % x.rank)])
-        part = taken.where(part, x.slice(axis, first, part.shape[axis]))
-    return g.concat([x.slice(axis, 0, first), part, x.slice(axis, end, size - end)], axis)
+    return x.apply("update_slice", part, axis=axis, start=first, step=fixed(step))

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: MIT */
+/* Gathers, scatters and updates rows by their offsets. */
+#include "target.h"
+
+#include "index.h"
+
+/* How many rows ahead of the current one are prefetched. */
+#define AHEAD 8
+
+INLINE void move_row(uint8_t *dense, uint8_t *row, size_t size, bool scatter)
+{
+    memmove(scatter ? row : dense, scatter ? dense : row, size);
+}
+
+/* Rows of @size adjacent bytes. */
+INLINE void move_runs(QnpuRows rows, uint8_t *dense, size_t size, bool scatter)
+{
+    for (size_t r = 0; r < rows.count; r++, dense += size) {
+        uint64_t offset = rows.offsets[r];
+
+        /* The processor runs far enough ahead by itself if rows are short. */
+        if (size > 16 && r + AHEAD < rows.count) {
+            uintptr_t next = (uintptr_t)rows.data + rows.offsets[r + AHEAD];
+
+            for (size_t at = 0; at < MIN_OF(size, 256); at += CACHE_LINE) {
+                __builtin_prefetch((const void *)(next + at));
+            }
+        }
+        if (offset != QNPU_ROW_SKIPPED) {
+            move_row(dense, rows.data + offset, size, scatter);
+        } else if (!scatter) {
+            memset(dense, 0, size);
+        }
+    }
+}
+
+INLINE void move_strided(QnpuRows rows, uint8_t *dense, size_t size,
+                         bool scatter)
+{
+    for (size_t r = 0; r < rows.count; r++, dense += rows.length * size) {
+        uint64_t offset = rows.offsets[r];
+
+        if (offset == QNPU_ROW_SKIPPED) {
+            memset(dense, 0, scatter ? 0 : rows.length * size);
+            continue;
+        }
+        for (size_t i = 0; i < rows.length; i++) {
+            move_row(dense + i * size, rows.data + offset + i * rows.stride,
+                     size, scatter);
+        }
+    }
+}
+
+#define FOR_EACH_SIZE(X) X(1) X(2) X(4) X(8)
+
+INLINE void move_rows(QnpuRows rows, uint8_t *dense, bool scatter)
+{
+    if (rows.length > 1 && rows.stride != rows.element_size) {
+        switch (rows.element_size) {
+#define STRIDED(size)                             \
+    case size:                                    \
+        move_strided(rows, dense, size, scatter); \
+        break;
+            FOR_EACH_SIZE(STRIDED)
+        default:
+            break;
+        }
+        return;
+    }
+    switch (rows.length * rows.element_size) {
+#define RUNS(size)                             \
+    case size:                                 \
+        move_runs(rows, dense, size, scatter); \
+        break;
+        FOR_EACH_SIZE(RUNS)
+        RUNS(16)
+    default:
+        move_runs(rows, dense, rows.length * rows.element_size, scatter);
+    }
+}
+
+void qnpu_simd_gather(void *dense, const QnpuRows *rows)
+{
+    move_rows(*rows, dense, false);
+}
+
+void qnpu_simd_scatter(const QnpuRows *rows, const void *dense)
+{
+    move_rows(*rows, (uint8_t *)dense, true);
+}
+
+/* As in the vector code, every NaN is the same one, and -0 is below +0. */
+#define CANONICAL(x) (isnan(x) ? NAN : (x))
+#define FLOAT_MIN(a, b) \
+    (isunordered(a, b) ? NAN : (a) == (b) && signbit(a) ? (a) : MIN_OF(a, b))
+#define FLOAT_MAX(a, b) \
+    (isunordered(a, b) ? NAN : (a) == (b) && signbit(b) ? (a) : MAX_OF(a, b))
+
+/* X(operation, narrow type, wide type, result) */
+#define FOR_EACH_COMBINER(X)                  \
+    X(ADD, float, double, CANONICAL(a + b))   \
+    X(MUL, float, double, CANONICAL(a *b))    \
+    X(MIN, float, double, FLOAT_MIN(a, b))    \
+    X(MAX, float, double, FLOAT_MAX(a, b))    \
+    X(IADD, uint32_t, uint64_t, a + b)        \
+    X(IMUL, uint32_t, uint64_t, a *b)         \
+    X(IMIN, int32_t, int64_t, MIN_OF(a, b))   \
+    X(IMAX, int32_t, int64_t, MAX_OF(a, b))   \
+    X(UMIN, uint32_t, uint64_t, MIN_OF(a, b)) \
+    X(UMAX, uint32_t, uint64_t, MAX_OF(a, b))
+
+#define DEFINE_UPDATE(name, type, result)                                     \
+    static void name(QnpuRows rows, const uint8_t *lanes)                     \
+    {                                                                         \
+        for (size_t r = 0; r < rows.count; r++) {                             \
+            uint64_t offset = rows.offsets[r];                                \
+                                                                              \
+            for (size_t i = 0; offset != QNPU_ROW_SKIPPED && i < rows.length; \
+                 i++) {                                                       \
+                uint8_t *element = rows.data + offset + i * rows.stride;      \
+                type a, b;                                                    \
+                                                                              \
+                memcpy(&a, element, sizeof(a));                               \
+                memcpy(&b, lanes + (r * rows.length + i) * sizeof(b),         \
+                       sizeof(b));                                            \
+                a = result;                                                   \
+                memcpy(element, &a, sizeof(a));                               \
+            }                                                                 \
+        }                                                                     \
+    }
+#define DEFINE_UPDATES(op, narrow, wide, result)      \
+    DEFINE_UPDATE(update_narrow_##op, narrow, result) \
+    DEFINE_UPDATE(update_wide_##op, wide, result)
+
+FOR_EACH_COMBINER(DEFINE_UPDATES)
+
+bool qnpu_simd_update(enum qnpu_tile_binary op, const QnpuRows *rows,
+                      const void *lanes)
+{
+#define UPDATES(op, ...) \
+    [QNPU_BINARY_##op] = { update_narrow_##op, update_wide_##op },
+    static void (*const updates[QNPU_BINARY_END][2])(
+        QnpuRows, const uint8_t *) = { FOR_EACH_COMBINER(UPDATES) };
+
+    if (!updates[op][0]) {
+        return false;
+    }
+    updates[op][rows->element_size == 8](*rows, lanes);
+    return true;
+}
