@@ -4,6 +4,9 @@
 
 #include "kernels.h"
 
+/* A matrix with a side shorter than this is copied element by element. */
+#define NARROW 6
+
 static QnpuCopy turned(const QnpuCopy *c)
 {
     return (QnpuCopy){ c->cols, c->rows,           c->element_size,
@@ -75,9 +78,14 @@ void qnpu_simd_copy(const QnpuSimd *simd, const QnpuCopy *copy)
         (c.rows > 1 && c.dst_col_stride != size && c.dst_row_stride == size)) {
         c = turned(copy);
     }
-    if (c.rows > 1 && c.dst_col_stride == size && c.src_row_stride == size &&
-        c.src_col_stride != size && c.src_col_stride != 0 &&
-        (size == 1 || size == 2 || size == 4)) {
+    if (c.cols < NARROW && c.rows > c.cols &&
+        c.dst_row_stride >= (ptrdiff_t)c.cols * c.dst_col_stride &&
+        c.dst_col_stride >= size && size <= 8) {
+        /* No two elements overlap, so a few long passes can replace many. */
+        c = turned(&c);
+    } else if (c.rows >= NARROW && c.dst_col_stride == size &&
+               c.src_row_stride == size && c.src_col_stride != size &&
+               c.src_col_stride != 0 && (size == 1 || size == 2 || size == 4)) {
         c = turned(&c);
         simd->level->tile->transpose(&c);
         return;

@@ -7,6 +7,7 @@
 #define PANEL_VECS 2
 #define HAVE_F16 1
 #define HAVE_FMA 1
+#define INTRINSIC(name, suffix) _mm256_##name##_##suffix
 #define HAVE_TRANSPOSE_HALVES 1
 #define HAVE_LOAD_TRANSPOSED 1
 
@@ -98,21 +99,6 @@ INLINE Vec add_product(Vec sum, Vec a, Vec b)
 {
     __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(b), "x"(a));
     return sum;
-}
-
-INLINE VecF square_root(VecF x)
-{
-    return _mm256_sqrt_ps(x);
-}
-
-INLINE VecD mul_add_f64(VecD a, VecD b, VecD c)
-{
-    return _mm256_fmadd_pd(a, b, c);
-}
-
-INLINE VecD square_root_f64(VecD x)
-{
-    return _mm256_sqrt_pd(x);
 }
 
 INLINE bool any(VecI mask)

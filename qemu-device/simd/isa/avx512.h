@@ -7,6 +7,8 @@
 #define PANEL_VECS 4
 #define HAVE_F16 1
 #define HAVE_FMA 1
+#define INTRINSIC(name, suffix) _mm512_##name##_##suffix
+#define HAVE_AVX512 1
 
 #include "vector.h"
 
@@ -109,21 +111,6 @@ INLINE Vec add_product(Vec sum, Vec a, Vec b)
 {
     __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(b), "v"(a));
     return sum;
-}
-
-INLINE VecF square_root(VecF x)
-{
-    return _mm512_sqrt_ps(x);
-}
-
-INLINE VecD mul_add_f64(VecD a, VecD b, VecD c)
-{
-    return _mm512_fmadd_pd(a, b, c);
-}
-
-INLINE VecD square_root_f64(VecD x)
-{
-    return _mm512_sqrt_pd(x);
 }
 
 INLINE bool any(VecI mask)

@@ -12,7 +12,7 @@
 #define PANEL_VECS 2
 /* Whether f16_to_f32() and f32_to_f16() exist. */
 #define HAVE_F16 0
-/* Whether mul_add() and mul_add_f64() round only once. */
+/* Whether mul_add() rounds only once. */
 #define HAVE_FMA 0
 
 #include "vector.h"
@@ -85,21 +85,6 @@ INLINE VecF mul_add(VecF a, VecF b, VecF c)
 INLINE Vec add_product(Vec sum, Vec a, Vec b)
 {
     return (Vec)mul_add((VecF)a, (VecF)b, (VecF)sum);
-}
-
-INLINE VecF square_root(VecF x)
-{
-    return (VecF){ sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3]) };
-}
-
-INLINE VecD mul_add_f64(VecD a, VecD b, VecD c)
-{
-    return a * b + c;
-}
-
-INLINE VecD square_root_f64(VecD x)
-{
-    return (VecD){ sqrt(x[0]), sqrt(x[1]) };
 }
 
 INLINE bool any(VecI mask)

@@ -14,7 +14,6 @@
 typedef uint32_t Vec __attribute__((vector_size(VEC_BYTES)));
 typedef int32_t VecI __attribute__((vector_size(VEC_BYTES)));
 typedef float VecF __attribute__((vector_size(VEC_BYTES)));
-typedef double VecD __attribute__((vector_size(VEC_BYTES)));
 
 #define F32_SIGN 0x80000000u
 #define F32_INF 0x7f800000u

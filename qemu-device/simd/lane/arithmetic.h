@@ -3,34 +3,49 @@
 #ifndef QNPU_SIMD_LANE_ARITHMETIC_H
 #define QNPU_SIMD_LANE_ARITHMETIC_H
 
-/* Treats -0 as less than +0. */
+/*
+ * These two treat -0 as less than +0. The two orders differ only for such a
+ * pair or for a NaN, and a NaN stays one when more bits are set.
+ */
 INLINE Bits least_real(Reals x, Reals y)
 {
-    Bits least = pick(x == y, (Bits)x | (Bits)y, (Bits)pick_real(x < y, x, y));
-
-    return pick(unordered(x), all(NAN_BITS), one_nan((Reals)least));
+    return one_nan((Reals)((Bits)lesser(x, y) | (Bits)lesser(y, x)));
 }
 
 INLINE Bits most_real(Reals x, Reals y)
 {
-    Bits most = pick(x == y, (Bits)x & (Bits)y, (Bits)pick_real(x > y, x, y));
+    Bits a = (Bits)greater(x, y), b = (Bits)greater(y, x);
 
-    return pick(unordered(x), all(NAN_BITS), one_nan((Reals)most));
+    return one_nan((Reals)((a & b) | ((a | b) & ~SIGN_BIT)));
 }
+
+#ifdef HAVE_AVX512
+#define ROUND_OP REAL_OP(roundscale)
+#elif defined(INTRINSIC)
+#define ROUND_OP REAL_OP(round)
+#endif
 
 INLINE Reals round_real(Reals x)
 {
+#ifdef ROUND_OP
+    return ROUND_OP(x, _MM_FROUND_TO_NEAREST_INT);
+#else
     Reals size = magnitude(x);
 
     return pick_real(size < ALL_WHOLE,
                      times_sign(size + ALL_WHOLE - ALL_WHOLE, (Bits)x), x);
+#endif
 }
 
 INLINE Reals floor_real(Reals x)
 {
+#ifdef ROUND_OP
+    return ROUND_OP(x, _MM_FROUND_TO_NEG_INF);
+#else
     Reals nearest = round_real(x);
 
     return pick_real(nearest > x, nearest - 1, nearest);
+#endif
 }
 
 INLINE Reals trunc_real(Reals x)
@@ -50,11 +65,12 @@ INLINE Reals round_to_format(Reals x, unsigned bits, Word bias)
 
     if (bias < EXPONENT_BIAS) {
         /* Its ulp is the smallest subnormal, so adding it does the rounding. */
-        Reals magic = power_of_two(all(1 - bias + dropped));
+        Reals magic = power_of_two(all_real(1 - (Real)bias + (Real)dropped));
 
-        y = pick_real(size < power_of_two(all(1 - bias)), size + magic - magic,
-                      y);
-        y = pick_real(y >= power_of_two(all(bias + 1)), all_real(INFINITY), y);
+        y = pick_real(size < power_of_two(all_real(1 - (Real)bias)),
+                      size + magic - magic, y);
+        y = pick_real(y >= power_of_two(all_real((Real)bias + 1)),
+                      all_real(INFINITY), y);
     }
     return pick_real(unordered(x), (Reals)all(NAN_BITS),
                      times_sign(y, (Bits)x));

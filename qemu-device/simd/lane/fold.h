@@ -4,19 +4,19 @@
 #define QNPU_SIMD_LANE_FOLD_H
 
 /* Each entry is an operation, its identity, and its value in x, y or f, g. */
-#define FOR_EACH_FOLD(X)                                       \
-    X(SUM, 0, f + g)                                           \
-    X(PRODUCT, EXPONENT_BIAS << MANTISSA_BITS, (f) * (g))      \
-    X(MIN, INF_BITS, pick((Ints)x < (Ints)y, x, y))            \
-    X(MAX, INF_BITS | SIGN_BIT, pick((Ints)x < (Ints)y, y, x)) \
-    X(ISUM, 0, x + y)                                          \
-    X(IPRODUCT, 1, (x) * (y))                                  \
-    X(IMIN, ~SIGN_BIT, pick((Ints)x < (Ints)y, x, y))          \
-    X(IMAX, SIGN_BIT, pick((Ints)x < (Ints)y, y, x))           \
-    X(UMIN, ~(Word)0, pick(x < y, x, y))                       \
-    X(UMAX, 0, pick(x < y, y, x))                              \
-    X(AND, ~(Word)0, (x) & (y))                                \
-    X(OR, 0, x | y)                                            \
+#define FOR_EACH_FOLD(X)                                  \
+    X(SUM, 0, f + g)                                      \
+    X(PRODUCT, EXPONENT_BIAS << MANTISSA_BITS, (f) * (g)) \
+    X(MIN, INF_BITS, lesser_int(x, y))                    \
+    X(MAX, INF_BITS | SIGN_BIT, greater_int(x, y))        \
+    X(ISUM, 0, x + y)                                     \
+    X(IPRODUCT, 1, (x) * (y))                             \
+    X(IMIN, ~SIGN_BIT, lesser_int(x, y))                  \
+    X(IMAX, SIGN_BIT, greater_int(x, y))                  \
+    X(UMIN, ~(Word)0, pick(x < y, x, y))                  \
+    X(UMAX, 0, pick(x < y, y, x))                         \
+    X(AND, ~(Word)0, (x) & (y))                           \
+    X(OR, 0, x | y)                                       \
     X(XOR, 0, x ^ y)
 
 #if WIDTH == 16
@@ -43,7 +43,7 @@ INLINE bool has_keys(enum qnpu_tile_reduce op)
 /* Makes floats sort as integers. It is its own inverse. */
 INLINE Bits flip_negatives(Bits x)
 {
-    return x ^ (Bits)((Ints)x < 0) >> 1;
+    return x ^ ((Bits)((Ints)x >> (LANE_BITS - 1)) & ~SIGN_BIT);
 }
 
 /* A NaN gets the key that wins, which turns back into a NaN. */
@@ -112,7 +112,7 @@ INLINE Bits fold_run(enum qnpu_tile_reduce op, FoldRun *recurse,
     for (size_t i = 0; i < count; i += 4) {
         UNROLL
         for (size_t j = 0; j < 4; j++) {
-            if (i + j < count) {
+            if (__builtin_expect(i + j < count, 1)) {
                 parts[j] =
                     combine(op, parts[j],
                             to_term(op, (Bits)load(src + (i + j) * stride)));
@@ -161,9 +161,10 @@ INLINE Bits fold_tree(enum qnpu_tile_reduce op, Bits *terms, size_t used,
 INLINE void fold_rows(enum qnpu_tile_reduce op, FoldRun *run, char *dst,
                       const char *src, size_t rows, size_t length)
 {
-    const size_t pitch = length * LANE_BYTES, whole = length / WIDTH,
-                 left = length % WIDTH;
+    const size_t pitch = length * LANE_BYTES,
+                 whole = length > WIDTH ? length / WIDTH : 0;
     const bool packed = length && length < WIDTH && !(length & (length - 1));
+    const size_t step = packed ? VEC_BYTES : pitch;
     const char *end = src + rows * pitch;
     Bits terms[WIDTH];
 
@@ -172,13 +173,17 @@ INLINE void fold_rows(enum qnpu_tile_reduce op, FoldRun *run, char *dst,
         size_t used = packed ? DIV_UP(count * length, WIDTH) : count;
         const char *p = src + first * pitch;
 
-        for (size_t i = 0; i < used; i++, p += packed ? VEC_BYTES : pitch) {
-            Bits x = first_terms(op, p + whole * VEC_BYTES,
-                                 packed ? WIDTH : left, end);
+        if (length <= WIDTH && (size_t)(end - p) >= used * step + VEC_BYTES) {
+            for (size_t i = 0; i < used; i++, p += step) {
+                terms[i] = first_terms(op, p, step / LANE_BYTES, p + VEC_BYTES);
+            }
+        } else {
+            for (size_t i = 0; i < used; i++, p += step) {
+                Bits x = first_terms(op, p + whole * VEC_BYTES,
+                                     step / LANE_BYTES - whole * WIDTH, end);
 
-            terms[i] = whole > 1 ? combine(op, run(p, VEC_BYTES, whole), x)
-                       : whole   ? combine(op, to_term(op, (Bits)load(p)), x)
-                                 : x;
+                terms[i] = whole ? combine(op, run(p, VEC_BYTES, whole), x) : x;
+            }
         }
         write_lanes(
             dst + first * LANE_BYTES,
@@ -196,8 +201,10 @@ INLINE void fold_columns(enum qnpu_tile_reduce op, FoldRun *run, char *dst,
     const Bits none = to_term(op, identity_of(op));
 
     for (size_t column = 0; column < length; column += WIDTH) {
-        size_t whole =
-            lanes >= column + WIDTH ? (lanes - column - WIDTH) / step + 1 : 0;
+        size_t whole = column + WIDTH <= length ? rows
+                       : lanes >= column + WIDTH
+                           ? (lanes - column - WIDTH) / step + 1
+                           : 0;
         Bits total = run(src + column * LANE_BYTES, step * LANE_BYTES, whole);
 
         for (size_t at = column + whole * step; at < lanes; at += step) {

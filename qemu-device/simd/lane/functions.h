@@ -49,53 +49,38 @@ INLINE Pair pair_quotient(Pair a, Pair b)
     };
 }
 
-/* Adding this rounds a small number to an integer, and leaves it in the low
- * bits. */
-#define ROUNDER (ALL_WHOLE * (Real)1.5)
-
 /*
  * Splits e^(x + low) into 2^n * (1 + result). The polynomial is
  * (e^r - 1 - r) / r^2.
  */
-INLINE Pair exp_parts(Reals x, const Reals *low, Bits *n)
+INLINE Pair exp_parts(Reals x, const Reals *low, Reals *n)
 {
-    Reals shifted = madd(x, all_real((Real)M_LOG2E), all_real(ROUNDER));
-    Reals whole = shifted - ROUNDER;
+    Reals whole = madd(x, all_real((Real)M_LOG2E), all_real(ROUNDER)) - ROUNDER;
     Reals high = madd(whole, all_real(-LN2_HIGH), x);
     Reals rest = low ? madd(whole, all_real(-LN2_LOW), *low) : whole * -LN2_LOW;
     Reals r = high + rest;
 
-    *n = (Bits)shifted - (Bits)all_real(ROUNDER);
+    *n = whole;
     return (Pair){ high, madd(r * r, POLYNOMIAL(r, exp_terms), rest) };
-}
-
-/* 2^n itself may be out of range where the result is not. */
-INLINE Reals scaled(Reals x, Bits n)
-{
-    Bits half = (Bits)((Ints)n >> 1);
-
-    return x * power_of_two(half) * power_of_two(n - half);
 }
 
 INLINE Reals exp_real(Reals x)
 {
+    Reals n;
+    Pair part = exp_parts(within(x, EXP_LEAST, EXP_MOST), NULL, &n);
+
     /*
      * Masked attention scores are common, and underflow is slow on some
      * processors.
      */
-    Ints vanishes = x < EXP_LEAST;
-    Bits n;
-    Pair part = exp_parts(
-        pick_real(vanishes, all_real(0), at_most(x, EXP_MOST)), NULL, &n);
-
-    return pick_real(vanishes, all_real(0),
-                     scaled(part.high + part.low + 1, n));
+    return scaled(
+        pick_real(x < EXP_LEAST, all_real(0), part.high + part.low + 1), n);
 }
 
 INLINE Reals expm1_real(Reals x)
 {
-    Bits n;
-    Pair part = exp_parts(-at_most(-at_most(x, EXP_MOST), 40), NULL, &n);
+    Reals n;
+    Pair part = exp_parts(within(x, -40, EXP_MOST), NULL, &n);
     /* Half the result is computed, since 2^n may overflow where it does not. */
     Reals power = power_of_two(n - 1);
     Reals half =
@@ -116,7 +101,7 @@ INLINE Reals tanh_real(Reals x)
 {
     Reals size = at_most(magnitude(x), 20), z = size * size;
     Reals near = madd(size * z, POLYNOMIAL(z, tanh_terms), size);
-    Bits n;
+    Reals n;
     Pair part = exp_parts(size + size, NULL, &n);
     Reals power = power_of_two(n);
     Reals far = 1 - 2 / madd(power, part.high + part.low, power + 1);
@@ -134,7 +119,7 @@ INLINE Reals erf_near(Reals x)
 INLINE Reals erf_real(Reals x)
 {
     Reals size = at_most(magnitude(x), ERF_MOST);
-    Bits n;
+    Reals n;
     Pair part = exp_parts(POLYNOMIAL(size - 1, erf_far_terms), NULL, &n);
     Reals far = 1 - (part.high + part.low + 1) * power_of_two(n);
 
@@ -150,7 +135,7 @@ INLINE Reals erfc_real(Reals x)
     Reals size = at_most(magnitude(x), ERFC_MOST);
     Reals p = POLYNOMIAL((size - ERFC_PIVOT) / (size + ERFC_PIVOT), erfc_terms);
     Pair square = exact_product(-size, size);
-    Bits n;
+    Reals n;
     Pair part = exp_parts(square.high, &square.low, &n);
     Reals e = part.high + part.low;
     Pair ratio = pair_quotient(ordered_sum(all_real(1), madd(p, e, e) + p),
@@ -237,7 +222,7 @@ INLINE Reals pow_real(Reals x, Reals y)
     Ints beyond = (power.high < EXP_LEAST) | (power.high > EXP_MOST);
     Ints whole = round_real(y) == y, odd = whole & (round_real(half) != half);
     Reals low = madd(y, log.low, power.low), result;
-    Bits n;
+    Reals n;
     Pair part = exp_parts(power.high, &low, &n);
     Pair sum = ordered_sum(all_real(1), part.high);
 
@@ -256,8 +241,8 @@ INLINE Reals cbrt_real(Reals x)
 {
     const Real third = (Real)1 / 3;
     Reals size = magnitude(x), n, mantissa = split_exponent(size, 1, &n);
-    Reals shifted = madd(n, all_real(third), all_real(ROUNDER));
-    Reals left = n - 3 * (shifted - ROUNDER);
+    Reals exponent = madd(n, all_real(third), all_real(ROUNDER)) - ROUNDER;
+    Reals left = n - 3 * exponent;
     /* With left at -1, 0 or 1, this is mantissa * 2^left. */
     Reals m = mantissa * madd(left, madd(left, all_real(0.25), all_real(0.75)),
                               all_real(1));
@@ -272,7 +257,7 @@ INLINE Reals cbrt_real(Reals x)
     Pair square = exact_product(y, y), cube = exact_product(square.high, y);
 
     y -= madd(square.low, y, cube.high - m + cube.low) / (3 * square.high);
-    y *= power_of_two((Bits)shifted - (Bits)all_real(ROUNDER));
+    y *= power_of_two(exponent);
     return pick_real((size > 0) & (size < INFINITY), times_sign(y, (Bits)x), x);
 }
 

@@ -32,12 +32,18 @@ INLINE Reals all_real(Real x)
 /* @bytes is at most VEC_BYTES. The lanes past it are zeros. */
 INLINE Bits read_lanes(const char *p, size_t bytes)
 {
-    return (Bits)(bytes == VEC_BYTES ? load(p) : load_bytes(p, bytes));
+    return (Bits)(__builtin_expect(bytes == VEC_BYTES, 1)
+                      ? load(p)
+                      : load_bytes(p, bytes));
 }
 
 INLINE void write_lanes(char *p, Bits x, size_t bytes)
 {
-    store_bytes(p, (Vec)x, bytes);
+    if (__builtin_expect(bytes == VEC_BYTES, 1)) {
+        store(p, (Vec)x);
+    } else {
+        store_bytes(p, (Vec)x, bytes);
+    }
 }
 
 INLINE Bits read_splat(const char *p)
@@ -79,7 +85,12 @@ INLINE Ints unordered(Reals x)
 /* As canonical() in isa/vector.h. */
 INLINE Bits one_nan(Reals x)
 {
+#ifdef HAVE_AVX512
+    return (Bits)REAL_OP(mask_mov)(x, REAL_COMPARE(x, x, _CMP_UNORD_Q),
+                                   (Reals)all(NAN_BITS));
+#else
     return pick(unordered(x), all(NAN_BITS), (Bits)x);
+#endif
 }
 
 INLINE Reals magnitude(Reals x)
@@ -93,15 +104,96 @@ INLINE Reals times_sign(Reals x, Bits sign)
     return (Reals)((Bits)x ^ (sign & SIGN_BIT));
 }
 
-INLINE Reals at_most(Reals x, Real limit)
+/* a * b + c, fused if HAVE_FMA. */
+INLINE Reals madd(Reals a, Reals b, Reals c)
 {
-    return pick_real(x > limit, all_real(limit), x);
+#ifdef INTRINSIC
+    return REAL_OP(fmadd)(a, b, c);
+#else
+    return a * b + c;
+#endif
 }
 
-/* @n is the exponent of a normal number. */
-INLINE Reals power_of_two(Bits n)
+INLINE Reals root(Reals x)
 {
-    return (Reals)((n + EXPONENT_BIAS) << MANTISSA_BITS);
+#ifdef INTRINSIC
+    return REAL_OP(sqrt)(x);
+#else
+    for (size_t i = 0; i < WIDTH; i++) {
+        x[i] = (Real)sqrt(x[i]);
+    }
+    return x;
+#endif
+}
+
+/* These two give @y for a tie or a NaN. */
+INLINE Reals lesser(Reals x, Reals y)
+{
+#ifdef INTRINSIC
+    return REAL_OP(min)(x, y);
+#else
+    return pick_real(x < y, x, y);
+#endif
+}
+
+INLINE Reals greater(Reals x, Reals y)
+{
+#ifdef INTRINSIC
+    return REAL_OP(max)(x, y);
+#else
+    return pick_real(x > y, x, y);
+#endif
+}
+
+INLINE Bits lesser_int(Bits x, Bits y)
+{
+#ifdef HAVE_AVX512
+    return (Bits)INT_OP(min)((__m512i)x, (__m512i)y);
+#else
+    return pick((Ints)x < (Ints)y, x, y);
+#endif
+}
+
+INLINE Bits greater_int(Bits x, Bits y)
+{
+#ifdef HAVE_AVX512
+    return (Bits)INT_OP(max)((__m512i)x, (__m512i)y);
+#else
+    return pick((Ints)x < (Ints)y, y, x);
+#endif
+}
+
+INLINE Reals at_most(Reals x, Real limit)
+{
+    return lesser(all_real(limit), x);
+}
+
+INLINE Reals within(Reals x, Real least, Real most)
+{
+    return greater(all_real(least), at_most(x, most));
+}
+
+/* Adding this rounds a small number to an integer, which is left in the low
+ * bits. */
+#define ROUNDER (ALL_WHOLE * (Real)1.5)
+
+/* @n is the exponent of a normal number. */
+INLINE Reals power_of_two(Reals n)
+{
+    return (Reals)((Bits)(n + (ROUNDER + (Real)EXPONENT_BIAS))
+                   << MANTISSA_BITS);
+}
+
+/* x * 2^n, where 2^n itself may be out of range. */
+INLINE Reals scaled(Reals x, Reals n)
+{
+#ifdef HAVE_AVX512
+    return REAL_OP(scalef)(x, n);
+#else
+    Reals half = madd(n, all_real(0.5), all_real(ROUNDER)) - ROUNDER;
+
+    return x * power_of_two(half) * power_of_two(n - half);
+#endif
 }
 
 /* A number with twice the precision, as a sum that is not evaluated. */

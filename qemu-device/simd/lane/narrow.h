@@ -14,6 +14,10 @@ typedef float Real;
 #define MANTISSA_BITS 23
 /* The number of lanes in a vector. */
 #define WIDTH LANES
+/* The x86 intrinsics of this name, for floats and for signed integers. */
+#define REAL_OP(name) INTRINSIC(name, ps)
+#define INT_OP(name) INTRINSIC(name, epi32)
+#define REAL_COMPARE INTRINSIC(cmp, ps_mask)
 
 #include "lane.h"
 
@@ -66,16 +70,6 @@ static const Real erfc_terms[] = { 0.276978374f,    -0.0927637666f,
                                    -0.0542146340f,  -0.00800566934f,
                                    0.00867065601f,  0.00114474259f,
                                    -0.00127876992f, -0.000221470065f };
-
-INLINE Reals madd(Reals a, Reals b, Reals c)
-{
-    return mul_add(a, b, c);
-}
-
-INLINE Reals root(Reals x)
-{
-    return square_root(x);
-}
 
 /* @y has no zeros. The quotient of doubles never rounds up to an integer. */
 INLINE Bits quotient(Bits x, Bits y)

@@ -69,9 +69,9 @@ enum {
     X(TANH, COSTLY, one_nan(tanh_real(f)))                      \
     X(ERF, COSTLY, one_nan(erf_real(f)))                        \
     X(SIGMOID, COSTLY, one_nan(sigmoid_real(f)))                \
-    X(FLOOR, COSTLY, one_nan(floor_real(f)))                    \
+    X(FLOOR, CHEAP, one_nan(floor_real(f)))                     \
     X(CEIL, COSTLY, one_nan(-floor_real(-f)))                   \
-    X(ROUND, COSTLY, one_nan(round_real(f)))                    \
+    X(ROUND, CHEAP, one_nan(round_real(f)))                     \
     X(TO_FLOAT, CHEAP, __builtin_convertvector((Ints)x, Reals)) \
     X(TO_INT, COSTLY, real_to_int(f))                           \
     X(EXPM1, COSTLY, one_nan(expm1_real(f)))                    \
@@ -115,10 +115,10 @@ enum {
     X(IREM, COSTLY, x - signed_quotient(x, y) * y)   \
     X(UDIV, COSTLY, unsigned_quotient(x, y))         \
     X(UREM, COSTLY, x - unsigned_quotient(x, y) * y) \
-    X(UMIN, COSTLY, combine(QNPU_REDUCE_UMIN, x, y)) \
-    X(UMAX, COSTLY, combine(QNPU_REDUCE_UMAX, x, y)) \
-    X(ULT, COSTLY, -(x < y))                         \
-    X(ULE, COSTLY, -(x <= y))                        \
+    X(UMIN, CHEAP, combine(QNPU_REDUCE_UMIN, x, y))  \
+    X(UMAX, CHEAP, combine(QNPU_REDUCE_UMAX, x, y))  \
+    X(ULT, CHEAP, -(x < y))                          \
+    X(ULE, CHEAP, -(x <= y))                         \
     X(NE, CHEAP, -(f != g))                          \
     X(INE, CHEAP, -(x != y))                         \
     X(REM, COSTLY, one_nan(remainder_real(f, g)))    \

@@ -10,6 +10,9 @@ typedef double Real;
 #define LANE_BITS 64
 #define MANTISSA_BITS 52
 #define WIDTH (LANES / 2)
+#define REAL_OP(name) INTRINSIC(name, pd)
+#define INT_OP(name) INTRINSIC(name, epi64)
+#define REAL_COMPARE INTRINSIC(cmp, pd_mask)
 
 #include "lane.h"
 
@@ -85,16 +88,6 @@ static const Real erfc_terms[] = {
     6.767138186458235e-08,  1.0589452348328051e-07,  -1.2449514261972245e-08,
     -1.0570708982418543e-08
 };
-
-INLINE Reals madd(Reals a, Reals b, Reals c)
-{
-    return mul_add_f64(a, b, c);
-}
-
-INLINE Reals root(Reals x)
-{
-    return square_root_f64(x);
-}
 
 INLINE Bits quotient(Bits x, Bits y)
 {

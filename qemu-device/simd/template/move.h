@@ -53,8 +53,18 @@ INLINE void move_rows(Move move, Format format, View view, Sums sums)
 {
     ptrdiff_t size = (ptrdiff_t)format_size(format);
     size_t dense = view.col_stride == size ? view.cols - view.cols % LANES : 0;
+    size_t row = 0;
 
-    for (size_t row = 0; row < view.rows; row++) {
+    /* A short row's whole vector spills into rows that are loaded after it. */
+    if (move == MOVE_LOAD && view.cols < LANES && view.col_stride == size &&
+        sums.pitch == (ptrdiff_t)view.cols * 4) {
+        for (; (view.rows - row) * view.cols >= LANES; row++) {
+            store(sums.data + (ptrdiff_t)row * sums.pitch,
+                  widen(format, load_bytes(view_at(&view, row, 0),
+                                           view.cols * (size_t)size)));
+        }
+    }
+    for (; row < view.rows; row++) {
         char *elements = view_at(&view, row, 0);
         char *lanes = sums.data + (ptrdiff_t)row * sums.pitch;
         size_t col = 0;
