@@ -97,8 +97,8 @@ enum {
     POOL_ARG_PAD = 6,
 };
 
-/* combine: one instance for each COMBINE_CHUNK lanes. An i64 is two i32. */
-#define COMBINE_CHUNK 16384
+/* combine: one instance for each COMBINE_BYTES of lanes. */
+#define COMBINE_BYTES 65536
 enum {
     COMBINE_OWN,
     COMBINE_OTHERS, /* [lanes, parts] */
@@ -106,7 +106,6 @@ enum {
 };
 enum {
     COMBINE_ARG_OP,
-    COMBINE_ARG_LANES,
     COMBINE_ARG_POSITION, /* how many peers' parts precede this rank's */
     COMBINE_ARG_DIVISOR,
 };
@@ -115,11 +114,6 @@ enum combine_op {
     COMBINE_PRODUCT,
     COMBINE_MIN,
     COMBINE_MAX
-};
-enum combine_lanes {
-    COMBINE_FLOATS,
-    COMBINE_INTEGERS,
-    COMBINE_WIDE
 };
 
 /* random: one instance for each RANDOM_CHUNK elements. */

@@ -4,81 +4,74 @@
 
 #include "abi.h"
 
-union lanes {
-    float f[COMBINE_CHUNK];
-    int32_t i[COMBINE_CHUNK];
-    int64_t wide[COMBINE_CHUNK / 2];
-};
-
-static void combine_floats(float *a, const float *b, long op, long n)
+static void combine_floats(void *a, const void *b, long op,
+                           struct tile_shape shape)
 {
     if (op == COMBINE_SUM) {
-        tile_add(a, a, b, n);
+        tile_binary(ADD, a, a, b, shape);
     } else if (op == COMBINE_PRODUCT) {
-        tile_mul(a, a, b, n);
+        tile_binary(MUL, a, a, b, shape);
     } else if (op == COMBINE_MIN) {
-        tile_min(a, a, b, n);
+        tile_binary(MIN, a, a, b, shape);
     } else {
-        tile_max(a, a, b, n);
+        tile_binary(MAX, a, a, b, shape);
     }
 }
 
-static void combine_integers(int32_t *a, const int32_t *b, long op, long n)
+static void combine_integers(void *a, const void *b, long op, bool is_signed,
+                             struct tile_shape shape)
 {
     if (op == COMBINE_SUM) {
-        tile_iadd(a, a, b, n);
+        tile_binary(IADD, a, a, b, shape);
     } else if (op == COMBINE_PRODUCT) {
-        tile_imul(a, a, b, n);
+        tile_binary(IMUL, a, a, b, shape);
+    } else if (op == COMBINE_MIN && is_signed) {
+        tile_binary(IMIN, a, a, b, shape);
     } else if (op == COMBINE_MIN) {
-        tile_imin(a, a, b, n);
+        tile_binary(UMIN, a, a, b, shape);
+    } else if (is_signed) {
+        tile_binary(IMAX, a, a, b, shape);
     } else {
-        tile_imax(a, a, b, n);
+        tile_binary(UMAX, a, a, b, shape);
     }
 }
 
-/* A lane has 32 bits, so 64-bit values use the scalar unit. */
-static void combine_wide(int64_t *a, const int64_t *b, long op, long n)
-{
-    for (long i = 0; i < n; i++) {
-        if (op == COMBINE_SUM) {
-            a[i] = (int64_t)((uint64_t)a[i] + (uint64_t)b[i]);
-        } else if (op == COMBINE_PRODUCT) {
-            a[i] = (int64_t)((uint64_t)a[i] * (uint64_t)b[i]);
-        } else if (op == COMBINE_MIN ? b[i] < a[i] : b[i] > a[i]) {
-            a[i] = b[i];
-        }
-    }
-}
-
-static void load_part(union lanes *tile, long start, long part, long lanes)
+static void load_part(void *tile, long start, long part,
+                      struct tile_shape shape)
 {
     long own = tpc_arg(COMBINE_ARG_POSITION);
     const long at[QNPU_DIMS] = { start, part == own ? 0 : part - (part > own) };
 
-    tile_load(tile, part == own ? COMBINE_OWN : COMBINE_OTHERS, at, lanes);
+    tile_load_rows(0, 0, tile, part == own ? COMBINE_OWN : COMBINE_OTHERS, at,
+                   shape);
 }
 
 void tpc_main(long chunk, long i1, long i2, long i3, long i4)
 {
-    const long at[QNPU_DIMS] = { chunk * COMBINE_CHUNK };
-    long lanes = tpc_min(tpc_size(COMBINE_OUTPUT, 0) - at[0], COMBINE_CHUNK);
-    long op = tpc_arg(COMBINE_ARG_OP), kind = tpc_arg(COMBINE_ARG_LANES);
-    union lanes result, next;
+    const struct qnpu_dtype_info *type =
+        qnpu_dtype_info(tpc_launch()->tensors[COMBINE_OUTPUT].dtype);
+    bool wide = type->size == 8;
+    long most = COMBINE_BYTES / (wide ? 8 : 4), op = tpc_arg(COMBINE_ARG_OP);
+    const long at[QNPU_DIMS] = { chunk * most };
+    struct tile_shape shape = {
+        1, tpc_min(tpc_size(COMBINE_OUTPUT, 0) - at[0], most), wide
+    };
+    int64_t result[COMBINE_BYTES / 8], next[COMBINE_BYTES / 8];
 
-    load_part(&result, at[0], 0, lanes);
+    load_part(result, at[0], 0, shape);
     for (long part = 1; part <= tpc_size(COMBINE_OTHERS, 1); part++) {
-        load_part(&next, at[0], part, lanes);
-        if (kind == COMBINE_FLOATS) {
-            combine_floats(result.f, next.f, op, lanes);
-        } else if (kind == COMBINE_INTEGERS) {
-            combine_integers(result.i, next.i, op, lanes);
+        load_part(next, at[0], part, shape);
+        if (type->kind == QNPU_KIND_FLOAT) {
+            combine_floats(result, next, op, shape);
         } else {
-            combine_wide(result.wide, next.wide, op, lanes / 2);
+            combine_integers(result, next, op, type->kind == QNPU_KIND_SIGNED,
+                             shape);
         }
     }
     if (tpc_arg(COMBINE_ARG_DIVISOR) > 1) {
-        tile_div_s(result.f, result.f, (float)tpc_arg(COMBINE_ARG_DIVISOR),
-                   lanes);
+        next[0] = tpc_arg(COMBINE_ARG_DIVISOR);
+        tile_unary(TO_FLOAT, next, next, ((struct tile_shape){ 1, 1, wide }));
+        tile_binary_s(DIV, result, result, next[0], shape);
     }
-    tile_store(&result, COMBINE_OUTPUT, at, lanes);
+    tile_store_rows(0, 0, result, COMBINE_OUTPUT, at, shape);
 }

@@ -38,6 +38,11 @@ struct call {
 /* Each rank's input, followed by the expected result. */
 static char periods[MAX_MEMBERS + 1][PERIOD * sizeof(int64_t)];
 
+static bool is_unsigned(enum accel_dtype dtype)
+{
+    return dtype == ACCEL_U8 || dtype == ACCEL_U32 || dtype == ACCEL_U64;
+}
+
 /* Small enough that every type combines them exactly, in any order. */
 static double draw(const struct call *call)
 {
@@ -46,7 +51,11 @@ static double draw(const struct call *call)
     if (call->op == ACCEL_COMBINE_PRODUCT) {
         return PICK(factors);
     }
-    return (double)random_below(15) - (call->dtype == ACCEL_U8 ? 0 : 7);
+    /* Half of these would be negative if they were compared as signed. */
+    if (call->dtype == ACCEL_U32 && call->op != ACCEL_COMBINE_SUM) {
+        return (double)random_below(16) * 0x1p28;
+    }
+    return (double)random_below(15) - (is_unsigned(call->dtype) ? 0 : 7);
 }
 
 static double combine(enum accel_combine op, double a, double b)
@@ -229,7 +238,8 @@ static void check_size(struct team *team, enum kind kind, uint64_t bytes)
 {
     static const enum accel_dtype types[] = { ACCEL_F32, ACCEL_F32, ACCEL_BF16,
                                               ACCEL_F16, ACCEL_I32, ACCEL_I8,
-                                              ACCEL_U8,  ACCEL_I64 };
+                                              ACCEL_U8,  ACCEL_I64, ACCEL_U32,
+                                              ACCEL_U64, ACCEL_F64 };
     struct call call = { kind, PICK(types), .ranks = team->size };
     /* A mean is exact only if the division is. */
     bool has_mean =
@@ -239,7 +249,7 @@ static void check_size(struct team *team, enum kind kind, uint64_t bytes)
         call.dtype = ACCEL_F32;
     }
     call.op = random_below(ACCEL_COMBINE_MEAN + has_mean);
-    if (call.op == ACCEL_COMBINE_PRODUCT && call.dtype == ACCEL_U8) {
+    if (call.op == ACCEL_COMBINE_PRODUCT && is_unsigned(call.dtype)) {
         call.op = ACCEL_COMBINE_SUM;
     }
     call.root = random_below(team->size);

@@ -61,29 +61,15 @@ static enum accel_status add_exchange(const struct writer *w,
     return packet_end(&packet);
 }
 
-static enum combine_lanes lanes_of(enum accel_dtype dtype)
-{
-    if (dtype == ACCEL_I64) {
-        return COMBINE_WIDE;
-    }
-    return dtype_is_float(dtype) ? COMBINE_FLOATS : COMBINE_INTEGERS;
-}
-
-static accel_dim lane_count(const struct writer *w, struct span span)
-{
-    return dim_mul(w->plan->dims, span.count,
-                   w->plan->dtype == ACCEL_I64 ? 2 : 1);
-}
-
 static void add_rows(const struct writer *w, struct packet *packet,
                      struct span span, unsigned rows, accel_dim pitch,
                      enum access access)
 {
     struct qnpu_tensor *tensor = packet_next_tensor(packet);
     struct layout layout = layout_at(w, span);
-    const accel_dim sizes[] = { lane_count(w, span), rows, 1, 1, 1 };
+    const accel_dim sizes[] = { span.count, rows, 1, 1, 1 };
 
-    tensor->dtype = w->plan->dtype == ACCEL_I64 ? ACCEL_I32 : w->plan->dtype;
+    tensor->dtype = w->plan->dtype;
     tensor->view.stride[0] = qnpu_dtype_size(tensor->dtype);
     packet_set_sizes(packet, tensor->size, sizes, QNPU_DIMS);
     packet_set_address(packet, &tensor->view.addr, &layout, access);
@@ -100,15 +86,15 @@ static enum accel_status add_combination(const struct writer *w,
         [ACCEL_COMBINE_MAX] = COMBINE_MAX,
         [ACCEL_COMBINE_MEAN] = COMBINE_SUM,
     };
+    unsigned lane_size = qnpu_dtype_size(w->plan->dtype) == 8 ? 8 : 4;
     struct packet packet;
     struct qnpu_launch *launch =
         packet_begin_launch(&packet, w->program, w->node, &kernel_combine);
 
     packet_set(
         &packet, &launch->grid[0],
-        dim_div_up(w->plan->dims, lane_count(w, sum->own), COMBINE_CHUNK));
+        dim_div_up(w->plan->dims, sum->own.count, COMBINE_BYTES / lane_size));
     launch->args[COMBINE_ARG_OP] = ops[w->plan->op];
-    launch->args[COMBINE_ARG_LANES] = lanes_of(w->plan->dtype);
     launch->args[COMBINE_ARG_POSITION] = sum->position;
     launch->args[COMBINE_ARG_DIVISOR] = sum->divisor;
     add_rows(w, &packet, sum->own, 1, 0, ACCESS_READ);
