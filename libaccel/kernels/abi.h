@@ -26,7 +26,17 @@ enum reduce_kind {
     REDUCE_MAX
 };
 
+/*
+ * softmax and norm have a row kernel's tensors, but an instance takes a block
+ * of BLOCK_ARG_LINES rows, and holds up to BLOCK_LANES lanes of it at once.
+ * Only a block of at most BLOCK_LEAST_COLUMNS lines may be too large for that.
+ */
+#define BLOCK_LANES 16384
+#define BLOCK_MOST_LINES 1024
+#define BLOCK_LEAST_COLUMNS 32
 enum {
+    BLOCK_ARG_LINES,
+    BLOCK_ARG_COLUMNS, /* softmax only: a line is a column of the tile */
     NORM_ARG_EPSILON
 };
 

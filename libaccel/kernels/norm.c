@@ -1,49 +1,66 @@
 /* SPDX-License-Identifier: MIT */
 /* Layer norm of each row or, with no bias tensor, RMS norm. */
-#include "row.h"
+#include "block.h"
 
-static void load_vector(const struct row *row, float *tile, unsigned tensor)
+/* Loads the chunk's part of a vector into each row of @tile. */
+TPC_INLINE void load_vector(const struct block *block, float *tile,
+                            unsigned tensor)
 {
-    const long at[QNPU_DIMS] = { row->at[0] };
+    const long at[QNPU_DIMS] = { block->at[0] };
 
-    tile_load(tile, tensor, at, row->lanes);
+    tile_load(tile, tensor, at, block->shape.length);
+    if (block->lines > 1) {
+        tile_unary(SPREAD_COLUMNS, tile, tile, block->shape);
+    }
 }
 
 void tpc_main(long i0, long i1, long i2, long i3, long i4)
 {
-    struct row row = row_open(i0, i1, i2, i3);
+    struct block block = block_open(i0, i1, i2, i3, false);
     bool centre = tpc_launch()->tensor_count > ROW_BIAS;
-    float x[ROW_CHUNK], other[ROW_CHUNK];
-    float mean = centre ? row_sum(&row, x) / (float)row.length : 0;
-    float squares = 0;
+    _Alignas(64) float x[BLOCK_LANES], other[BLOCK_LANES];
+    struct block_sum mean, squares;
+    float *scale = squares.value;
 
-    /* Squares of the centred values: E[x^2] - E[x]^2 would cancel. */
-    for_each_chunk(&row) {
-        if (!centre || !row_is_resident(&row)) {
-            row_load(&row, x);
+    if (centre) {
+        for_each_span(&block)
+        {
+            block_load(&block, x);
+            block_add(&block, &mean, x);
         }
-        if (centre) {
-            tile_sub_s(x, x, mean, row.lanes);
-        }
-        tile_mul(other, x, x, row.lanes);
-        squares += tile_reduce_sum(other, row.lanes);
+        tile_div_s(mean.value, mean.value, (float)block.length, block.lines);
     }
-
-    float variance = squares / (float)row.length;
-    float scale = 1 / sqrtf(variance + tpc_float_arg(NORM_ARG_EPSILON));
-
-    for_each_chunk(&row) {
-        if (!row_is_resident(&row)) {
-            row_load(&row, x);
-            tile_sub_s(x, x, mean, row.lanes);
+    /* Squares of the centred values: E[x^2] - E[x]^2 would cancel. */
+    for_each_span(&block)
+    {
+        if (!centre || !block_is_resident(&block)) {
+            block_load(&block, x);
         }
-        tile_mul_s(x, x, scale, row.lanes);
-        load_vector(&row, other, ROW_WEIGHT);
-        tile_mul(x, x, other, row.lanes);
         if (centre) {
-            load_vector(&row, other, ROW_BIAS);
-            tile_add(x, x, other, row.lanes);
+            block_apply(SUB, &block, x, mean.value, other);
         }
-        row_store(&row, x);
+        tile_binary(MUL, other, x, x, block.shape);
+        block_add(&block, &squares, other);
+    }
+    tile_div_s(scale, squares.value, (float)block.length, block.lines);
+    tile_add_s(scale, scale, tpc_float_arg(NORM_ARG_EPSILON), block.lines);
+    tile_rsqrt(scale, scale, block.lines);
+
+    for_each_span(&block)
+    {
+        if (!block_is_resident(&block)) {
+            block_load(&block, x);
+            if (centre) {
+                block_apply(SUB, &block, x, mean.value, other);
+            }
+        }
+        block_apply(MUL, &block, x, scale, other);
+        load_vector(&block, other, ROW_WEIGHT);
+        tile_binary(MUL, x, x, other, block.shape);
+        if (centre) {
+            load_vector(&block, other, ROW_BIAS);
+            tile_binary(ADD, x, x, other, block.shape);
+        }
+        block_store(&block, x);
     }
 }

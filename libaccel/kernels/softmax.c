@@ -1,33 +1,48 @@
 /* SPDX-License-Identifier: MIT */
-/* The softmax of each row. */
-#include "row.h"
+/* The softmax of each line. */
+#include "block.h"
 
-static void exponentiate(float *tile, float max, long lanes)
+TPC_INLINE void softmax(struct block block)
 {
-    tile_sub_s(tile, tile, max, lanes);
-    tile_exp(tile, tile, lanes);
+    _Alignas(64) float x[BLOCK_LANES], spare[BLOCK_LANES];
+    float max[BLOCK_MOST_LINES];
+    struct block_sum sum;
+
+    for_each_span(&block)
+    {
+        block_load(&block, x);
+        block_reduce(MAX, &block, block.at[0] ? spare : max, x);
+        if (block.at[0]) {
+            tile_max(max, max, spare, block.lines);
+        }
+    }
+    for_each_span(&block)
+    {
+        if (!block_is_resident(&block)) {
+            block_load(&block, x);
+        }
+        block_apply(SUB, &block, x, max, spare);
+        tile_unary(EXP, x, x, block.shape);
+        block_add(&block, &sum, x);
+    }
+    tile_recip(sum.value, sum.value, block.lines);
+    for_each_span(&block)
+    {
+        if (!block_is_resident(&block)) {
+            block_load(&block, x);
+            block_apply(SUB, &block, x, max, spare);
+            tile_unary(EXP, x, x, block.shape);
+        }
+        block_apply(MUL, &block, x, sum.value, spare);
+        block_store(&block, x);
+    }
 }
 
 void tpc_main(long i0, long i1, long i2, long i3, long i4)
 {
-    struct row row = row_open(i0, i1, i2, i3);
-    float tile[ROW_CHUNK];
-    float max = row_max(&row, tile);
-    float sum = 0;
-
-    for_each_chunk(&row) {
-        if (!row_is_resident(&row)) {
-            row_load(&row, tile);
-        }
-        exponentiate(tile, max, row.lanes);
-        sum += tile_reduce_sum(tile, row.lanes);
-    }
-    for_each_chunk(&row) {
-        if (!row_is_resident(&row)) {
-            row_load(&row, tile);
-            exponentiate(tile, max, row.lanes);
-        }
-        tile_mul_s(tile, tile, 1 / sum, row.lanes);
-        row_store(&row, tile);
+    if (tpc_arg(BLOCK_ARG_COLUMNS)) {
+        softmax(block_open(i0, i1, i2, i3, true));
+    } else {
+        softmax(block_open(i0, i1, i2, i3, false));
     }
 }

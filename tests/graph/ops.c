@@ -204,6 +204,24 @@ static void rows_may_be_longer_than_local_memory_holds(void **state)
           { 2, 0 });
 }
 
+static void build_blocks(struct model *m, uint64_t seed)
+{
+    struct tensor *x = input(m, ACCEL_F32, SHAPE(N(2), T, S), 3);
+    struct tensor *weight = input(m, ACCEL_F32, SHAPE(S), 2);
+
+    output(m, softmax(m, x, 1));
+    output(m, softmax(m, x, 2));
+    output(m, softmax(m, transpose(m, x, 1, 2), 2));
+    output(m, norm(m, x, weight, NULL, 1e-6F));
+    output(m, norm(m, x, weight, weight, 1e-3F));
+}
+
+static void softmax_and_norms_take_blocks_of_short_rows_or_columns(void **state)
+{
+    CHECK(state, build_blocks, { 1100, 3 }, { 700, 35 }, { 3, 1030 },
+          { 70, 64 }, { 1, 1 }, { 0, 5 });
+}
+
 static void build_specials(struct model *m, uint64_t seed)
 {
     static const double values[] = {
@@ -395,6 +413,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_store_is_seen_by_later_ops_alone),
         cmocka_unit_test(matmul_takes_every_type_and_broadcasts_batches),
         cmocka_unit_test(reductions_and_softmax_take_any_axis),
+        cmocka_unit_test(
+            softmax_and_norms_take_blocks_of_short_rows_or_columns),
         cmocka_unit_test(rows_may_be_longer_than_local_memory_holds),
         cmocka_unit_test(ties_go_to_the_first_and_nan_spreads),
         cmocka_unit_test(layer_norm_survives_a_large_mean),

@@ -141,6 +141,9 @@ void element_store(unsigned dtype, void *element, double value)
 
 double element_epsilon(unsigned dtype)
 {
+    if (dtype == QNPU_F64) {
+        return 0x1p-53;
+    }
     return qnpu_dtype_is_float(dtype)
                ? ldexp(1, -formats[dtype].mantissa_bits - 1)
                : 0;
