@@ -18,13 +18,17 @@ struct writer {
 static struct layout layout_at(const struct writer *w, struct span span)
 {
     const struct layout *memory = &w->memories[span.memory];
-
-    return (struct layout){
+    struct layout layout = {
         .base = memory->base,
         .offset = dim_add(w->plan->dims, memory->offset, span.offset),
-        .size = { span.count, 1, 1, 1, 1 },
+        .size = { span.count },
         .stride = { span.count != 1 },
     };
+
+    for (unsigned dim = 1; dim < ACCEL_MAX_RANK; dim++) {
+        layout.size[dim] = 1;
+    }
+    return layout;
 }
 
 static void set_span(const struct writer *w, struct packet *packet,
