@@ -136,11 +136,11 @@ static void add_launch(struct rig *rig, struct job *job)
     put(&kernel, rv_addi(T0, T0, -1));
     put(&kernel, rv_branch(1, T0, ZERO, -16));
     put(&kernel, rv_tile(MME, QNPU_MME_GEMM, 0, S1, 0));
-    /* The count reaches offset 24 only if the shape has survived. */
-    put(&kernel, rv_addi(T0, S0, 16));
+    /* The count reaches offset 56 only if the shape has survived. */
+    put(&kernel, rv_addi(T0, S0, 48));
     put(&kernel, rv_tile(GENERATE, QNPU_GENERATE_RAMP, T0, ZERO, T1));
     put_length(&kernel, 1);
-    put(&kernel, rv_addi(T0, S0, 24));
+    put(&kernel, rv_addi(T0, S0, 56));
     put(&kernel, rv_tile(STORE, 0, T0, ZERO, S0));
     put(&kernel, RV_RET);
 
