@@ -133,7 +133,13 @@ enum {
     RANDOM_OUTPUT
 };
 enum {
-    RANDOM_ARG_NORMAL
+    RANDOM_ARG_KIND
+};
+enum random_kind {
+    RANDOM_UNIFORM,
+    RANDOM_NORMAL,
+    RANDOM_BITS_32,
+    RANDOM_BITS_64
 };
 
 #endif

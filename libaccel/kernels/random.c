@@ -44,6 +44,19 @@ static void to_uniform(float *result, int32_t *bits, float scale, long n)
     tile_mul_s(result, result, scale * 0x1p-24F, n);
 }
 
+static void store_pairs(const int32_t *low, const int32_t *high, const long *at,
+                        long n)
+{
+    struct tile_shape wide = tile_wide_rows(1, n);
+    uint64_t pairs[RANDOM_CHUNK], upper[RANDOM_CHUNK];
+
+    tile_unary(WIDEN_UINT, pairs, low, wide);
+    tile_unary(WIDEN_UINT, upper, high, wide);
+    tile_binary_s(SHL, upper, upper, 32, wide);
+    tile_binary(OR, pairs, pairs, upper, wide);
+    tile_store_rows(0, 0, pairs, RANDOM_OUTPUT, at, wide);
+}
+
 void tpc_main(long chunk, long i1, long i2, long i3, long i4)
 {
     const long at[QNPU_DIMS] = { chunk * RANDOM_CHUNK };
@@ -54,8 +67,16 @@ void tpc_main(long chunk, long i1, long i2, long i3, long i4)
     tile_ramp(x, (int32_t)at[0], 1, n);
     tile_ramp(y, (int32_t)(at[0] >> 32), 0, n);
     threefry(x, y, n);
+    if (tpc_arg(RANDOM_ARG_KIND) == RANDOM_BITS_32) {
+        tile_store(x, RANDOM_OUTPUT, at, n);
+        return;
+    }
+    if (tpc_arg(RANDOM_ARG_KIND) == RANDOM_BITS_64) {
+        store_pairs(x, y, at, n);
+        return;
+    }
     to_uniform(result, x, 1, n);
-    if (tpc_arg(RANDOM_ARG_NORMAL)) {
+    if (tpc_arg(RANDOM_ARG_KIND) == RANDOM_NORMAL) {
         /* Box and Muller: sqrt(-2 log(1 - u)) cos(2 pi v). */
         tile_neg(result, result, n);
         tile_add_s(result, result, 1, n);

@@ -93,7 +93,7 @@ struct accel_value *formula_add(struct accel_graph *graph, const char *text,
     return formula_build(graph, &parsed, variables);
 }
 
-struct accel_value *build_formula(struct call *call)
+static struct accel_value *build_in(struct call *call, bool wide)
 {
     struct accel_graph *graph = call->graph;
     struct accel_value *draft = &call->draft;
@@ -103,7 +103,8 @@ struct accel_value *build_formula(struct call *call)
     BUILD_TRY(graph, node_promote(draft, 0));
     BUILD_TRY(graph, node_check_kind(draft, draft));
 
-    enum accel_dtype dtype = dtype_for_arithmetic(draft->dtype);
+    enum accel_dtype dtype =
+        wide ? ACCEL_F64 : dtype_for_arithmetic(draft->dtype);
 
     for (; count < call->operand_count; count++) {
         BUILD_TRY(graph, node_broadcast_with(draft, call->operands[count], 0));
@@ -114,8 +115,16 @@ struct accel_value *build_formula(struct call *call)
             accel_graph_scalar(graph, dtype, call->args[i].real);
     }
 
+    for (unsigned i = 0; i < count; i++) {
+        if (!variables[i]) {
+            return NULL;
+        }
+    }
+
     struct accel_value *result =
-        formula_add(graph, draft->op->formula, variables, count);
+        draft->op->expansion
+            ? draft->op->expansion(call, variables)
+            : formula_add(graph, draft->op->formula, variables, count);
 
     if (result && result->dtype == dtype) {
         result = graph_convert(graph, result, draft->dtype);
@@ -127,4 +136,29 @@ struct accel_value *build_formula(struct call *call)
     return result && !node_has_shape(result, draft->rank, draft->shape)
                ? accel_graph_broadcast(graph, result, draft->rank, draft->shape)
                : result;
+}
+
+struct accel_value *build_formula(struct call *call)
+{
+    return build_in(call, false);
+}
+
+struct accel_value *build_in_f64(struct call *call)
+{
+    return build_in(call, true);
+}
+
+struct accel_value *graph_polynomial(struct accel_graph *graph,
+                                     struct accel_value *x, const double *terms,
+                                     size_t count)
+{
+    struct accel_value *sum =
+        x ? accel_graph_scalar(graph, x->dtype, terms[--count]) : NULL;
+
+    while (sum && count--) {
+        sum = accel_graph_binary(
+            graph, ACCEL_ADD, accel_graph_binary(graph, ACCEL_MUL, sum, x),
+            accel_graph_scalar(graph, x->dtype, terms[count]));
+    }
+    return sum;
 }

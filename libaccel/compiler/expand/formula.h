@@ -69,10 +69,24 @@ struct accel_value *formula_add(struct accel_graph *graph, const char *text,
  * that type is converted back.
  */
 struct accel_value *build_formula(struct call *call);
+/* Likewise, but floats of every type are converted to f64. */
+struct accel_value *build_in_f64(struct call *call);
 
 /* In the initialiser of such an op. @variables names its @count operands. */
 #define FORMULA(count, kinds_, variables, text)               \
     TAKES(count), .kinds = (kinds_), .operands = (variables), \
                   .build = build_formula, .formula = variables text
+/* Likewise, for an op that has a function in place of a formula. */
+#define EXPANSION(count, kinds_, variables, function)         \
+    TAKES(count), .kinds = (kinds_), .operands = (variables), \
+                  .build = build_formula, .expansion = (function)
+#define EXPANSION_IN_F64(count, variables, function)             \
+    TAKES(count), .kinds = KINDS_FLOAT, .operands = (variables), \
+                  .build = build_in_f64, .expansion = (function)
+
+/* @terms[0] + @terms[1] x + @terms[2] x^2 + ..., for f32 or f64. */
+struct accel_value *graph_polynomial(struct accel_graph *graph,
+                                     struct accel_value *x, const double *terms,
+                                     size_t count);
 
 #endif

@@ -157,6 +157,9 @@ struct op {
     bool commutes, compares, is_size;
     /* For build_formula(): the op in terms of others. */
     const char *formula;
+    /* Or a function that adds those ops, given the formula's variables. */
+    struct accel_value *(*expansion)(struct call *call,
+                                     struct accel_value *const *variables);
     /*
      * For a product on the MME, which has MATMUL_ALPHA and an epilogue: the
      * number of inputs before its addends, and a bit for each dimension of its
