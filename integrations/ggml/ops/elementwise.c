@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Operations on each element, computed in f32. */
+#include "accel/ops.h"
+
 #include "ops.h"
 
 #define QUICK_GELU_SLOPE 1.702f
-/* Above this, softplus(x) is x. */
-#define SOFTPLUS_LINEAR 20
 
 static Value *arithmetic(const Tensor *node)
 {
@@ -26,6 +26,15 @@ static Value *clamp(Graph *g, Value *x, float least, float most)
     return with(g, with(g, x, ACCEL_MIN, most), ACCEL_MAX, least);
 }
 
+/* An op that has one operand, and one attribute unless @attribute is NULL. */
+static Value *apply(Graph *g, const char *op, Value *x, const char *attribute,
+                    float value)
+{
+    const struct accel_attr attrs[] = { { attribute, .real = value }, { 0 } };
+
+    return accel_graph_op(g, op, &x, 1, attrs);
+}
+
 static Value *function(const Tensor *node)
 {
     float first = float_param(node, 0), second = float_param(node, 1);
@@ -43,11 +52,8 @@ static Value *function(const Tensor *node)
         return with(g, with(g, x, ACCEL_MUL, first), ACCEL_ADD, second);
     case GGML_OP_CLAMP:
         return clamp(g, x, first, second);
-    case GGML_OP_LEAKY_RELU: {
-        Value *below = with(g, with(g, x, ACCEL_MIN, 0), ACCEL_MUL, first);
-
-        return binary(g, ACCEL_ADD, unary(g, ACCEL_RELU, x), below);
-    }
+    case GGML_OP_LEAKY_RELU:
+        return apply(g, "leaky_relu", x, "slope", first);
     case GGML_OP_SQR:
         return binary(g, ACCEL_MUL, x, x);
     case GGML_OP_SQRT:
@@ -61,102 +67,40 @@ static Value *function(const Tensor *node)
 
 const Op op_function = { 1, all_floats, function };
 
-/* @a where x <= @limit, and @b elsewhere. */
-static Value *choose(Graph *g, Value *x, float limit, Value *a, Value *b)
-{
-    return accel_graph_select(g, with(g, x, ACCEL_LE, limit), a, b);
-}
-
-static Value *step(Graph *g, Value *x)
-{
-    return as_f32(g, with(g, unary(g, ACCEL_NEG, x), ACCEL_LT, 0));
-}
-
-static Value *sign(Graph *g, Value *x)
-{
-    Value *above = step(g, x);
-
-    return binary(g, ACCEL_SUB, above, as_f32(g, with(g, x, ACCEL_LT, 0)));
-}
-
-static Value *swish(Graph *g, Value *x, float slope)
-{
-    return binary(g, ACCEL_MUL, x,
-                  unary(g, ACCEL_SIGMOID, with(g, x, ACCEL_MUL, slope)));
-}
-
-static Value *hard_sigmoid(Graph *g, Value *x)
-{
-    return clamp(g, with(g, with(g, x, ACCEL_ADD, 3), ACCEL_DIV, 6), 0, 1);
-}
-
-static Value *exp_plus(Graph *g, Value *x, float addend)
-{
-    return with(g, unary(g, ACCEL_EXP, x), ACCEL_ADD, addend);
-}
-
-/* Rounds toward zero, once @bias has been added to the magnitude. */
-static Value *toward_zero(Graph *g, Value *x, float bias)
-{
-    Value *size =
-        unary(g, ACCEL_FLOOR, with(g, unary(g, ACCEL_ABS, x), ACCEL_ADD, bias));
-
-    return binary(g, ACCEL_MUL, size, sign(g, x));
-}
+static const char *const unary_names[GGML_UNARY_OP_COUNT] = {
+    [GGML_UNARY_OP_ABS] = "abs",
+    [GGML_UNARY_OP_CEIL] = "ceil",
+    [GGML_UNARY_OP_ELU] = "elu",
+    [GGML_UNARY_OP_EXP] = "exp",
+    [GGML_UNARY_OP_EXPM1] = "expm1",
+    [GGML_UNARY_OP_FLOOR] = "floor",
+    [GGML_UNARY_OP_GELU] = "gelu_tanh",
+    [GGML_UNARY_OP_GELU_ERF] = "gelu",
+    [GGML_UNARY_OP_GELU_QUICK] = "swish",
+    [GGML_UNARY_OP_HARDSIGMOID] = "hard_sigmoid",
+    [GGML_UNARY_OP_HARDSWISH] = "hard_swish",
+    [GGML_UNARY_OP_NEG] = "neg",
+    [GGML_UNARY_OP_RELU] = "relu",
+    [GGML_UNARY_OP_ROUND] = "round_away",
+    [GGML_UNARY_OP_SGN] = "signum",
+    [GGML_UNARY_OP_SIGMOID] = "sigmoid",
+    [GGML_UNARY_OP_SILU] = "silu",
+    [GGML_UNARY_OP_SOFTPLUS] = "softplus",
+    [GGML_UNARY_OP_STEP] = "step",
+    [GGML_UNARY_OP_TANH] = "tanh",
+    [GGML_UNARY_OP_TRUNC] = "trunc",
+};
 
 static Value *activate(Graph *g, enum ggml_unary_op op, Value *x)
 {
-    static const enum accel_unary plain[GGML_UNARY_OP_COUNT] = {
-        [GGML_UNARY_OP_ABS] = ACCEL_ABS,
-        [GGML_UNARY_OP_CEIL] = ACCEL_CEIL,
-        [GGML_UNARY_OP_EXP] = ACCEL_EXP,
-        [GGML_UNARY_OP_FLOOR] = ACCEL_FLOOR,
-        [GGML_UNARY_OP_GELU] = ACCEL_GELU_TANH,
-        [GGML_UNARY_OP_GELU_ERF] = ACCEL_GELU,
-        [GGML_UNARY_OP_NEG] = ACCEL_NEG,
-        [GGML_UNARY_OP_RELU] = ACCEL_RELU,
-        [GGML_UNARY_OP_SIGMOID] = ACCEL_SIGMOID,
-        [GGML_UNARY_OP_SILU] = ACCEL_SILU,
-        [GGML_UNARY_OP_TANH] = ACCEL_TANH,
-    };
-
-    switch (op) {
-    case GGML_UNARY_OP_SGN:
-        return sign(g, x);
-    case GGML_UNARY_OP_STEP:
-        return step(g, x);
-    case GGML_UNARY_OP_ELU:
-        return choose(g, x, 0, exp_plus(g, x, -1), x);
-    case GGML_UNARY_OP_EXPM1:
-        return exp_plus(g, x, -1);
-    case GGML_UNARY_OP_SOFTPLUS:
-        return choose(g, x, SOFTPLUS_LINEAR,
-                      unary(g, ACCEL_LOG, exp_plus(g, x, 1)), x);
-    case GGML_UNARY_OP_GELU_QUICK:
-        return swish(g, x, QUICK_GELU_SLOPE);
-    case GGML_UNARY_OP_HARDSIGMOID:
-        return hard_sigmoid(g, x);
-    case GGML_UNARY_OP_HARDSWISH:
-        return binary(g, ACCEL_MUL, x, hard_sigmoid(g, x));
-    case GGML_UNARY_OP_ROUND:
-        /*
-         * With a bias of exactly 0.5, the float just below 0.5 would round up.
-         */
-        return toward_zero(g, x, 0x1.fffffep-2f);
-    case GGML_UNARY_OP_TRUNC:
-        return toward_zero(g, x, 0);
-    default:
-        return unary(g, plain[op], x);
-    }
+    return apply(g, unary_names[op], x,
+                 op == GGML_UNARY_OP_GELU_QUICK ? "beta" : NULL,
+                 QUICK_GELU_SLOPE);
 }
 
-/* Rejects any unary op that a later ggml adds. */
 static bool supports_unary(const struct ggml_tensor *node)
 {
-    enum ggml_unary_op op = ggml_get_unary_op(node);
-
-    return all_floats(node) && op != GGML_UNARY_OP_XIELU &&
-           op <= GGML_UNARY_OP_TRUNC;
+    return all_floats(node) && unary_names[ggml_get_unary_op(node)];
 }
 
 static Value *activation(const Tensor *node)
@@ -206,7 +150,7 @@ static Value *glu(const Tensor *node)
         x = clamp(g, x, -limit, limit);
     }
     if (op == GGML_GLU_OP_SWIGLU_OAI) {
-        gate = swish(g, gate, float_param(node, 2));
+        gate = apply(g, "swish", gate, "beta", float_param(node, 2));
         x = with(g, x, ACCEL_ADD, 1);
     } else {
         gate = activate(g, gates[op], gate);
