@@ -11,6 +11,9 @@ import pytest
 import qnpu_torch
 import torch
 from qnpu_torch.device import device
+from qnpu_torch.graph import Graph
+from qnpu_torch.library import lib, sized
+from qnpu_torch.program import Program
 from support import BUILD, ROOT
 from torch import nn
 from torch.testing import assert_close
@@ -84,11 +87,12 @@ def test_parameters_stay_and_any_change_on_the_host_is_seen():
 
 def test_memory_is_reused():
     ours = compiled(nn.Linear(256, 256), dynamic=True)
-    held = []
+    held, stats = [], sized("pool_stats")
     for _ in range(3):
         for rows in range(100, 200, 7):
             ours(torch.randn(rows, 256)).sum().backward()
-        held.append(sum(block.size for block in device().blocks.values()))
+        lib.pool_get_stats(device().handle, lib.MEMORY_HBM, stats)
+        held.append((stats.allocated_bytes, stats.reserved_bytes))
     assert held[2] == held[1]
 
 
@@ -107,25 +111,28 @@ def test_inputs_can_be_written_viewed_and_strided():
     assert_close((ours, pairs[0]), (theirs, pairs[1]))
 
 
-def with_lgamma(x):
-    return (x.exp().lgamma() + x).lgamma().sin()
+def with_matrix_exp(x):
+    return (x.exp().matrix_exp() * 0.01 + x).matrix_exp().sin()
 
 
 def test_an_op_that_is_missing_runs_on_the_cpu_with_one_warning(monkeypatch):
-    x = torch.rand(5) + 1
-    with pytest.raises(qnpu_torch.UnsupportedError, match="aten.lgamma"):
-        compiled(with_lgamma)(x)
+    x = torch.rand(2, 2) / 4
+    with pytest.raises(qnpu_torch.UnsupportedError, match="aten.linalg_matrix_exp"):
+        compiled(with_matrix_exp)(x)
     monkeypatch.delenv("ACCEL_STRICT")
     torch.compiler.reset()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for _ in range(2):
-            assert_close(compiled(with_lgamma)(x), with_lgamma(x))
+            assert_close(compiled(with_matrix_exp)(x), with_matrix_exp(x))
     (warning,) = (w for w in caught if w.category is qnpu_torch.CpuFallbackWarning)
-    assert "aten.lgamma" in str(warning.message)
+    assert "aten.linalg_matrix_exp" in str(warning.message)
     report = qnpu_torch.report()
-    assert report.cpu_ops["aten.lgamma.default"] == 4 and report.device_ops["aten.sin.default"] >= 2
-    assert "CPU    aten.lgamma.default" in str(report)
+    assert (
+        report.cpu_ops["aten.linalg_matrix_exp.default"] == 4
+        and report.device_ops["aten.sin.default"] >= 2
+    )
+    assert "CPU    aten.linalg_matrix_exp.default" in str(report)
 
 
 def test_dropout_follows_the_seed_and_its_gradient_the_mask():
@@ -151,15 +158,40 @@ def test_bad_values_are_errors_and_the_next_call_works():
     assert_close(ours(torch.tensor([3]))[0], ours.weight[3])
 
 
-def test_integers_divide_exactly_over_their_whole_range():
-    a = torch.randint(-(2**31) + 1, 2**31, (20000,))
-    b = torch.randint(-(2**31) + 1, 2**31, (20000,)) >> torch.randint(31, (20000,))
+@pytest.mark.parametrize("dtype", [torch.int16, torch.int32, torch.int64])
+def test_integers_are_exact_over_their_whole_range(dtype):
+    info = torch.iinfo(dtype)
+    a, b = torch.randint(info.min + 1, info.max, (2, 20000), dtype=dtype)
+    counts = torch.randint(-2, info.bits + 2, (20000,), dtype=dtype)
+    b = b >> counts
     b[b == 0] = 1
 
-    def divide(a, b):
-        return a // b, a % b, a.fmod(b), a.div(b, rounding_mode="trunc")
+    def compute(a, b, n):
+        divided = a // b, a % b, a.fmod(b), a.div(b, rounding_mode="trunc"), a // -7
+        return *divided, a * b + 3, a << n, a >> n, a**3, b**n, a.gcd(b), a.double(), a < b
 
-    assert_close(compiled(divide)(a, b), divide(a, b))
+    assert_close(compiled(compute)(a, b, counts), compute(a, b, counts), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("op", [torch.floor_divide, torch.remainder, torch.fmod])
+def test_an_integer_division_by_zero_raises(op):
+    ours, a = compiled(op), torch.tensor([4, 5])
+    for zero in torch.tensor([1, 0]), 0:
+        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+            ours(a, zero)
+    assert_close(ours(a, a - 2), op(a, a - 2))
+    assert ours(a[:0], torch.tensor(0)).shape == (0,)
+
+
+def test_wide_and_unsigned_types_and_eight_axes():
+    def compute(x, n):
+        return (x * 3 + 1e-12).exp(), x.to(torch.uint16), n ^ n.flip(0), n.double(), n == 2**63 + 1
+
+    x = torch.rand([2] * 8, dtype=torch.float64).permute(7, 0, 6, 1, 5, 2, 4, 3) * 100
+    n = torch.tensor([2**64 - 1, 2**63 + 1, 5], dtype=torch.uint64)
+    flipped = n.view(torch.int64).flip(0).view(torch.uint64)
+    wanted = (x * 3 + 1e-12).exp(), x.to(torch.uint16), n ^ flipped, n.double(), n == 2**63 + 1
+    assert_close(compiled(compute)(x, n), wanted, rtol=1e-15, atol=0)
 
 
 def test_a_kernel_is_an_op_alone_and_in_a_graph(tmp_path):
@@ -266,10 +298,67 @@ def test_gradients_see_a_buffer_as_it_was_when_it_was_read():
     assert_close(*([p.grad for p in m.parameters()] for m in (ours, theirs)), atol=1e-2, rtol=1e-4)
 
 
-def test_checkpointing_keeps_dropouts_mask():
-    def layer(x):
-        return nn.functional.dropout(x * 3, 0.5)
+def test_a_buffer_is_saved_even_with_no_memory_budget():
+    def function(x, buffer):
+        y = (x * buffer.exp() * buffer.max(0)[0]).sin()
+        buffer.add_(1)
+        return y.sum()
 
-    x = torch.ones(100, requires_grad=True)
-    y = compiled(lambda x: checkpoint(layer, x, use_reentrant=False))(x)
-    assert_close(torch.autograd.grad(y.sum(), x)[0], y)
+    x = torch.randn(9, requires_grad=True)
+    with torch._functorch.config.patch(activation_memory_budget=0):
+        runs = [run(x, torch.ones(9)) for run in (compiled(function), function)]
+    assert_close(*(torch.autograd.grad(y, x) for y in runs))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"mode": "reduce-overhead"}, {"mode": "max-autotune"}, {"options": {"epilogue-fusion": True}}],
+)
+def test_inductors_settings_are_accepted(settings):
+    def loss(x):
+        attend = nn.functional.scaled_dot_product_attention
+        return checkpoint(attend, x, x, x, is_causal=True, use_reentrant=False).square().sum()
+
+    x = torch.randn(1, 2, 4, 8, requires_grad=True)
+    assert_close(*(torch.autograd.grad(run(x), x) for run in (compiled(loss, **settings), loss)))
+
+
+@pytest.mark.parametrize("settings", [{"mode": "fastest"}, {"options": {"fastest": True}}])
+def test_an_unknown_setting_is_refused_by_name(settings):
+    with pytest.raises(RuntimeError, match="ValueError.*'fastest'"):
+        compiled(torch.sin, **settings)(GRID)
+
+
+def test_results_share_memory_as_they_do_in_eager_mode():
+    def views(x):
+        board = x + 1
+        return board.view(-1), board[1], board.T[2:]
+
+    ours, theirs = compiled(views)(GRID), views(GRID)
+    ours[1].zero_(), theirs[1].zero_()
+    assert_close(ours, theirs)
+
+
+def test_a_graph_that_needs_fixed_sizes_is_compiled_once_for_each():
+    def function(x):
+        return torch.ops.aten.leaky_relu(x, x.shape[0])
+
+    ours, before = compiled(function, dynamic=True), qnpu_torch.report().compiles
+    for size in 3, 4, 3, 4:
+        assert_close(ours(-torch.ones(size)), function(-torch.ones(size)))
+    assert qnpu_torch.report().compiles - before == 2
+
+
+def test_a_region_is_a_python_function():
+    graph = Graph()
+    x = graph.input("x", torch.int64, [])
+    (y,) = graph.while_(x, cond=lambda n: n < 2**40, body=lambda n: n * 3, results=1)
+    graph.output("y", y)
+    chip = device()
+    result = chip.empty([], torch.int64)
+    Program(graph).run([chip.upload(torch.tensor(1)), result])
+    assert result == 3**26
+    with pytest.raises(ZeroDivisionError):
+        graph.while_(x, cond=lambda n: 1 / 0, body=lambda n: n, results=1)
+    with pytest.raises(qnpu_torch.AccelError, match="no attribute 'colour'"):
+        graph.neg(x, colour=1)

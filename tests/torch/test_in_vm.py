@@ -25,10 +25,11 @@ losses = train(compiled, optimizer, batches[:5])
 # The counters see only DMA, so protect the mappings of HBM to catch any access by the CPU.
 protect = ctypes.CDLL(None).mprotect
 protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-blocks = list(device().blocks.values())
-assert not any(protect(block.address, block.size, 0) for block in blocks)
+spans = [[int(n, 16) for n in line.split()[0].split("-")] for line in open("/proc/self/maps")]
+spans = [(a, b) for a, b in spans if any(a <= address < b for address in list(device().blocks))]
+assert spans and not any(protect(a, b - a, 0) for a, b in spans)
 losses += train(compiled, optimizer, batches[5:])
-assert not any(protect(block.address, block.size, 3) for block in blocks)
+assert not any(protect(a, b - a, 3) for a, b in spans)
 print(json.dumps([first, losses, model.top[2].bias.item(), qnpu_torch.report().counters]))
 """
 

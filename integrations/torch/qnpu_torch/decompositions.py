@@ -18,10 +18,8 @@ BEYOND_CORE = """
     _batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional _log_softmax
     _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training _unsafe_index_put _upsample_nearest_exact1d
-    _upsample_nearest_exact2d addmv aminmax batch_norm_backward cauchy diagonal dist dot elu
-    exponential hardtanh leaky_relu linalg_vector_norm log_normal logaddexp
-    logaddexp2 logsumexp max_unpool2d native_batch_norm native_dropout native_group_norm
-    std_mean unfold
+    _upsample_nearest_exact2d addmv aminmax batch_norm_backward diagonal dist dot hardtanh
+    linalg_vector_norm logsumexp max_unpool2d native_batch_norm native_group_norm std_mean unfold
     upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d
     upsample_nearest2d_backward vdot
 """
@@ -90,10 +88,12 @@ def diagonal_scatter(
     return square.index_put(places, new.movedim(-1, 0).to(x.dtype)).movedim((0, 1), (first, second))
 
 
-def bernoulli(x: Tensor, p: Any = None, *, generator: Any = None) -> Any:
-    if generator is not None:
-        return NotImplemented
-    return (torch.rand(x.shape) < (x if p is None else p)).to(x.dtype)
+def dropout(x: Tensor, rate: float, training: bool | None) -> tuple[Tensor, Tensor]:
+    """PyTorch's own would draw in the type of `x`. Split so, only the mask need be saved."""
+    if training is False:
+        return x.clone(), torch.ones_like(x, dtype=torch.bool)
+    kept = ~aten.bernoulli.p(torch.empty_like(x, dtype=torch.bool), rate)
+    return x * kept * (1 / (1 - rate) if rate < 1 else 0), kept
 
 
 @cache
@@ -101,11 +101,10 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table = dict(_core_aten_decompositions_post_autograd())
     table |= get_decompositions([getattr(aten, name) for name in BEYOND_CORE.split()])
     table |= {
+        aten.native_dropout.default: dropout,
         aten._scaled_dot_product_flash_attention_for_cpu_backward.default: attention_backward,
         aten._adaptive_avg_pool2d.default: adaptive_pool,
         aten._adaptive_avg_pool2d_backward.default: adaptive_pool_backward,
         aten.diagonal_scatter.default: diagonal_scatter,
-        aten.bernoulli.default: bernoulli,
-        aten.bernoulli.p: bernoulli,
     }
     return {op: function for op, function in table.items() if op not in LOWERINGS}

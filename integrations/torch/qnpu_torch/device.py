@@ -10,36 +10,24 @@ import os
 import threading
 import weakref
 import zlib
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .library import AccelError, Binding, fetch, ffi, lib, sized
-
-PAGE = 4096
-STAGING_BYTES = 4 << 20
-
-Result = TypeVar("Result")
+from .library import NULL, AccelError, Binding, fetch, ffi, lib, sized
 
 
 @dataclass
 class Block:
     buffer: Any
     address: int
-    size: int
     # The tensor's old host memory, kept if others may still point to it.
     former: Any = None
-
-
-def size_class(size: int) -> int:
-    """Eight classes per power of two, so that tensors of similar size can reuse a block."""
-    step = max(PAGE, 1 << max(size.bit_length() - 4, 0))
-    return -(-size // step) * step
 
 
 def join_simulated_ranks() -> None:
@@ -69,9 +57,7 @@ class Device:
         self.stream = fetch(lib.stream_create, self.handle, options)
         self.lock = threading.RLock()
         self.blocks: dict[int, Block] = {}
-        self.free: defaultdict[int, list[Block]] = defaultdict(list)
-        self.staging = self.new_block(lib.MEMORY_HOST, STAGING_BYTES)
-        self.nothing = self.new_block(lib.MEMORY_HBM, PAGE)
+        self.nothing = fetch(lib.pool_allocate, self.handle, NULL, lib.MEMORY_HBM, 1)
 
     def figure(self, name: str) -> int:
         return int(fetch(lib.device_get_figure, self.handle, name.encode()))
@@ -79,44 +65,17 @@ class Device:
     def wait(self, stream: Any = None) -> None:
         lib.stream_synchronize(stream or self.stream, lib.FOREVER)
 
-    def new_block(self, memory: int, size: int) -> Block:
-        buffer = fetch(lib.buffer_create, self.handle, memory, size)
-        return Block(buffer, int(ffi.cast("uintptr_t", fetch(lib.buffer_map, buffer))), size)
-
-    def release_unused(self) -> None:
-        for blocks in list(self.free.values()):
-            while blocks:
-                block = blocks.pop()
-                del self.blocks[block.address]
-                lib.buffer_destroy(block.buffer)
-
-    def with_room(self, work: Callable[[], Result]) -> Result:
-        """If HBM runs out, tries once more without the blocks that are kept for reuse."""
-        try:
-            return work()
-        except AccelError as error:
-            if error.status != lib.ERROR_NO_MEMORY:
-                raise
-            self.release_unused()
-            return work()
-
-    def take_block(self, size: int) -> Block:
-        with self.lock:
-            if self.free[size]:
-                return self.free[size].pop()
-            block = self.with_room(lambda: self.new_block(lib.MEMORY_HBM, size))
-            self.blocks[block.address] = block
-            return block
-
-    def give_back(self, block: Block) -> None:
-        block.former = None
-        self.free[block.size].append(block)
+    def free(self, block: Block) -> None:
+        del self.blocks[block.address]
+        lib.buffer_destroy(block.buffer)
 
     def new_storage(self, size: int) -> Any:
-        block = self.take_block(size_class(size))
-        memory = (ctypes.c_char * block.size).from_address(block.address)
-        weakref.finalize(memory, self.give_back, block).atexit = False
-        return torch.frombuffer(memory, dtype=torch.uint8, count=size).untyped_storage()
+        buffer = fetch(lib.pool_allocate, self.handle, NULL, lib.MEMORY_HBM, size)
+        block = Block(buffer, int(ffi.cast("uintptr_t", fetch(lib.buffer_map, buffer))))
+        self.blocks[block.address] = block
+        memory = (ctypes.c_char * size).from_address(block.address)
+        weakref.finalize(memory, self.free, block).atexit = False
+        return torch.frombuffer(memory, dtype=torch.uint8).untyped_storage()
 
     def empty(self, shape: Sequence[int], dtype: Any, order: Sequence[int] = ()) -> Tensor:
         """`order` lists the axes from the outermost in memory."""
@@ -143,18 +102,23 @@ class Device:
         block = self.blocks.get(tensor.untyped_storage().data_ptr())
         if not block or not tensor.numel():
             assert not tensor.numel()
-            return Binding(self.nothing.buffer, 0)
+            return Binding(self.nothing, 0)
         return Binding(block.buffer, tensor.data_ptr() - block.address)
 
+    @contextmanager
+    def bytes_at(self, place: Binding, size: int) -> Iterator[Any]:
+        """Gives them as a tensor of libaccel, and holds the stream meanwhile."""
+        tensor = fetch(lib.tensor_create, *place, lib.U8, 1, [size], NULL)
+        try:
+            with self.lock:
+                yield tensor
+        finally:
+            lib.tensor_destroy(tensor)
+
     def write(self, place: Binding, address: int, size: int) -> None:
-        with self.lock:
-            for done in range(0, size, STAGING_BYTES):
-                piece = min(size - done, STAGING_BYTES)
-                ctypes.memmove(self.staging.address, address + done, piece)
-                lib.stream_copy(
-                    self.stream, place.buffer, place.offset + done, self.staging.buffer, 0, piece
-                )
-                self.wait()
+        with self.bytes_at(place, size) as tensor:
+            lib.tensor_write(self.stream, tensor, ffi.cast("void *", address), NULL)
+            self.wait()
 
     def upload(self, tensor: Tensor) -> Tensor:
         """A contiguous tensor in HBM with these values; the tensor itself if it already is one."""
@@ -168,15 +132,8 @@ class Device:
     def download(self, tensor: Tensor) -> Tensor:
         """A copy in the host's memory of a dense tensor in HBM."""
         copy = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype)
-        place = self.place(tensor)
-        with self.lock:
-            for done in range(0, copy.nbytes, STAGING_BYTES):
-                piece = min(copy.nbytes - done, STAGING_BYTES)
-                lib.stream_copy(
-                    self.stream, self.staging.buffer, 0, place.buffer, place.offset + done, piece
-                )
-                self.wait()
-                ctypes.memmove(copy.data_ptr() + done, self.staging.address, piece)
+        with self.bytes_at(self.place(tensor), copy.nbytes) as source:
+            lib.tensor_read(self.stream, source, ffi.cast("void *", copy.data_ptr()), NULL)
         return copy
 
     def adopt(self, tensor: Tensor) -> None:

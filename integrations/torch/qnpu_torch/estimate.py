@@ -13,9 +13,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .graph import for_arithmetic
 from .library import AccelError, lib, mesh_of
 from .program import Program, record_launches
-from .update import Kind, Rule, adamw_rule, build_update, check_update, sgd_rule, shares
+from .update import (
+    Kind,
+    Rule,
+    adamw_rule,
+    build_update,
+    check_update,
+    number_type,
+    sgd_rule,
+    shares,
+)
 
 RULES = {"sgd": sgd_rule(True, False, False), "adamw": adamw_rule(False, False)}
 
@@ -47,10 +57,11 @@ def check_mesh(mesh: Sequence[int]) -> None:
 def note_update(rule: Rule, parameters: Sequence[Tensor], update: str, chips: int) -> None:
     kinds = list(map(Kind.of, parameters))
     owned = shares([kind.count for kind in kinds], 0, chips if update == "sharded" else 1)
-    sizes = [4 * len(rule.numbers)]
+    sizes = [number_type(kinds).itemsize * len(rule.numbers)]
     for kind, own in zip(kinds, owned, strict=True):
+        own_bytes = for_arithmetic(kind.dtype).itemsize * len(own)
         sizes += [kind.count * dtype.itemsize for dtype in (kind.dtype, kind.grad_dtype)]
-        sizes += [4 * (1 if state == "step" else len(own)) for state in rule.states]
+        sizes += [4 if state == "step" else own_bytes for state in rule.states]
     Program(build_update(rule, kinds, update, mesh_of(chips), owned)).note(sizes)
 
 

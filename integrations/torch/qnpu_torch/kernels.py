@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch._subclasses import FakeTensorMode
+from torch import Tensor
 
-from .graph import Value, code_of, raw
+from . import program, status
+from .device import device
+from .graph import Graph, Value, code_of, raw
 from .library import fetch, lib, sized
-from .lowering import LOWERINGS, Call
-from .segment import MAX_VARIANTS, Port, Segment
-from .translate import val
+from .lowering import LOWERINGS
+from .program import Family
+from .segment import check_range
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,9 @@ def kernel_op(
     `describe` takes the op's arguments, and may look at each tensor's shape and dtype. The
     tensors among them are the kernel's inputs. The op runs on the device even outside a graph.
     """
-    kernel = fetch(lib.kernel_load, os.fsencode(path))
+    kernel, programs = fetch(lib.kernel_load, os.fsencode(path)), Family()
 
-    def lower(c: Call, *args: Any) -> Value:
+    def add_call(graph: Graph, *args: Any) -> Value:
         launch = describe(*args)
         inputs = [arg.handle for arg in args if isinstance(arg, Value)]
         call = sized(
@@ -63,42 +65,37 @@ def kernel_op(
             args=words(launch.args),
             arg_count=len(launch.args),
         )
-        return c.graph.op("kernel", call)
+        return graph.op("kernel", call)
 
     def stand_in(*args: Any) -> Any:
         launch = describe(*args)
         return torch.empty(launch.shape, dtype=launch.dtype)
 
-    op = torch.library.custom_op(name, lambda *args: alone(*args), mutates_args=(), schema=schema)
+    def graph_of(args: Sequence[Any]) -> Graph:
+        graph = Graph()
+        operands = [
+            graph.input("x", a.dtype, a.shape) if isinstance(a, Tensor) else a for a in args
+        ]
+        graph.output("result", add_call(graph, *operands))
+        return graph
+
+    def run_alone(*args: Any) -> Any:
+        key = [(a.shape, a.dtype) if isinstance(a, Tensor) else a for a in args]
+        job, launch = programs.member(key, lambda: graph_of(args)), describe(*args)
+        inputs = [a.detach() for a in args if isinstance(a, Tensor)]
+        if program.recording is not None:
+            result = stand_in(*args).zero_()
+            job.note([x.nbytes for x in (*inputs, result)])
+            return result
+        chip = device()
+        for x in inputs:
+            check_range(x)
+        result = chip.empty(launch.shape, launch.dtype)
+        job.run([*map(chip.upload, inputs), result])
+        status.device_ops[str(op._opoverload)] += 1
+        return chip.download(result)
+
+    op = torch.library.custom_op(name, run_alone, mutates_args=(), schema=schema)
     op.register_fake(stand_in)
-    alone: Callable[..., Any] = run_alone(op._opoverload)
-    LOWERINGS[op._opoverload] = lower
+    LOWERINGS[op._opoverload] = lambda c, *args: add_call(c.graph, *args)
     return op
-
-
-def run_alone(op: Any) -> Callable[..., Any]:
-    """Runs the op as a one-node graph for each shape. A fallback would call this again."""
-    segments: dict[Any, Segment] = {}
-
-    def run(*args: Any) -> Any:
-        key = tuple((a.shape, a.dtype) if isinstance(a, torch.Tensor) else repr(a) for a in args)
-        if key not in segments:
-            if len(segments) == MAX_VARIANTS:
-                del segments[next(iter(segments))]
-            segments[key] = segment_of(op, args)
-        return segments[key]({}, *(a for a in args if isinstance(a, torch.Tensor)))[0]
-
-    return run
-
-
-def segment_of(op: Any, args: Sequence[Any]) -> Segment:
-    graph, operands, inputs = torch.fx.Graph(), list(args), []
-    with FakeTensorMode():
-        for index, arg in enumerate(args):
-            if isinstance(arg, torch.Tensor):
-                operands[index] = graph.placeholder(f"x{index}")
-                operands[index].meta["val"] = torch.empty(arg.shape, dtype=arg.dtype)
-                inputs.append(Port(operands[index], tuple(range(arg.dim()))))
-        node = graph.call_function(op, tuple(operands))
-        node.meta["val"] = op(*torch.fx.map_arg(operands, val))
-    return Segment([node], inputs, [Port(node, tuple(range(val(node).dim())), True)], "")

@@ -10,10 +10,19 @@ from torch import Tensor
 
 from .device import device
 from .distributed import Group
-from .graph import F32
+from .graph import F32, for_arithmetic
 from .lowering import memory_order
-from .program import Program
-from .update import Kind, Rule, adamw_rule, build_update, check_update, sgd_rule, shares
+from .program import Family
+from .update import (
+    Kind,
+    Rule,
+    adamw_rule,
+    build_update,
+    check_update,
+    number_type,
+    sgd_rule,
+    shares,
+)
 
 Options = dict[str, Any]
 
@@ -30,19 +39,20 @@ class Compiled(torch.optim.Optimizer):  # type: ignore[misc]
         self.group = None if update == "local" else group or dist.group.WORLD
         if update != "local" and not isinstance(self.group, Group):
             raise ValueError(f'update={update!r} needs init_process_group("qnpu") first')
-        self.programs: dict[Any, Program] = {}
-        self.numbers: dict[int, tuple[list[float], Tensor]] = {}
+        self.programs = Family()
+        self.numbers: dict[int, tuple[Any, Tensor]] = {}
         # The order of axes in which each has its state.
         self.stepped: dict[Tensor, tuple[int, ...]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        own: Options = {"update": self.update, "group": self.group, "programs": {}, "numbers": {}}
+        own: Options = {"update": self.update, "group": self.group, "numbers": {}}
         return {**super().__getstate__(), **own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """load_state_dict() calls this too."""
         super().__setstate__(state)
         self.stepped = {}
+        self.programs = getattr(self, "programs", None) or Family()
 
     def load_state_dict(self, state_dict: Any) -> None:
         """PyTorch would round the state to the type of its parameter."""
@@ -71,10 +81,13 @@ class Compiled(torch.optim.Optimizer):  # type: ignore[misc]
         alone = self.update == "local"
         return [p for p in options["params"] if (p.grad is not None if alone else p.requires_grad)]
 
-    def placed_numbers(self, index: int, options: Options) -> Tensor:
+    def placed_numbers(self, index: int, options: Options, dtype: Any) -> Tensor:
         values = [float(value) for value in self.values(options)]
-        if self.numbers.get(index, [None])[0] != values:
-            self.numbers[index] = values, device().upload(torch.tensor(values, dtype=F32))
+        if self.numbers.get(index, [None])[0] != (values, dtype):
+            self.numbers[index] = (
+                (values, dtype),
+                device().upload(torch.tensor(values, dtype=dtype)),
+            )
         return self.numbers[index][1]
 
     def placed_state(self, p: Tensor, name: str, own: range) -> Tensor:
@@ -90,9 +103,9 @@ class Compiled(torch.optim.Optimizer):  # type: ignore[misc]
             value = chip.upload(torch.tensor(count, dtype=F32))
         else:
             if given is None:
-                value = chip.zeros([len(own)], F32)
+                value = chip.zeros([len(own)], for_arithmetic(p.dtype))
             else:
-                value = given.to(F32).permute(memory_order(p)).flatten()
+                value = given.to(for_arithmetic(p.dtype)).permute(memory_order(p)).flatten()
                 value = chip.upload(value[own.start : own.stop].clone())
             if self.update != "sharded":
                 value = value.as_strided(p.shape, p.stride())
@@ -121,15 +134,16 @@ class Compiled(torch.optim.Optimizer):  # type: ignore[misc]
         rule, owned = make_rule(*switches), self.owned(parameters)
         kinds = tuple(map(Kind.of, parameters))
         comm = self.group.comm if self.group else None
-        if (switches, kinds) not in self.programs:
-            graph = build_update(rule, kinds, self.update, comm and comm.mesh, owned)
-            self.programs[switches, kinds] = Program(graph)
-        tensors = [self.placed_numbers(index, options)]
+        program = self.programs.member(
+            (switches, kinds),
+            lambda: build_update(rule, kinds, self.update, comm and comm.mesh, owned),
+        )
+        tensors = [self.placed_numbers(index, options, number_type(kinds))]
         for p, own in zip(parameters, owned, strict=True):
             tensors += self.tensors_of(p, rule, own)
         if comm:
             comm.check_open()
-        self.programs[switches, kinds].run(tensors, stream=comm.stream if comm else None)
+        program.run(tensors, stream=comm.stream if comm else None)
         self.stepped |= {p: memory_order(p) for p in parameters}
         torch.autograd.graph.increment_version(parameters)
 

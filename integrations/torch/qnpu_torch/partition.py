@@ -1,58 +1,54 @@
 # SPDX-License-Identifier: MIT
-"""Splits a joint graph into a forward and a backward one."""
+"""Splits a joint graph into a forward and a backward one, with PyTorch's own partitioner.
 
+The backward graph must not redraw random numbers or read inputs that have been overwritten.
+"""
+
+import operator
 import sys
 from typing import Any
+from unittest.mock import patch
 
-import torch
-from functorch.compile import min_cut_rematerialization_partition
-from torch._functorch import config
+from torch._functorch import config, partitioners
 from torch._functorch.compile_utils import rand_ops
+from torch._functorch.partitioners import choose_saved_values_set
 from torch.fx import GraphModule, Node
-from torch.fx.traceback import MEMORY_BUDGET_ANNOTATION_KEY
 from torch.utils.checkpoint import CheckpointPolicy
 
 from .plan import is_view, viewed
 from .segment import COPY_INTO
-
-# With a memory budget of zero, PyTorch recomputes even the values that must be saved.
-LEAST_BUDGET = sys.float_info.min
+from .translate import is_random
 
 
-def is_random(node: Node) -> bool:
-    """Attention has the tag too, but draws nothing unless it has dropout."""
-    if torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ()):
-        return False
-    names = [argument.name for argument in node.target._schema.arguments]
-    given = dict(zip(names, node.args, strict=False)) | node.kwargs
-    return "dropout_p" not in names or given.get("dropout_p", 0) != 0
+def results_of(node: Node) -> list[Node]:
+    """The nodes that pick the results of an op that has several, or else the node itself."""
+    return [user for user in node.users if user.target is operator.getitem] or [node]
 
 
-def raise_zero_budget(node: Node) -> None:
-    custom = node.meta.get("custom") or {}
-    for notes, key in (node.meta, "memory_budget"), (custom, MEMORY_BUDGET_ANNOTATION_KEY):
-        if notes.get(key) == 0:
-            notes[key] = LEAST_BUDGET
+def choose_saved(graph: Any, info: Any, memory_budget: float) -> list[Node]:
+    """With a budget of exactly zero, PyTorch would recompute even what must be saved."""
+    saved = choose_saved_values_set(graph, info, memory_budget or sys.float_info.min)
+    return list(dict.fromkeys(result for node in saved for result in results_of(node)))
 
 
 def partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
-    """The backward graph must not redraw random numbers or read overwritten inputs."""
     written = {
         node.args[0] for node in joint.graph.find_nodes(op="call_function", target=COPY_INTO)
     }
-    settings = {}
+    merges = config.cse
     for node in joint.graph.nodes:
         is_computed = (
             node.op == "call_function" and node.target is not COPY_INTO and not is_view(node)
         )
         if is_computed and (is_random(node) or written & set(map(viewed, node.all_input_nodes))):
-            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-            settings["activation_memory_budget"] = config.activation_memory_budget or LEAST_BUDGET
+            for each in node, *results_of(node):
+                each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
         # PyTorch would merge two equal calls of a random op that is not in its list.
         if is_random(node) and node.target.overloadpacket not in rand_ops:
-            settings["cse"] = False
-    if settings:
-        for node in joint.graph.nodes:
-            raise_zero_budget(node)
-    with config.patch(settings):
-        return min_cut_rematerialization_partition(joint, *args, **kwargs)
+            merges = False
+    # No draw is recomputed, but PyTorch would take attention for one even without dropout.
+    changes = patch.multiple(
+        partitioners, choose_saved_values_set=choose_saved, has_recomputable_rng_ops=lambda _: False
+    )
+    with config.patch(cse=merges), changes:
+        return partitioners.min_cut_rematerialization_partition(joint, *args, **kwargs)

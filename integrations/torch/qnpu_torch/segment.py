@@ -14,14 +14,12 @@ from torch.fx import Node
 from . import program, status
 from .device import device
 from .library import AccelError
-from .program import Program
+from .program import Family, Program
 from .sizes import LARGEST_SIZE, Symbols, evaluate, expression
 from .status import UnsupportedError
-from .translate import Translator, is_size, stored_dtype, val
+from .translate import Translator, is_random, is_size, stored_dtype, val
 
 COPY_INTO = torch.ops.aten.copy_.default
-# The most recipes that a graph keeps, if it needs one for each size.
-MAX_VARIANTS = 64
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,6 @@ class Port:
 class Variant:
     program: Program
     symbols: list[Any]
-    is_random: bool
 
 
 def check_range(tensor: Tensor) -> None:
@@ -66,12 +63,16 @@ class Segment:
         sources = {source for node in nodes for source in node.all_input_nodes}
         self.numbers = {expression(val(source)) for source in sources if is_size(source)}
         self.general: Variant | None = None
-        self.variants: dict[tuple[int, ...], Variant] = {}
+        self.needs_fixed_sizes = False
+        self.fixed = Family()
+        self.is_random = any(map(is_random, nodes))
 
     def build(self, known: Symbols | None) -> Variant:
         t = Translator(known, self.suffix)
         for port in self.inputs:
             t.add_input(port.node, port.order)
+        if self.is_random:
+            t.add_key()
         for node in self.nodes:
             if node.target is not COPY_INTO:
                 t.add(node)
@@ -83,7 +84,7 @@ class Segment:
         sources = [t.graph.concat([x.flatten()], 0).reshape(x.shape) for x in sources]
         for node, source in zip(self.stores, sources, strict=True):
             t.graph.call("store", t.values[node.args[0]], source.to(val(node).dtype))
-        return Variant(Program(t.graph), list(t.sizes.symbols), t.key is not None)
+        return Variant(Program(t.graph), list(t.sizes.symbols))
 
     def suits(self, variant: Variant, known: Symbols) -> bool:
         """A Python int can be negative, or too large for a size."""
@@ -92,19 +93,17 @@ class Segment:
         )
 
     def variant(self, known: Symbols) -> Variant:
-        if not self.general and not self.variants:
+        if not self.general and not self.needs_fixed_sizes:
             try:
                 self.general = self.build(None)
             except (UnsupportedError, AccelError):
                 if not known:
                     raise
+                self.needs_fixed_sizes = True
         if self.general and self.suits(self.general, known):
             return self.general
-        key = tuple(known.values())
-        self.variants[key] = self.variants.pop(key) if key in self.variants else self.build(known)
-        if len(self.variants) > MAX_VARIANTS:
-            del self.variants[next(iter(self.variants))]
-        return self.variants[key]
+        sizes = tuple(known.values())
+        return Variant(self.fixed.member(sizes, lambda: self.build(known).program.graph), [])
 
     def prepare(self, given: Any, port: Port, dtype: Any) -> Tensor:
         """In the order of the graph's input."""
@@ -121,7 +120,7 @@ class Segment:
         ]
         with torch.no_grad():
             inputs = list(map(self.prepare, given, self.inputs, self.input_dtypes))
-            if variant.is_random:
+            if self.is_random:
                 inputs.append(torch.randint(2**31, (2,), dtype=torch.int32))
             if program.recording is not None:
                 return self.pretend(variant, inputs, shapes, symbols)

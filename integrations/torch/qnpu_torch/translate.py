@@ -28,6 +28,15 @@ def is_size(node: Node) -> bool:
     return isinstance(val(node), torch.SymInt | int)
 
 
+def is_random(node: Node) -> bool:
+    """Attention has the tag too, but draws nothing unless it has dropout."""
+    if torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ()):
+        return False
+    names = [argument.name for argument in node.target._schema.arguments]
+    given = dict(zip(names, node.args, strict=False)) | node.kwargs
+    return "dropout_p" not in names or given.get("dropout_p", 0) != 0
+
+
 def stored_dtype(fake: Any) -> Any:
     if not isinstance(fake, Tensor):
         return torch.bool if isinstance(fake, torch.SymBool) else F64
@@ -73,16 +82,20 @@ class Translator:
         stored = self.graph.input(node.name, stored_dtype(val(node)), [shape[i] for i in order])
         self.values[node] = stored.unpermute(order)
 
+    def add_key(self) -> Value:
+        self.key = self.graph.input("random_key", I32, [2])
+        return self.key
+
     def random_key(self) -> Value:
         """A different key for each op. All derive from one input, which comes after the others."""
-        if self.key is None:
-            self.key = self.graph.input("random_key", I32, [2])
         self.draws += 1
-        return self.key.binary("xor", self.graph.arange(2) * self.draws)
+        return (self.key or self.add_key()) ^ self.graph.arange(2) * self.draws
 
     def argument(self, node: Node) -> Any:
         if free_unbacked_symbols(val(node)) and not isinstance(val(node), torch.SymFloat):
             raise UnsupportedError("a size depends on data")
+        if node.op == "get_attr" and not isinstance(val(node), Tensor):
+            raise UnsupportedError("it has a generator, or another object, as an argument")
         if is_size(node):
             return self.sizes.of(val(node))
         if node not in self.values:

@@ -8,9 +8,8 @@ from typing import Any
 
 from torch import Tensor
 
-from .graph import F32, Graph, Value
+from .graph import F32, F64, Graph, Value, for_arithmetic
 from .library import lib
-from .lowering.functions import expm1, log1p
 
 UPDATES = ("local", "replicated", "sharded")
 
@@ -24,7 +23,7 @@ class Rule:
     apply: Callable[[Value, Value, Values, dict[str, Value]], Value]
     # These can change from step to step.
     numbers: tuple[str, ...]
-    # Each has an f32 for each element, but "step" has only one.
+    # "step" is one f32. The others have an f32 for each element, or an f64 for one of f64.
     states: tuple[str, ...]
 
 
@@ -40,6 +39,11 @@ class Kind:
     def of(p: Tensor) -> "Kind":
         grad_dtype = (p.grad_dtype or p.dtype) if p.grad is None else p.grad.dtype
         return Kind(p.numel(), p.dtype, grad_dtype)
+
+
+def number_type(kinds: Sequence[Kind]) -> Any:
+    """That of a step's numbers, and of the gradients that ranks exchange."""
+    return F64 if any(kind.dtype == F64 for kind in kinds) else F32
 
 
 def check_update(update: str) -> None:
@@ -66,7 +70,8 @@ def adamw_rule(amsgrad: bool, maximize: bool) -> Rule:
         grad = -grad if maximize else grad
         state["step"] += 1
         # The numbers hold 1 - beta, which an f32 represents more precisely than beta.
-        first, second = (-expm1(state["step"] * log1p(-n[name])) for name in ("rest1", "rest2"))
+        logs = [(-n[name]).unary("log1p") for name in ("rest1", "rest2")]
+        first, second = (-(state["step"] * log).unary("expm1") for log in logs)
         state["exp_avg"] += n["rest1"] * (grad - state["exp_avg"])
         state["exp_avg_sq"] += n["rest2"] * (grad * grad - state["exp_avg_sq"])
         squares = state["exp_avg_sq"]
@@ -103,13 +108,14 @@ def build_update(
     """
     g = Graph()
     g.scope("optimizer")
-    given = g.input("numbers", F32, [len(rule.numbers)])
+    given = g.input("numbers", number_type(kinds), [len(rule.numbers)])
     numbers = {name: given.slice(0, i, 1) for i, name in enumerate(rule.numbers)}
     weights, grads, states = [], [], []
     for kind, own in zip(kinds, owned, strict=True):
         weights.append(g.input("parameter", kind.dtype, [kind.count]))
-        grads.append(g.input("gradient", kind.grad_dtype, [kind.count]).float())
-        states.append({s: g.input(s, F32, [1 if s == "step" else len(own)]) for s in rule.states})
+        grads.append(g.input("gradient", kind.grad_dtype, [kind.count]).to(given.dtype))
+        types = {s: (for_arithmetic(kind.dtype), [len(own)]) for s in rule.states}
+        states.append({s: g.input(s, *((F32, [1]) if s == "step" else types[s])) for s in types})
 
     if update != "local":
         collective = "reduce_scatter" if update == "sharded" else "all_reduce"
@@ -119,7 +125,7 @@ def build_update(
     for weight, grad, state, own in zip(weights, grads, states, owned, strict=True):
         changed = dict(state)
         part = weight.slice(0, own.start if own else 0, len(own))
-        fresh.append(rule.apply(part.float(), grad, numbers, changed))
+        fresh.append(rule.apply(part.to(given.dtype), grad, numbers, changed))
         for name, value in changed.items():
             g.call("store", state[name], value)
         if update != "sharded":

@@ -3,10 +3,8 @@
 
 from typing import Any
 
-import torch
-
-from ..graph import Operand, Value, dims
-from .registry import Call, lowers, require
+from ..graph import F64, I64, Operand, Value
+from .registry import Call, lowers
 
 
 @lowers("full full_like")
@@ -26,38 +24,15 @@ def empty(c: Call, *_: Any) -> Value:
 
 @lowers("arange.start_step")
 def arange(c: Call, start: Operand, end: Operand, step: Operand, *options: Any) -> Value:
-    numbers = c.operand(c.graph.arange(c.shape[0])) * c.operand(step)
-    return numbers + c.operand(start)
+    if (start, step) == (0, 1):
+        counted: Value = c.graph.iota(dtype=c.dtype, shape=c.shape)
+        return counted
+    # The CPU also computes in 64 bits, and rounds once.
+    wide = F64 if c.dtype.is_floating_point else I64
+    steps: Value = c.graph.iota(dtype=wide, shape=c.shape)
+    return steps * c.operand(step, wide) + c.operand(start, wide)
 
 
 @lowers("prims::iota")
 def iota(c: Call, length: Operand, start: Operand, step: Operand, *options: Any) -> Value:
     return arange(c, start, length, step)
-
-
-def draw(c: Call, normal: bool) -> Value:
-    return c.graph.op("random", int(normal), c.random_key(), *dims(c.shape))
-
-
-@lowers("rand rand_like")
-def rand(c: Call, *_: Any) -> Value:
-    # Rounded down, so that a narrow type stays below 1.
-    steps: float = 2 / torch.finfo(c.dtype).eps
-    return (draw(c, False) * steps).unary("floor") * (1 / steps)
-
-
-@lowers("randn randn_like")
-def randn(c: Call, *_: Any) -> Value:
-    return draw(c, True)
-
-
-@lowers("uniform")
-def uniform(c: Call, _: Value, low: float, high: float, generator: Any) -> Value:
-    require(generator is None, "it has a generator of its own")
-    return rand(c) * (high - low) + low
-
-
-@lowers("normal_functional")
-def normal(c: Call, _: Value, mean: float, deviation: float, generator: Any) -> Value:
-    require(generator is None, "it has a generator of its own")
-    return randn(c) * deviation + mean

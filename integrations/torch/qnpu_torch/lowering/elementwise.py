@@ -1,154 +1,136 @@
 # SPDX-License-Identifier: MIT
 """Arithmetic, comparisons, logic and casts."""
 
-import math
 from typing import Any
 
 import torch
 
-from ..graph import F32, I32, Operand, Value
-from .registry import Call, lowers, require
-
-DIVISION_STEPS = 8
-
-
-def finish(c: Call, x: Value) -> Value:
-    return x.ne(0) if c.dtype == torch.bool else x
+from ..graph import F32, F64, Operand, Value, fits
+from .registry import Call, lowers, maps, require
 
 
 @lowers("add.Tensor add.Scalar")
 def add(c: Call, a: Operand, b: Operand, alpha: Operand) -> Value:
-    return finish(c, c.operand(a) + c.operand(b) * alpha)
+    return c.operand(a) + scaled(c, b, alpha)
 
 
 @lowers("sub.Tensor sub.Scalar")
 def subtract(c: Call, a: Operand, b: Operand, alpha: Operand) -> Value:
-    return c.operand(a) - c.operand(b) * alpha
+    return c.operand(a) - scaled(c, b, alpha)
 
 
-def add_binary(op: str, names: str) -> None:
-    lowers(names)(lambda c, a, b: c.operand(a).binary(op, c.operand(b)))
+def scaled(c: Call, x: Operand, factor: Operand) -> Value:
+    return c.operand(x) if factor == 1 else c.operand(x) * c.operand(factor)
 
 
-add_binary("mul", "mul.Tensor mul.Scalar")
-add_binary("div", "div.Tensor div.Scalar")
-add_binary("min", "minimum")
-add_binary("max", "maximum")
+maps("mul", "mul.Tensor mul.Scalar")
+maps("div", "div.Tensor div.Scalar")
+maps("min", "minimum")
+maps("max", "maximum")
+maps("min_number", "fmin")
+maps("max_number", "fmax")
+maps("not", "bitwise_not")
+maps("signum", "sign sgn")
+for name in "neg", "abs", "relu", "gcd", "lcm", "heaviside":
+    maps(name)
 for name in "and", "or", "xor":
-    add_binary(name, f"bitwise_{name}.Tensor bitwise_{name}.Scalar")
+    maps(name, f"bitwise_{name}.Tensor bitwise_{name}.Scalar bitwise_{name}.Scalar_Tensor")
 
 
-def truncate(x: Value) -> Value:
-    return (x < 0).where(x.unary("ceil"), x.unary("floor"))
+def shifts(way: str) -> str:
+    named, special = f"bitwise_{way}_shift", f"__{way[0]}shift__"
+    overloads = "Tensor", "Tensor_Scalar", "Scalar_Tensor"
+    return " ".join(
+        [f"{named}.{each}" for each in overloads] + [f"{special}.Tensor {special}.Scalar"]
+    )
 
 
-def divide_integers(a: Value, b: Value) -> tuple[Value, Value]:
-    """The quotient rounded down, and the remainder. A float estimate is corrected twice."""
-    quotient = (a.float() / b.float()).to(I32)
-    quotient += ((a - quotient * b).float() / b.float()).unary("round").to(I32)
-    rest = a - quotient * b
-    over = rest.ne(0) & (rest < 0).ne(b < 0)
-    return over.where(quotient - 1, quotient), over.where(rest + b, rest)
+maps("shl", shifts("left"))
+lowers(shifts("right"))(
+    lambda c, a, b: c.operand(a).binary("sar" if c.dtype.is_signed else "shr", c.operand(b))
+)
 
 
-def divide_floats(a: Value, b: Value) -> tuple[Value, Value]:
-    """Long division, 8 bits at a time, so that no product rounds. The remainder has any sign."""
-    high = b.to(torch.bfloat16).float()
-    quotient, rest = a.beside(0), a
-    for _ in range(DIVISION_STEPS):
-        digit = truncate(rest / b).to(torch.bfloat16).float()
-        rest = digit.eq(0).where(rest, rest - digit * high - digit * (b - high))
-        quotient += digit
-    return (abs(a / b) < math.inf).where(quotient, a / b), rest
-
-
-def divide(c: Call, x: Operand, y: Operand, floor: bool) -> tuple[Value, Value]:
-    a, b = c.operand(x), c.operand(y)
-    if a.is_float:
-        a, b = a.float(), b.float()
-        quotient, rest = divide_floats(a, b)
-        over = rest.ne(0) & (rest < 0).ne((b if floor else a) < 0) & rest.eq(rest)
-        step = (rest < 0).ne(b < 0).where(a.beside(1), -1)
-        return over.where(quotient - step, quotient), over.where(rest + step * b, rest)
-    quotient, rest = divide_integers(a, b)
-    if floor:
-        return quotient, rest
-    short = rest.ne(0) & (a < 0).ne(b < 0)
-    return short.where(quotient + 1, quotient), short.where(rest - b, rest)
+def divide(c: Call, op: str, a: Operand, b: Operand) -> Value:
+    """The device gives a result for an integer division by zero, but PyTorch raises an error."""
+    divisor = c.operand(b)
+    is_safe = isinstance(b, int) and not divisor.is_float and b != 0 and fits(b, c.dtype)
+    if not divisor.is_float and not is_safe:
+        # Broadcast, since an empty result divides nothing.
+        c.graph.assert_(divisor.ne(0).expand(c.shape), message="ZeroDivisionError", results=0)
+    return c.operand(a).binary(op, divisor)
 
 
 @lowers("div.Tensor_mode div.Scalar_mode")
 def divide_rounding(c: Call, a: Operand, b: Operand, mode: str | None) -> Value:
-    if mode == "floor" or not c.dtype.is_floating_point:
-        return divide(c, a, b, mode == "floor")[0]
-    quotient = c.operand(a) / c.operand(b)
-    return truncate(quotient.float().to(c.dtype)) if mode else quotient
+    quotient = divide(c, "floor_div" if mode == "floor" else "div", a, b)
+    if mode == "trunc" and quotient.is_float:
+        return quotient.widened().to(c.dtype).unary("trunc")
+    return quotient
 
 
-lowers("floor_divide")(lambda c, a, b: divide(c, a, b, True)[0])
+lowers("floor_divide floor_divide.Scalar")(lambda c, a, b: divide(c, "floor_div", a, b))
+lowers("fmod.Tensor fmod.Scalar")(lambda c, a, b: divide(c, "rem", a, b))
 lowers("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor")(
-    lambda c, a, b: divide(c, a, b, True)[1]
+    lambda c, a, b: divide(c, "floor_mod", a, b)
 )
-lowers("fmod.Tensor fmod.Scalar")(lambda c, a, b: divide(c, a, b, False)[1])
 
 
-def add_comparison(name: str, op: str, swapped: bool = False) -> None:
-    def compare(c: Call, *sides: Operand) -> Value:
-        examples = [1 if isinstance(x, torch.SymInt) else x for x in c.fakes]
-        examples = [1.0 if isinstance(x, torch.SymFloat) else x for x in examples]
-        dtype = torch.result_type(*examples)
-        require(dtype != torch.float64, "the device has no torch.float64")
+def add_comparison(op: str) -> None:
+    def compare(c: Call, a: Operand, b: Operand) -> Value:
+        numbers = {torch.SymInt: 1, torch.SymFloat: 1.0, torch.SymBool: True}
+        dtype = torch.result_type(*(numbers.get(type(x), x) for x in c.fakes))
         # Both are rounded to the common type, as PyTorch does.
-        a, b = (c.graph.number(x, I32 if dtype == torch.int64 else dtype) for x in sides)
-        return b.binary(op, a) if swapped else a.binary(op, b)
+        return c.graph.number(a, dtype).binary(op, c.graph.number(b, dtype))
 
-    lowers(f"{name}.Tensor {name}.Scalar")(compare)
+    lowers(f"{op}.Tensor {op}.Scalar")(compare)
 
 
-for name in "eq", "ne", "lt", "le":
-    add_comparison(name, name)
-add_comparison("gt", "lt", swapped=True)
-add_comparison("ge", "le", swapped=True)
+for name in "eq", "ne", "lt", "le", "gt", "ge":
+    add_comparison(name)
 
-lowers("logical_and")(lambda c, a, b: a.ne(0) & b.ne(0))
-lowers("logical_or")(lambda c, a, b: a.ne(0) | b.ne(0))
-lowers("logical_xor")(lambda c, a, b: a.ne(0).ne(b.ne(0)))
-lowers("logical_not")(lambda c, x: x.eq(0))
-lowers("bitwise_not")(lambda c, x: x.eq(0) if c.dtype == torch.bool else -1 - c.operand(x))
+# Their result is bool, so their operands are converted to that.
+for name in "and", "or", "xor", "not":
+    maps(name, f"logical_{name}")
 lowers("isnan")(lambda c, x: x.ne(x))
-lowers("isinf")(lambda c, x: abs(x.float()).eq(float("inf")))
-lowers("sign")(lambda c, x: (x > 0).to(I32) - (x < 0).to(I32))
-lowers("trunc")(lambda c, x: truncate(x) if x.is_float else x)
+lowers("isinf")(lambda c, x: abs(x.to(F64 if x.dtype == F64 else F32)).eq(float("inf")))
+lowers("signbit")(lambda c, x: x.unary("sign_bit") if x.is_float else x < 0)
 lowers("where.self")(lambda c, which, a, b: which.where(c.operand(a), c.operand(b)))
 
 
-def add_exact_unary(op: str, for_integers: bool) -> None:
-    lowers(op)(lambda c, x: c.operand(x).unary(op) if x.is_float or for_integers else x)
+def add_rounding(op: str) -> None:
+    lowers(op)(lambda c, x: x.unary(op) if x.is_float else x)
 
 
-for name in "neg", "abs", "relu":
-    add_exact_unary(name, for_integers=True)
-for name in "floor", "ceil", "round":
-    add_exact_unary(name, for_integers=False)
+for name in "floor", "ceil", "round", "trunc":
+    add_rounding(name)
+maps("round_decimals", "round.decimals", "decimals")
 
 
 @lowers("clamp clamp.Tensor")
 def clamp(c: Call, x: Value, least: Operand | None, most: Operand | None) -> Value:
     x = c.operand(x)
     for op, bound in ("max", least), ("min", most):
-        if isinstance(bound, int) and not x.is_float:
-            bound = min(max(bound, -(2**31)), 2**31 - 1)
+        if isinstance(bound, int) and not x.is_float and c.dtype != torch.bool:
+            require(fits(bound, c.dtype), f"{c.dtype} cannot hold {bound}")
         x = x if bound is None else x.binary(op, c.operand(bound))
     return x
 
 
 @lowers("_to_copy prims::convert_element_type")
 def convert(c: Call, x: Value, *_: Any) -> Value:
-    if c.dtype.is_floating_point and c.dtype.itemsize == 2 and x.dtype != c.dtype:
-        x = x.to(F32)
-    return x.to(c.dtype)
+    return converted(x, c.dtype)
 
 
 @lowers("copy")
 def copy(c: Call, _: Value, source: Value, *options: Any) -> Value:
-    return source.to(c.dtype).expand(c.shape)
+    return converted(source, c.dtype).expand(c.shape)
+
+
+def converted(x: Value, dtype: Any) -> Value:
+    """PyTorch reaches a narrow float through f32, and a narrow integer through a wider one."""
+    if dtype.is_floating_point and dtype.itemsize < 4 and x.dtype != dtype:
+        x = x.to(F32)
+    elif x.is_float and not dtype.is_floating_point and dtype != torch.bool and dtype.itemsize < 4:
+        x = x.to(torch.int32)
+    return x.to(dtype)

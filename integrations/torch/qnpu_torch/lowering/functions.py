@@ -1,123 +1,115 @@
 # SPDX-License-Identifier: MIT
-"""Powers, logarithms, trigonometry and activations, from the few that the TPC has."""
+"""Elementary and special functions, and activations with their gradients."""
 
 import math
-from collections.abc import Callable
+
+import torch
 
 from ..graph import Operand, Value
-from .registry import Call, lowers, require
+from .registry import Call, lowers, maps
 
-# Integer powers up to this are computed by multiplying.
-LARGEST_PRODUCT = 64
+SAME_NAME = """
+    acos acosh asin asinh atan atan2 atanh cos cosh digamma erf erfc erfinv exp exp2 expm1 hypot
+    igamma igammac lgamma log log10 log1p log2 mish rsqrt sigmoid silu sin sinc sinh sqrt tan tanh
+"""
+for name in SAME_NAME.split():
+    maps(name)
+for name in "erfcx", "log_ndtr", "ndtri":
+    maps(name, f"special_{name}")
+for name in "xlog1py", "zeta":
+    maps(name, f"special_{name} special_{name}.self_scalar special_{name}.other_scalar")
+maps("copy_sign", "copysign.Tensor copysign.Scalar")
+maps("entropy", "special_entr")
+maps("log_add_exp", "logaddexp")
+maps("log_add_exp2", "logaddexp2")
+maps("next_after", "nextafter")
+maps("recip", "reciprocal")
+maps("xlogy", "xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other")
+lowers("polygamma")(lambda c, order, x: c.operand(x).apply("polygamma", order=order))
+lowers("frexp.Tensor")(lambda c, x: [x.unary("mantissa"), x.unary("exponent")])
+lowers("angle")(lambda c, x: (x < 0).where(math.pi, x.eq(x).where(0, c.operand(x))))
+lowers("special_spherical_bessel_j0")(lambda c, x: c.operand(x).unary("sin_ratio"))
 
-
-def add_function(name: str, function: Callable[[Value], Value]) -> None:
-    lowers(name)(lambda c, x: function(c.operand(x).float()))
-
-
-def add_native(name: str, op: str) -> None:
-    lowers(name)(lambda c, x: c.operand(x).unary(op))
-
-
-def with_sign(size: Value, of: Value) -> Value:
-    return (of < 0).where(-size, size)
-
-
-def expm1(x: Value) -> Value:
-    half = (x * 0.5).unary("tanh")
-    return (abs(x) < 1).where(2 * half / (1 - half), x.unary("exp") - 1)
-
-
-def log1p(x: Value) -> Value:
-    """The logarithm of the rounded sum, scaled by what the rounding did."""
-    total = 1 + x
-    scaled = total.unary("log") * (x / (total - 1))
-    return (total.eq(1) | x.eq(math.inf)).where(x, scaled)
-
-
-def atan(x: Value) -> Value:
-    large = abs(x) > 1
-    t = large.where(1 / abs(x), abs(x))
-    # Halving the angle twice leaves a series of six terms.
-    for _ in range(2):
-        t = t / (1 + (1 + t * t).unary("sqrt"))
-    series = t.beside(0)
-    for term in range(11, 0, -2):
-        series = 1 / term - series * (t * t)
-    angle = 4 * t * series
-    return with_sign(large.where(math.pi / 2 - angle, angle), x)
+for order in 0, 1:
+    for kind in "jy":
+        maps(f"bessel_{kind}", f"special_bessel_{kind}{order}", order=order)
+    for kind in "ik":
+        maps(f"bessel_{kind}", f"special_modified_bessel_{kind}{order}", order=order)
+    maps("bessel_i", "special_i1" if order else "i0", order=order)
+    maps("bessel_i", f"special_i{order}e", order=order, scaled=True)
+    maps("bessel_k", f"special_scaled_modified_bessel_k{order}", order=order, scaled=True)
+maps("airy", "special_airy_ai")
 
 
-def atan2(y: Value, x: Value) -> Value:
-    # The first covers two zeros and two infinities.
-    ratio = abs(y).eq(abs(x)).where(x.ne(0).float(), abs(y / x))
-    behind = (x < 0) | (1 / x < 0)
-    angle = behind.where(math.pi - atan(ratio), atan(ratio))
-    return ((y < 0) | (1 / y < 0)).where(-angle, angle)
+def add_polynomial(name: str, family: str, shifted: bool = False) -> None:
+    names = f"special_{name} special_{name}.x_scalar special_{name}.n_scalar"
+    maps("orthogonal_polynomial", names, family=family, shifted=shifted)
 
 
-def other_side(x: Value) -> Value:
-    return ((1 - x) * (1 + x)).unary("sqrt")
-
-
-def cosh(x: Value) -> Value:
-    root = (abs(x) * 0.5).unary("exp")
-    return 0.5 * root * root + 0.5 / root / root
-
-
-def asinh(x: Value) -> Value:
-    size = abs(x)
-    near = log1p(size + size * size / (1 + (1 + size * size).unary("sqrt")))
-    return with_sign((size < 1e9).where(near, size.unary("log") + math.log(2)), x)
-
-
-def acosh(x: Value) -> Value:
-    near = log1p(x - 1 + (x - 1).unary("sqrt") * (x + 1).unary("sqrt"))
-    return (x < 1e9).where(near, x.unary("log") + math.log(2))
-
-
-for native in "sqrt", "rsqrt", "exp", "log", "sin", "cos", "tanh", "erf", "sigmoid", "silu":
-    add_native(native, native)
-add_native("reciprocal", "recip")
-add_function("expm1", expm1)
-add_function("exp2", lambda x: (x * math.log(2)).unary("exp"))
-add_function("log1p", log1p)
-add_function("log2", lambda x: x.unary("log") / math.log(2))
-add_function("log10", lambda x: x.unary("log") / math.log(10))
-add_function("tan", lambda x: x.unary("sin") / x.unary("cos"))
-add_function("atan", atan)
-add_function("asin", lambda x: atan2(x, other_side(x)))
-add_function("acos", lambda x: atan2(other_side(x), x))
-add_function("sinh", lambda x: x.unary("tanh") * cosh(x))
-add_function("cosh", cosh)
-add_function("asinh", asinh)
-add_function("acosh", acosh)
-add_function("atanh", lambda x: 0.5 * (log1p(x) - log1p(-x)))
-lowers("atan2")(lambda c, y, x: atan2(y.float(), x.float()))
-lowers("gelu")(lambda c, x, form: x.unary("gelu_tanh" if form == "tanh" else "gelu"))
-
-
-def whole_power(x: Value, exponent: int) -> Value:
-    if exponent == 1:
-        return x
-    half = whole_power(x, exponent // 2)
-    return half * half * x if exponent % 2 else half * half
+for kind in "tuvw":
+    add_polynomial(f"chebyshev_polynomial_{kind}", f"chebyshev_{kind}")
+    add_polynomial(f"shifted_chebyshev_polynomial_{kind}", f"chebyshev_{kind}", shifted=True)
+for kind in "h", "he":
+    add_polynomial(f"hermite_polynomial_{kind}", f"hermite_{kind}")
+add_polynomial("laguerre_polynomial_l", "laguerre")
+add_polynomial("legendre_polynomial_p", "legendre")
 
 
 @lowers("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar")
 def power(c: Call, base: Operand, exponent: Operand) -> Value:
     x = c.operand(base)
-    if isinstance(exponent, int | float):
-        if exponent == 0:
-            return c.graph.full(c.shape, 1, c.dtype)
-        if abs(exponent) == 0.5:
-            return x.unary("sqrt" if exponent > 0 else "rsqrt")
-        if abs(exponent) <= LARGEST_PRODUCT and exponent == int(exponent):
-            result = whole_power(x.float() if x.is_float else x, abs(int(exponent)))
-            return result if exponent > 0 else 1 / result
-    require(x.is_float, "an integer's power must be a small number")
-    x, y = x.float(), c.operand(exponent).float()
-    size = abs(x).eq(1).where(1, (y * abs(x).unary("log")).unary("exp"))
-    is_whole, is_even = (n.unary("floor").eq(n) for n in (y, y * 0.5))
-    of_negative = is_whole.where(is_even.where(size, -size), math.nan)
-    return y.eq(0).where(1, (x < 0).where(of_negative, size))
+    if x.is_float and isinstance(exponent, int | float):
+        return x.apply("power", exponent=exponent)
+    if c.dtype == torch.bool:
+        return x | ~c.operand(exponent)
+    return x.binary("pow", c.operand(exponent))
+
+
+@lowers("ldexp.Tensor")
+def ldexp(c: Call, x: Value, n: Value) -> Value:
+    if n.is_float or n.dtype == torch.bool:
+        return c.operand(x) * c.operand(n).unary("exp2")
+    return c.operand(x).apply("ldexp", n)
+
+
+@lowers("logit")
+def logit(c: Call, x: Value, margin: float | None) -> Value:
+    x = c.operand(x)
+    if margin is not None and margin >= 0:
+        x = (x < margin).where(margin, x.binary("min", 1 - margin))
+    return x.unary("logit")
+
+
+maps("elu", "elu", "alpha scale input_scale")
+maps("hard_shrink", "hardshrink", "limit")
+maps("hard_sigmoid", "hardsigmoid")
+maps("hard_swish", "hardswish")
+maps("leaky_relu", "leaky_relu", "slope")
+maps("soft_shrink", "softshrink", "limit")
+maps("softplus", "softplus", "beta threshold")
+lowers("celu")(lambda c, x, alpha: x.apply("elu", alpha=alpha, input_scale=1 / alpha))
+lowers("gelu")(lambda c, x, form: x.unary("gelu_tanh" if form == "tanh" else "gelu"))
+# The second result is scratch space for the CPU's own gradient.
+lowers("log_sigmoid_forward")(lambda c, x: [x.unary("log_sigmoid"), x])
+
+for name in "mish", "sigmoid", "silu", "tanh":
+    maps(f"{name}_grad", f"{name}_backward")
+maps("clamp_grad", "hardtanh_backward", "low high")
+maps("hard_sigmoid_grad", "hardsigmoid_backward")
+maps("hard_swish_grad", "hardswish_backward")
+maps("relu_grad", "threshold_backward", "threshold")
+maps("shrink_grad", "hardshrink_backward softshrink_backward", "limit")
+maps("softplus_grad", "softplus_backward", "beta threshold")
+lowers("leaky_relu_backward")(lambda c, g, x, slope, _: g.apply("leaky_relu_grad", x, slope=slope))
+lowers("log_sigmoid_backward")(lambda c, g, x, _: g.apply("log_sigmoid_grad", x))
+lowers("gelu_backward")(
+    lambda c, g, x, form: g.apply("gelu_tanh_grad" if form == "tanh" else "gelu_grad", x)
+)
+
+
+@lowers("elu_backward")
+def elu_backward(
+    c: Call, grad: Value, alpha: float, scale: float, input_scale: float, is_result: bool, x: Value
+) -> Value:
+    op = "elu_grad_from_result" if is_result else "elu_grad"
+    return grad.apply(op, x, alpha=alpha, scale=scale, input_scale=input_scale)

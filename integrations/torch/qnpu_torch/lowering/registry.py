@@ -58,6 +58,21 @@ def lowers(names: str) -> Callable[[Function], Function]:
     return register
 
 
+def maps(op: str, names: str = "", attributes: str = "", **fixed: Any) -> None:
+    """Lowers ops of aten, by default the one of the same name, to an elementwise op.
+
+    Their last arguments become the named attributes, and the others its operands.
+    """
+    keys = attributes.split()
+
+    def lower(c: Call, *args: Any) -> Any:
+        count = len(args) - len(keys)
+        given = dict(zip(keys, args[count:], strict=True))
+        return c.graph.apply(op, *map(c.operand, args[:count]), **given, **fixed)
+
+    lowers(names or op)(lower)
+
+
 def require(condition: object, otherwise: str) -> None:
     if not condition:
         raise UnsupportedError(otherwise)
