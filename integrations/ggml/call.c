@@ -106,7 +106,7 @@ bool call_run(const Call *call, const Program *program, Queue *queue)
     enum accel_status status = queue_choose(queue, call->work, &stream);
 
     if (status == ACCEL_OK && call->bounce_count) {
-        status = accel_buffer_create(queue->device, ACCEL_MEMORY_HBM,
+        status = accel_pool_allocate(queue->device, stream, ACCEL_MEMORY_HBM,
                                      call->bounce_bytes, &aside);
     }
     if (status == ACCEL_OK) {

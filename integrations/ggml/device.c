@@ -42,7 +42,9 @@ static void get_memory(ggml_backend_dev_t device, size_t *available,
 {
     struct accel_memory_info info = { .struct_size = sizeof(info) };
 
-    if (accel_device_get_memory(device_of(device)->accel, &info) != ACCEL_OK) {
+    /* What the pool keeps for reuse is available to ggml. */
+    if (accel_pool_trim(device_of(device)->accel) != ACCEL_OK ||
+        accel_device_get_memory(device_of(device)->accel, &info) != ACCEL_OK) {
         GGML_LOG_ERROR("%s: %s\n", get_name(device), accel_last_error());
     }
     *available = info.hbm_available;

@@ -27,8 +27,6 @@ typedef struct Device {
     /* Protects the fields below, and the buffers' repacked weights. */
     pthread_mutex_t lock;
     Queue chores;
-    /* Indexed by format, and by whether the result is transposed. */
-    struct accel_recipe *repackers[FORMAT_COUNT][2];
 } Device;
 
 typedef struct Buffer {

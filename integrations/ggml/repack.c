@@ -43,11 +43,18 @@ void repack_forget(Buffer *buffer, uint64_t offset, uint64_t size)
     pthread_mutex_unlock(&buffer->device->lock);
 }
 
+typedef struct Repacker {
+    struct accel_device *device;
+    const Repacked *example;
+} Repacker;
+
 /* One recipe serves every size. */
-static enum accel_status compile(Device *device, const Format *format,
-                                 bool transposed, struct accel_recipe **recipe)
+static enum accel_status compile(void *opaque, struct accel_recipe **recipe)
 {
     static const char *const names[] = { "codes", "scales", "offsets" };
+    const Repacker *repacker = opaque;
+    const Format *format = repacker->example->format;
+    bool transposed = repacker->example->transposed;
     enum accel_status status = ACCEL_OK;
     struct accel_graph *graph;
 
@@ -72,7 +79,7 @@ static enum accel_status compile(Device *device, const Format *format,
             transposed ? accel_graph_transpose(graph, x, 2, 3) : x);
     }
     if (status == ACCEL_OK) {
-        status = accel_graph_compile(graph, device->accel, NULL, recipe);
+        status = accel_graph_compile(graph, repacker->device, NULL, recipe);
     }
     accel_graph_destroy(graph);
     return status;
@@ -83,8 +90,11 @@ static enum accel_status start(const Buffer *buffer, const Repacked *repacked,
 {
     const Format *format = repacked->format;
     Device *device = buffer->device;
-    struct accel_recipe **recipe =
-        &device->repackers[format_number(format)][repacked->transposed];
+    const char key[] = { 'r', (char)format_number(format),
+                         repacked->transposed };
+    Repacker repacker = { device->accel, repacked };
+    struct accel_recipe *recipe;
+    enum accel_status status;
     int64_t blocks = repacked->size / format->bytes;
     const int64_t sizes[] = { repacked->rows, blocks / repacked->rows };
     const struct accel_binding tensors[] = {
@@ -100,10 +110,11 @@ static enum accel_status start(const Buffer *buffer, const Repacked *repacked,
     TRY(queue_choose(&device->chores,
                      (double)blocks * format->weights * WORK_PER_CONVERSION,
                      stream));
-    if (!*recipe) {
-        TRY(compile(device, format, repacked->transposed, recipe));
-    }
-    return accel_recipe_launch(*recipe, *stream, &launch);
+    TRY(accel_cache_get(device->accel, key, sizeof(key), compile, &repacker,
+                        &recipe));
+    status = accel_recipe_launch(recipe, *stream, &launch);
+    accel_recipe_destroy(recipe);
+    return status;
 }
 
 static bool make_room(Buffer *buffer, Repacked *repacked)

@@ -226,6 +226,36 @@ static enum accel_status build(struct Translation *t, const Pattern *pattern)
     return ACCEL_OK;
 }
 
+typedef struct Source {
+    const struct accel_graph *graph;
+    struct accel_device *device;
+} Source;
+
+static enum accel_status compile(void *opaque, struct accel_recipe **recipe)
+{
+    const Source *source = opaque;
+
+    return accel_graph_compile(source->graph, source->device, NULL, recipe);
+}
+
+/* The backends of a device share the recipe for a structure and a pattern. */
+static enum accel_status find_recipe(const Sketch *sketch,
+                                     const Pattern *pattern, Source source,
+                                     struct accel_recipe **recipe)
+{
+    size_t structure_size = sketch->count * sizeof(Structure);
+    size_t terms_size = pattern->count * sizeof(Term);
+    char *key = allocate(structure_size + terms_size, 1);
+    enum accel_status status;
+
+    memcpy(key, sketch->structure, structure_size);
+    memcpy(key + structure_size, pattern->terms, terms_size);
+    status = accel_cache_get(source.device, key, structure_size + terms_size,
+                             compile, &source, recipe);
+    free(key);
+    return status;
+}
+
 enum accel_status translate(const Sketch *sketch, const Pattern *pattern,
                             struct accel_device *device, Program *program)
 {
@@ -242,7 +272,8 @@ enum accel_status translate(const Sketch *sketch, const Pattern *pattern,
 
     status = build(&t, pattern);
     if (status == ACCEL_OK) {
-        status = accel_graph_compile(t.graph, device, NULL, &program->recipe);
+        status = find_recipe(sketch, pattern, (Source){ t.graph, device },
+                             &program->recipe);
     }
     if (status != ACCEL_OK) {
         program_free(program);

@@ -2,47 +2,52 @@
 /* Loading matrices that the device quantises as they arrive. */
 #include "model/quantizer.h"
 
+#include <inttypes.h>
+
 #include "model/status.h"
 #include "util/progress.h"
 
-static bool compile(const QuantizerJob *job, Device *device,
-                    struct accel_recipe **recipe, Error *err)
+static enum accel_status build(struct accel_graph *graph, const void *argument)
 {
     static const char *const names[] = { "codes", "scales", "smoothing" };
+    const QuantizerJob *job = argument;
     const StoredTensor *tensor = job->source.tensor;
     PartType row = quantized_part(job->matrix, PART_SMOOTHING);
     struct accel_value *stored, *peaks, *parts[PART_COUNT];
-    struct accel_graph *graph;
-    bool ok = true;
+    enum accel_status status = ACCEL_OK;
 
-    if (!succeeded(accel_graph_create(&graph), err)) {
-        return false;
-    }
     stored =
         accel_graph_input(graph, "stored", tensor->dtype, 2, tensor->shape);
     peaks = accel_graph_input(graph, "peaks", row.dtype, 2, row.shape);
     quantize_matrix(graph, job->matrix, stored, peaks, parts);
-    for (int i = 0; ok && i < PART_COUNT; i++) {
+    for (int i = 0; status == ACCEL_OK && i < PART_COUNT; i++) {
         parts[i] = share_take(graph, &job->shares[i], parts[i]);
-        ok = succeeded(accel_graph_output(graph, names[i], parts[i]), err);
+        status = accel_graph_output(graph, names[i], parts[i]);
     }
-    ok = ok && device_compile(device, graph, NULL, recipe, err);
-    accel_graph_destroy(graph);
-    return ok;
+    return status;
 }
 
-static bool share_a_recipe(const QuantizerJob *a, const QuantizerJob *b)
+/* Names everything that the job's recipe depends on. */
+static GString *key_of(const QuantizerJob *job)
 {
-    return a->source.tensor->dtype == b->source.tensor->dtype &&
-           a->matrix->kind == b->matrix->kind &&
-           a->matrix->outputs == b->matrix->outputs &&
-           a->matrix->inputs == b->matrix->inputs &&
-           a->matrix->inputs_first == b->matrix->inputs_first &&
-           share_same(a->shares, b->shares, PART_COUNT);
+    GString *key = g_string_new(NULL);
+
+    g_string_printf(key, "quantize %d %d %" PRId64 " %" PRId64 " %d",
+                    job->source.tensor->dtype, job->matrix->kind,
+                    job->matrix->outputs, job->matrix->inputs,
+                    job->matrix->inputs_first);
+    for (const Share *s = job->shares; s < job->shares + PART_COUNT; s++) {
+        for (int axis = 0; axis < 2; axis++) {
+            g_string_append_printf(key, " %" PRId64 ":%" PRId64 ":%" PRId64,
+                                   s->repeat[axis], s->start[axis],
+                                   s->count[axis]);
+        }
+    }
+    return key;
 }
 
 /* `scratch` holds the peaks, followed by the matrix. */
-static bool run_job(const QuantizerJob *job, struct accel_recipe *recipe,
+static bool run_job(const QuantizerJob *job, Device *device,
                     struct accel_buffer *scratch, Uploader *uploader,
                     struct accel_stream *stream, Error *err)
 {
@@ -51,6 +56,7 @@ static bool run_job(const QuantizerJob *job, struct accel_recipe *recipe,
         job->parts[PART_CODES],       job->parts[PART_SCALES],
         job->parts[PART_SMOOTHING],
     };
+    g_autoptr(GString) key = key_of(job);
     Upload upload = { job->source, tensors[0], job->source.tensor->dtype };
     struct accel_launch launch = {
         .struct_size = sizeof(launch),
@@ -62,16 +68,14 @@ static bool run_job(const QuantizerJob *job, struct accel_recipe *recipe,
                accel_buffer_write(scratch, 0, job->peaks.data, job->peaks.size),
                err) &&
            uploader_queue(uploader, &upload, err) &&
-           succeeded(accel_recipe_launch(recipe, stream, &launch), err) &&
+           device_launch_cached(device, key->str, build, job, stream, &launch,
+                                err) &&
            succeeded(accel_stream_synchronize(stream, ACCEL_FOREVER), err);
 }
 
 bool quantizer_run(const QuantizerJob *jobs, size_t count, Device *device,
                    struct accel_stream *stream, Error *err)
 {
-    /* Jobs of the same kind share a recipe, which is kept with the first. */
-    g_autofree struct accel_recipe **recipes =
-        xcalloc(count, sizeof(struct accel_recipe *));
     struct accel_buffer *scratch = NULL;
     uint64_t largest = 0, total = 0;
     Uploader *uploader;
@@ -88,18 +92,9 @@ bool quantizer_run(const QuantizerJob *jobs, size_t count, Device *device,
                                        largest, &scratch),
                    err);
     for (size_t i = 0; ok && i < count; i++) {
-        size_t first = 0;
-
-        while (!share_a_recipe(&jobs[first], &jobs[i])) {
-            first++;
-        }
-        ok = (first < i || compile(&jobs[i], device, &recipes[i], err)) &&
-             run_job(&jobs[i], recipes[first], scratch, uploader, stream, err);
+        ok = run_job(&jobs[i], device, scratch, uploader, stream, err);
     }
     uploader_free(uploader);
     accel_buffer_destroy(scratch);
-    for (size_t i = 0; i < count; i++) {
-        accel_recipe_destroy(recipes[i]);
-    }
     return ok;
 }

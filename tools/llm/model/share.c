@@ -2,8 +2,6 @@
 /* One chip's shard of a tensor, and its position in the whole tensor. */
 #include "model/share.h"
 
-#include <string.h>
-
 static bool is_split(const Share *share, unsigned axis)
 {
     return axis < share->rank && share->mesh_axes[axis];
@@ -47,18 +45,6 @@ ShareRun share_run(const Share *share, uint64_t index, uint64_t elements)
         length = (uint64_t)share->count[0] * width;
     }
     return (ShareRun){ start, start + length };
-}
-
-bool share_same(const Share *a, const Share *b, size_t count)
-{
-    bool same = true;
-
-    for (size_t i = 0; same && i < count; i++) {
-        same = !memcmp(a[i].repeat, b[i].repeat, sizeof(a->repeat)) &&
-               !memcmp(a[i].start, b[i].start, sizeof(a->start)) &&
-               !memcmp(a[i].count, b[i].count, sizeof(a->count));
-    }
-    return same;
 }
 
 struct accel_value *share_take(struct accel_graph *graph, const Share *share,

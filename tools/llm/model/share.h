@@ -20,8 +20,6 @@ typedef struct ShareRun {
 uint64_t share_run_count(const Share *share);
 ShareRun share_run(const Share *share, uint64_t index, uint64_t elements);
 
-bool share_same(const Share *a, const Share *b, size_t count);
-
 /* Adds the ops that extract the shard from a whole matrix. */
 struct accel_value *share_take(struct accel_graph *graph, const Share *share,
                                struct accel_value *matrix);

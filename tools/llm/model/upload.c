@@ -16,8 +16,7 @@
 
 enum {
     SLOTS = 2,
-    SLOT_SIZE = 4 << 20,
-    FLOAT_TYPES = ACCEL_F16 + 1
+    SLOT_SIZE = 4 << 20
 };
 
 typedef struct Slot {
@@ -32,30 +31,21 @@ struct Uploader {
     bool in_guest;
     Slot slots[SLOTS];
     size_t next_slot;
-    struct accel_recipe *casts[FLOAT_TYPES][FLOAT_TYPES]; /* [from][to] */
     Progress progress;
     uint64_t done; /* bytes */
 };
 
-static bool compile_cast(Device *device, enum accel_dtype from,
-                         enum accel_dtype to, struct accel_recipe **recipe,
-                         Error *err)
+/* `argument` has the stored type, and then the weight's. */
+static enum accel_status build_cast(struct accel_graph *graph,
+                                    const void *argument)
 {
-    struct accel_graph *graph;
-    struct accel_value *x;
-    accel_dim count;
-    bool ok;
+    const enum accel_dtype *types = argument;
+    accel_dim count = accel_graph_symbol(graph, "count", 1, SLOT_SIZE);
+    struct accel_value *x =
+        accel_graph_input(graph, "stored", types[0], 1, &count);
 
-    if (!succeeded(accel_graph_create(&graph), err)) {
-        return false;
-    }
-    count = accel_graph_symbol(graph, "count", 1, SLOT_SIZE);
-    x = accel_graph_input(graph, "stored", from, 1, &count);
-    x = accel_graph_cast(graph, x, to);
-    ok = succeeded(accel_graph_output(graph, "weight", x), err) &&
-         device_compile(device, graph, NULL, recipe, err);
-    accel_graph_destroy(graph);
-    return ok;
+    return accel_graph_output(graph, "weight",
+                              accel_graph_cast(graph, x, types[1]));
 }
 
 /* Queues the job that moves `count` elements from `slot` to `place`. */
@@ -63,7 +53,8 @@ static bool empty_slot(Uploader *uploader, const Slot *slot,
                        enum accel_dtype from, enum accel_dtype to,
                        struct accel_binding place, int64_t count, Error *err)
 {
-    struct accel_recipe **cast = &uploader->casts[from][to];
+    const enum accel_dtype types[] = { from, to };
+    g_autofree char *key = g_strdup_printf("cast %d %d", from, to);
     struct accel_binding tensors[] = { { slot->buffer, 0 }, place };
     struct accel_launch launch = {
         .struct_size = sizeof(launch),
@@ -80,9 +71,8 @@ static bool empty_slot(Uploader *uploader, const Slot *slot,
                               (uint64_t)count * accel_dtype_size(to)),
             err);
     }
-    return (*cast || compile_cast(uploader->device, from, to, cast, err)) &&
-           succeeded(accel_recipe_launch(*cast, uploader->stream, &launch),
-                     err);
+    return device_launch_cached(uploader->device, key, build_cast, types,
+                                uploader->stream, &launch, err);
 }
 
 static Slot *take_slot(Uploader *uploader, Error *err)
@@ -198,11 +188,6 @@ void uploader_free(Uploader *uploader)
     for (size_t i = 0; i < SLOTS; i++) {
         accel_event_destroy(uploader->slots[i].emptied);
         accel_buffer_destroy(uploader->slots[i].buffer);
-    }
-    for (size_t from = 0; from < FLOAT_TYPES; from++) {
-        for (size_t to = 0; to < FLOAT_TYPES; to++) {
-            accel_recipe_destroy(uploader->casts[from][to]);
-        }
     }
     free(uploader);
 }
