@@ -87,6 +87,12 @@ def test_latency_is_in_microseconds(stream):
     assert got["time_us"] == pytest.approx(got["seconds"] * 1e6, rel=1e-4)
 
 
+def test_eager_times_an_op_and_its_parts():
+    got = result("eager --rounds 1")
+    assert got["time_us"] == pytest.approx(got["seconds"] * 1e6, rel=1e-4)
+    assert min(got["lookup_ns"], got["allocate_ns"], got["driver_allocate_ns"]) > 0
+
+
 def test_latency_runs_beside_a_long_job_and_many_buffers():
     got = result("latency --long-job --buffers 100")
     assert got["long_job"] is True and got["buffers"] == 100

@@ -9,7 +9,8 @@
 #include "common/operands.h"
 
 extern const Command gemm_command, conv_command, decode_command, copy_command,
-    latency_command, collective_command, compile_command, serve_command;
+    latency_command, eager_command, collective_command, compile_command,
+    serve_command;
 
 typedef struct Session {
     struct accel_device *device;

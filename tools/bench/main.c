@@ -5,9 +5,11 @@
 int main(int argc, char **argv)
 {
     static const CliCommand *const commands[] = {
-        &gemm_command.cli,    &conv_command.cli,    &decode_command.cli,
-        &copy_command.cli,    &latency_command.cli, &collective_command.cli,
-        &compile_command.cli, &serve_command.cli,   NULL,
+        &gemm_command.cli,       &conv_command.cli,
+        &decode_command.cli,     &copy_command.cli,
+        &latency_command.cli,    &eager_command.cli,
+        &collective_command.cli, &compile_command.cli,
+        &serve_command.cli,      NULL,
     };
     static const CliCommand program = {
         .usage = "COMMAND [OPTION]...",
