@@ -220,6 +220,30 @@ static void a_buffer_outlives_the_failure_of_its_stream(void **state)
     accel_buffer_destroy(buffer);
 }
 
+static void a_slab_with_a_bad_page_is_not_used_again(void **state)
+{
+    configure_sim("inject=ecc-uncorrected,job=1");
+
+    struct fixture f = { .device = open_device(0) };
+    struct accel_stream *stream = new_stream(f.device, 0);
+    struct accel_buffer *kept = allocate(&f, stream, 8);
+
+    for (int round = 0; round < 2; round++) {
+        struct accel_buffer *buffer = allocate(&f, stream, 16);
+
+        assert_ok(accel_stream_copy(stream, buffer, 8, buffer, 0, 8));
+        assert_fails(accel_stream_synchronize(stream, PATIENCE),
+                     round ? ACCEL_OK : ACCEL_ERROR_JOB_FAILED,
+                     round ? NULL : "uncorrectable");
+        accel_buffer_destroy(buffer);
+    }
+    assert_int_equal(stats_of(&f).slab_allocations, 2);
+    accel_buffer_destroy(kept);
+    assert_int_equal(stats_of(&f).slab_frees, 1);
+    accel_stream_destroy(stream);
+    accel_device_close(f.device);
+}
+
 #define STEPS 600
 #define LIVE 24
 
@@ -311,5 +335,14 @@ int main(int argc, char **argv)
         cmocka_unit_test(threads_and_streams_never_share_live_memory),
     };
 
-    return run_device_tests(tests, COUNT(tests), &every_variant[1], 2, argv);
+    /* These inject faults through ACCEL_SIM. */
+    static const struct CMUnitTest sim_tests[] = {
+        cmocka_unit_test(a_slab_with_a_bad_page_is_not_used_again),
+    };
+    int failed =
+        run_device_tests(tests, COUNT(tests), &every_variant[1], 2, argv);
+
+    return failed |
+           (backend_is_sim() ? cmocka_run_group_tests(sim_tests, NULL, NULL)
+                             : 0);
 }
