@@ -82,7 +82,8 @@ static enum accel_status apply_shape(struct run *run, struct argument *argument)
         return accel_tensor_allocate(run->stream, wanted->dtype, wanted->rank,
                                      shape, &argument->own);
     }
-    if (memcmp(shape, given->layout.shape, wanted->rank * sizeof(*shape))) {
+    if (memcmp(shape, given->layout.shape, wanted->rank * sizeof(*shape)) !=
+        0) {
         return error_set(ACCEL_ERROR_INVALID,
                          "run: tensor \"%s\" has the shape %s, but the recipe "
                          "needs %s",

@@ -169,3 +169,19 @@ def test_a_value_whose_place_would_pass_the_largest_size_is_refused():
 def test_the_reference_page_lists_the_ops_that_the_library_has():
     page = (SAMPLES.parents[2] / "docs/ops.md").read_text()
     assert page.endswith(opt("--list-ops")), "run make docs-ops"
+
+
+def test_a_profile_starts_no_chip_and_gives_its_devices_recipe(tmp_path):
+    words = ["--emit", "recipe", BLOCK, "-o"]
+    opt(*words, tmp_path / "a", ACCEL_SIM="profile=tpu-v4,sram-size=1M")
+    # A chip with this fault cannot boot.
+    opt(*words, tmp_path / "b", status=1, ACCEL_SIM="inject=failed-boot")
+    opt(*words, tmp_path / "b", "--profile", "tpu-v4", "--set", "sram-size=1M,inject=failed-boot")
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_exact_turns_off_the_rules_that_change_rounding():
+    text = 'accel-ir 1\n%x = input "x" : f32[8]\n%s = sigmoid %x\n%y = mul %x, %s\noutput "y" %y\n'
+    words = ["--profile", "gaudi2", "-p", "algebraic", "-"]
+    assert "silu" in opt(*words, text=text)
+    assert "silu" not in opt("--exact", *words, text=text)
