@@ -100,12 +100,43 @@ static void reverse_and_tile_work_along_any_axes(void **state)
     }
 }
 
+static void an_op_with_nothing_to_do_hides_a_later_store(void **state)
+{
+    static const int64_t zero[] = { 0 }, one[] = { 1 };
+    struct accel_graph *g = new_graph();
+    struct accel_value *x = accel_graph_input(g, "x", ACCEL_I32, SIZES(2));
+    struct accel_value *results[] = {
+        accel_graph_op(g, "pad", VALUES(x, i32(g, 0)),
+                       WITH(LIST("edge_padding_low", zero, 1),
+                            LIST("edge_padding_high", zero, 1))),
+        accel_graph_op(g, "reverse", VALUES(x),
+                       WITH(LIST("dimensions", zero, 0))),
+        accel_graph_op(g, "tile", VALUES(x), WITH(LIST("repeats", one, 1))),
+        accel_graph_op(g, "transpose", VALUES(x),
+                       WITH(LIST("permutation", zero, 1))),
+    };
+    int32_t before[] = { 1, 2 }, after[8];
+
+    assert_ok(accel_graph_store(g, x, i32(g, 7)));
+    assert_ok(accel_graph_output(
+        g, "y", accel_graph_concat(g, results, COUNT(results), 0)));
+
+    struct accel_recipe *recipe = compile_once(*state, g, NULL);
+
+    assert_ok(launch_on(*state, recipe, ARRAYS(before, after), NULL));
+    /* Only the last is a view. */
+    assert_memory_equal(after, ((int32_t[]){ 1, 2, 1, 2, 1, 2, 7, 7 }),
+                        sizeof(after));
+    accel_recipe_destroy(recipe);
+}
+
 int main(int argc, char **argv)
 {
     static const struct CMUnitTest tests[] = {
         cmocka_unit_test(
             pad_adds_and_removes_elements_at_edges_and_between_them),
         cmocka_unit_test(reverse_and_tile_work_along_any_axes),
+        cmocka_unit_test(an_op_with_nothing_to_do_hides_a_later_store),
     };
 
     fixture_settings = "check=on";

@@ -321,6 +321,7 @@ const struct op control_ops[] = {
     },
     {
         .name = "trim",
+        .flags = OP_GIVES_VIEW,
         TAKES(2),
         .operands = "x, count",
         .summary = "The first count elements along the axis, whose size then "

@@ -87,21 +87,21 @@ static struct accel_value *build_broadcast_in_dim(struct call *call)
 }
 
 const struct op shape_ops[] = {
-    { "reshape", TAKES(1), .operands = "x",
+    { "reshape", OP_GIVES_VIEW, TAKES(1), .operands = "x",
       .summary = "The elements of x in row-major order, in a new shape.",
       PARAMS({ "shape", ATTR_LIST }), .build = build_reshape },
-    { "broadcast", TAKES(1), .operands = "x",
+    { "broadcast", OP_GIVES_VIEW, TAKES(1), .operands = "x",
       .summary = "x broadcast to a shape, as in NumPy.",
       PARAMS({ "shape", ATTR_LIST }), .build = build_broadcast },
-    { "broadcast_in_dim", TAKES(1), .operands = "x",
+    { "broadcast_in_dim", OP_GIVES_VIEW, TAKES(1), .operands = "x",
       .summary = "x broadcast to a shape, in which its axis i is "
                  "broadcast_dimensions[i].",
       PARAMS({ "shape", ATTR_LIST }, { "broadcast_dimensions", ATTR_LIST }),
       .build = build_broadcast_in_dim },
-    { "transpose", TAKES(1), .operands = "x",
+    { "transpose", OP_GIVES_VIEW, TAKES(1), .operands = "x",
       .summary = "Axis i of the result is axis permutation[i] of x.",
       PARAMS({ "permutation", ATTR_LIST }), .build = build_transpose },
-    { "slice", TAKES(1), .operands = "x",
+    { "slice", OP_GIVES_VIEW, TAKES(1), .operands = "x",
       .summary = "count elements along an axis: those at start, start + step, "
                  "and so on.",
       PARAMS({ "axis", ATTR_AXIS }, { "start", ATTR_SIZE },

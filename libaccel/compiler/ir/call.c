@@ -212,10 +212,12 @@ enum accel_status call_region(struct call *call, struct accel_region region,
         results[i] = NULL;
     }
     graph->failure = ACCEL_OK;
+    graph->expanding = false;
 
     enum accel_status status = region.build(
         region.opaque, graph, arguments, argument_count, results, result_count);
 
+    graph->expanding = true;
     for (size_t i = 0; status == ACCEL_OK && i < result_count; i++) {
         if (!results[i] && graph->failure) {
             status = graph->failure;
@@ -302,6 +304,23 @@ static enum accel_status apply(struct call *call, const char *name,
     return draft_open(graph, &call->draft) ? run(call, attrs) : graph->failure;
 }
 
+/*
+ * An op that has nothing to do, such as a pad by zero, may return its operand.
+ * If that is an input, a later store must not change the result.
+ */
+static enum accel_status detach_results(struct call *call)
+{
+    for (size_t i = 0; i < call->result_count; i++) {
+        struct accel_value **result = &call->results[i];
+
+        if (node_is(node_base(*result), OP_INPUT)) {
+            *result = graph_add_copy(call->graph, *result);
+            TRY(graph_status(call->graph, *result));
+        }
+    }
+    return ACCEL_OK;
+}
+
 enum accel_status accel_graph_apply(struct accel_graph *graph, const char *name,
                                     struct accel_value *const *operands,
                                     size_t operand_count,
@@ -322,8 +341,16 @@ enum accel_status accel_graph_apply(struct accel_graph *graph, const char *name,
 
     size_t nodes = graph->nodes.count, guards = graph->guards.count;
     size_t tensors = graph->tensors.count;
+    bool nested = graph->expanding;
+
+    graph->expanding = true;
+
     enum accel_status status = apply(&call, name, operand_count, attrs);
 
+    graph->expanding = nested;
+    if (status == ACCEL_OK && !nested && !node_is(&call.draft, OP_GIVES_VIEW)) {
+        status = detach_results(&call);
+    }
     if (status != ACCEL_OK) {
         graph->nodes.count = nodes;
         graph->guards.count = guards;

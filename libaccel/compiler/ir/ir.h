@@ -90,6 +90,8 @@ struct accel_graph {
     ARRAY(struct accel_value *) nodes;
     ARRAY(struct graph_tensor) tensors;
     ARRAY(struct guard) guards;
+    /* Set while an op adds the ops that it is made of, outside its regions. */
+    bool expanding;
     /* Set while text is parsed that already has every require node. */
     bool lists_requirements;
     /*

@@ -47,6 +47,8 @@ enum op_flags {
     OP_IMMEDIATE = 1 << 21,
     /* It has no memory: VIEW_OFFSET and VIEW_STRIDES point into its input. */
     OP_VIEW = 1 << 22,
+    /* A composite op whose result shows later stores to its operand. */
+    OP_GIVES_VIEW = 1 << 30,
     /* Its value is a tensor that the caller binds, and that may be written. */
     OP_INPUT = 1 << 23,
     /* Its value is stored in the recipe, so nothing computes it. */
