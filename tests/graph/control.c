@@ -287,12 +287,54 @@ static void malformed_regions_in_text_are_refused(void **state)
     }
 }
 
+/* Writes the row twice, so that there is a chain of updates. */
+REGION(update)
+{
+    struct accel_value *const *row_and_index = opaque;
+
+    y[0] = x[0];
+    for (unsigned i = 0; i < 2; i++) {
+        y[0] = OP(g, "dynamic_update_slice", y[0], row_and_index[0],
+                  row_and_index[1], i32(g, 0));
+    }
+    return ACCEL_OK;
+}
+
+REGION(update_once)
+{
+    y[0] = OP(g, "sub", x[0], i32(g, 1));
+    return update(opaque, g, x + 1, 1, y + 1, 1);
+}
+
+enum nesting {
+    DIRECTLY,
+    IN_A_BRANCH,
+    IN_A_LOOP,
+    NESTINGS
+};
+
 /* Row i - 1 becomes the row that is carried, which grows by one each time. */
 REGION(write_row)
 {
-    y[0] = OP(g, "sub", x[0], i32(g, 1));
-    y[1] = OP(g, "add", x[1], i32(g, 1));
-    y[2] = OP(g, "dynamic_update_slice", x[2], y[1], y[0], i32(g, 0));
+    struct accel_value *row = OP(g, "add", x[1], i32(g, 1));
+    struct accel_value *place[] = { row, OP(g, "sub", x[0], i32(g, 1)) };
+    struct accel_value *inner[] = { i32(g, 1), x[2] };
+
+    switch (*(const enum nesting *)opaque) {
+    case DIRECTLY:
+        assert_ok(update(place, g, &x[2], 1, &inner[1], 1));
+        break;
+    case IN_A_BRANCH:
+        inner[1] = add_if(g, OP(g, "gt", x[0], i32(g, 0)), x[2],
+                          CALL(update, place), CALL(same));
+        break;
+    default:
+        assert_ok(add_while(g, inner, 2, CALL(is_positive),
+                            CALL(update_once, place)));
+    }
+    y[0] = place[1];
+    y[1] = row;
+    y[2] = inner[1];
     y[3] = x[3];
     return ACCEL_OK;
 }
@@ -303,28 +345,72 @@ static uint64_t bytes_written(struct fixture *fixture)
            stream_counter(fixture->stream, "sram_write_bytes");
 }
 
-static void a_scan_writes_only_one_row_in_each_iteration(void **state)
+static void check_scan(struct fixture *fixture, enum nesting nesting)
 {
     static int32_t row[WIDTH], rows[ROWS][WIDTH], weights[16 * ROWS][WIDTH];
     struct accel_graph *g = new_graph();
     struct accel_value *values[4] = { i32(g, ROWS) };
+    uint64_t before = bytes_written(fixture);
     struct accel_recipe *recipe;
 
     values[1] = accel_graph_input(g, "row", ACCEL_I32, SIZES(1, WIDTH));
     values[2] = accel_graph_broadcast(g, i32(g, 0), SIZES(ROWS, WIDTH));
     values[3] = accel_graph_input(g, "w", ACCEL_I32, SIZES(16 * ROWS, WIDTH));
-    assert_ok(add_while(g, values, 4, CALL(is_positive), CALL(write_row)));
+    assert_ok(
+        add_while(g, values, 4, CALL(is_positive), CALL(write_row, &nesting)));
     assert_ok(accel_graph_output(g, "rows", values[2]));
-    recipe = compile_once(*state, g, NULL);
+    recipe = compile_once(fixture, g, NULL);
     random_bytes(row, sizeof(row));
-    assert_ok(launch_on(*state, recipe, ARRAYS(row, weights, rows), NULL));
+    assert_ok(launch_on(fixture, recipe, ARRAYS(row, weights, rows), NULL));
     for (unsigned i = 0; i < ROWS * WIDTH; i++) {
         assert_int_equal((uint32_t)rows[i / WIDTH][i % WIDTH],
                          (uint32_t)row[i % WIDTH] + ROWS - i / WIDTH);
     }
-    assert_in_range(bytes_written(*state), sizeof(rows), 8 * sizeof(rows));
-    assert_int_equal(stream_counter(((struct fixture *)*state)->stream, "jobs"),
-                     1);
+    accel_recipe_destroy(recipe);
+    assert_in_range(bytes_written(fixture) - before, sizeof(rows),
+                    8 * sizeof(rows));
+}
+
+static void a_scan_writes_only_one_row_in_each_iteration(void **state)
+{
+    struct fixture *fixture = *state;
+
+    for (enum nesting nesting = 0; nesting < NESTINGS; nesting++) {
+        check_scan(fixture, nesting);
+    }
+    assert_int_equal(stream_counter(fixture->stream, "jobs"), NESTINGS);
+}
+
+REGION(add_captured)
+{
+    y[0] = OP(g, "sub", x[0], i32(g, 1));
+    y[1] = OP(g, "add", x[1], opaque);
+    return ACCEL_OK;
+}
+
+REGION(triple)
+{
+    struct accel_value *inner[] = { i32(g, 2), x[1] };
+
+    assert_ok(
+        add_while(g, inner, 2, CALL(is_positive), CALL(add_captured, x[1])));
+    y[0] = OP(g, "sub", x[0], i32(g, 1));
+    y[1] = inner[1];
+    return ACCEL_OK;
+}
+
+static void an_inner_loop_sees_the_value_that_it_started_from(void **state)
+{
+    struct accel_graph *g = new_graph();
+    struct accel_value *values[] = { i32(g, 4), i32(g, 1) };
+    struct accel_recipe *recipe;
+    int32_t power = 0;
+
+    assert_ok(add_while(g, values, 2, CALL(is_positive), CALL(triple)));
+    assert_ok(accel_graph_output(g, "power", values[1]));
+    recipe = compile_once(*state, g, NULL);
+    assert_ok(launch_on(*state, recipe, ARRAYS(&power), NULL));
+    assert_int_equal(power, 81);
     accel_recipe_destroy(recipe);
 }
 
@@ -436,6 +522,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(mistakes_in_regions_are_named),
         cmocka_unit_test(malformed_regions_in_text_are_refused),
         cmocka_unit_test(a_scan_writes_only_one_row_in_each_iteration),
+        cmocka_unit_test(an_inner_loop_sees_the_value_that_it_started_from),
         cmocka_unit_test(a_loop_leaves_its_operands_unwritten),
         cmocka_unit_test(an_endless_loop_is_a_hang),
         cmocka_unit_test(an_endless_loop_leaves_time_for_other_streams),

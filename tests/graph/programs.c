@@ -24,6 +24,7 @@ enum kind {
     MULTIPLY,
     PRODUCT,
     ROTATE,
+    SET_ROW,
     STORE,
     LOAD,
     SUM_SOME_ROWS,
@@ -66,6 +67,11 @@ static const struct block *new_block(unsigned visible, unsigned depth)
         s->a = pick(visible);
         s->b = pick(visible);
         s->c = pick(visible);
+        /* Values that are passed down in order can share their memory. */
+        if (random_below(2)) {
+            s->a = visible - 2;
+            s->b = visible - 1;
+        }
         for (unsigned i = 0; s->kind >= IF && i < MAX_BRANCHES; i++) {
             if (i == 0 || s->kind == CASE || (s->kind == IF && i == 1)) {
                 s->blocks[i] = new_block(visible + CARRIED, depth + 1);
@@ -74,7 +80,8 @@ static const struct block *new_block(unsigned visible, unsigned depth)
         visible += s->kind >= IF ? CARRIED : s->kind != STORE;
     }
     for (unsigned i = 0; i < CARRIED; i++) {
-        block->results[i] = pick(visible);
+        block->results[i] =
+            random_below(2) ? pick(visible) : visible - CARRIED + i;
     }
     return block;
 }
@@ -106,6 +113,11 @@ static uint32_t element(const struct interpreter *in, const struct statement *s,
         return sum + b->at[row][column];
     case ROTATE:
         return a->at[row][(column + 3) % WIDTH];
+    case SET_ROW:
+        return row == (b->at[0][0] & 63) ||
+                       (row + 1 == in->rows && row < (b->at[0][0] & 63))
+                   ? b->at[0][column]
+                   : a->at[row][column];
     case LOAD:
         return in->state.at[row][column] ^ a->at[row][column];
     default:
@@ -204,6 +216,10 @@ static struct accel_value *add_op(struct accel_graph *g,
             VALUES(accel_graph_slice(g, a, 1, 3, WIDTH - 3, 1),
                    accel_graph_slice(g, a, 1, 0, 3, 1)),
             1);
+    case SET_ROW:
+        return OP(g, "dynamic_update_slice", a,
+                  accel_graph_slice(g, b, 0, 0, 1, 1), corner(g, b, 63),
+                  i32(g, 0));
     case LOAD:
         return OP(g, "xor", builder->state, a);
     default:

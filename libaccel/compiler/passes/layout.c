@@ -19,7 +19,8 @@ struct facts {
     size_t last_touched;
     /* Likewise, among the nodes that could not overwrite it as they read it. */
     size_t last_needed;
-    /* For a store: the least id of a node that may write to its destination. */
+    /* For a store and its operand: the least id of a node that may write there.
+     */
     size_t first_writer;
     /* For the root of a kernel: it has a member that is not elementwise. */
     bool mixes_elements;
@@ -82,6 +83,23 @@ static bool undo_permutation(const struct accel_value *view,
     return from.offset == 0;
 }
 
+static bool is_whole(const struct accel_value *value)
+{
+    struct layout layout = layout_of(value);
+
+    return layout_is_whole(&layout);
+}
+
+/* The same for a view that only reshapes its base, if @dst is a variable. */
+static bool undo_reshape(const struct accel_value *view,
+                         const struct layout *dst, struct layout *result)
+{
+    *result = layout_of(view->inputs[0]);
+    result->base = dst->base;
+    return node_is(dst->base, OP_VARIABLE) && layout_is_whole(dst) &&
+           is_whole(view);
+}
+
 /* Only a node whose id is @barrier or more may write to @dst for @user. */
 static enum accel_status compute_at(struct rewrite *rewrite,
                                     const struct accel_value *user,
@@ -102,7 +120,8 @@ static enum accel_status compute_at(struct rewrite *rewrite,
         return ACCEL_OK;
     }
     if (value != base) {
-        if (!undo_permutation(value, dst, &layout)) {
+        if (!undo_reshape(value, dst, &layout) &&
+            !undo_permutation(value, dst, &layout)) {
             return ACCEL_OK;
         }
         TRY(place(rewrite, base, &layout));
@@ -110,8 +129,17 @@ static enum accel_status compute_at(struct rewrite *rewrite,
     return place(rewrite, value, dst);
 }
 
+/* Whether an update that is computed in a variable can start there too. */
+static bool continues_update(const struct accel_value *node, unsigned input,
+                             const struct layout *dst)
+{
+    return node_is(node, OP_UPDATES_FIRST_INPUT) && input == 0 &&
+           node_is(dst->base, OP_VARIABLE) && dst->base->id < node->id &&
+           layout_is_whole(dst) && is_whole(node->inputs[0]);
+}
+
 static enum accel_status pass_destinations_on(struct rewrite *rewrite,
-                                              const struct facts *facts,
+                                              struct facts *facts,
                                               struct accel_value *node)
 {
     struct layout dst;
@@ -123,9 +151,13 @@ static enum accel_status pass_destinations_on(struct rewrite *rewrite,
         /*
          * Only the store knows how early a graph input can safely be written.
          */
-        if (node->op->flags & OP_WRITES_INPUT) {
-            TRY(compute_at(rewrite, node, node->inputs[i], &dst,
-                           facts[node->id].first_writer));
+        if (node_is(node, OP_WRITES_INPUT) || continues_update(node, i, &dst)) {
+            size_t first = facts[node->id].first_writer;
+
+            TRY(compute_at(rewrite, node, node->inputs[i], &dst, first));
+            if (node_base(node->inputs[i])->placement) {
+                facts[node_base(node->inputs[i])->id].first_writer = first;
+            }
         } else if (dst.base == node || !dst.base->written) {
             TRY(compute_at(rewrite, node, node->inputs[i], &dst, 0));
         }
@@ -142,7 +174,8 @@ static size_t kernel_id(const struct accel_value *node)
 static bool can_overwrite(const struct facts *facts,
                           const struct accel_value *node, unsigned input)
 {
-    if (node_is(node->inputs[input], OP_VIEW)) {
+    if (!node_base(node->inputs[input])->written ||
+        !is_whole(node->inputs[input])) {
         return false;
     }
     return node->op->flags & OP_UPDATES_FIRST_INPUT
@@ -156,7 +189,7 @@ static size_t first_writer(const struct facts *facts,
 {
     const struct facts *target = &facts[node_base(store->inputs[0])->id];
     bool in_place = node_is(store->inputs[0], OP_VARIABLE) &&
-                    !node_is(store->inputs[1], OP_VIEW) &&
+                    is_whole(store->inputs[1]) &&
                     target->last_needed < target->last_touched;
 
     return target->last_touched + !in_place;

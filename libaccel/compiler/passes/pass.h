@@ -89,6 +89,7 @@ enum accel_status graph_check_fusions(struct accel_graph *graph,
 
 extern const struct pass pass_dead_code;
 extern const struct pass pass_copies;
+extern const struct pass pass_share_variables;
 extern const struct pass pass_common_subexpressions;
 extern const struct pass pass_algebraic;
 extern const struct pass pass_fuse_epilogues;

@@ -5,10 +5,13 @@
 #include <string.h>
 
 static const struct pass *const pipeline[] = {
-    &pass_dead_code,        &pass_copies,         &pass_common_subexpressions,
-    &pass_algebraic,        &pass_fold_constants, &pass_fuse_epilogues,
-    &pass_fuse_attention,   &pass_fuse_casts,     &pass_slice,
-    &pass_fuse_elementwise, &pass_double_buffer,  &pass_layout,
+    &pass_dead_code,        &pass_copies,
+    &pass_share_variables,  &pass_common_subexpressions,
+    &pass_algebraic,        &pass_fold_constants,
+    &pass_fuse_epilogues,   &pass_fuse_attention,
+    &pass_fuse_casts,       &pass_slice,
+    &pass_fuse_elementwise, &pass_double_buffer,
+    &pass_layout,
 };
 
 #define PASS_COUNT (sizeof(pipeline) / sizeof(*pipeline))
