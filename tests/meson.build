@@ -54,6 +54,7 @@ table = [
   ['graph/{elementwise,reduce,table}.c', 'host', 'libaccel', 'graph/exact.c'],
   ['graph/{data_sizes,programs}.c', 'host guest', 'reference libaccel'],
   ['graph/control.c', 'host', 'reference libaccel'],
+  ['graph/functions.c', 'host', 'reference libaccel'],
   ['graph/races.c', 'host', 'reference libaccel-parts wrap-emit'],
   ['kubernetes/selector.c', 'host', 'jansson', '../tools/smi/selector.c'],
   ['llm/test_sampler.c', 'host', 'llm glib-2.0', '../tools/llm/{model/sampler,util/memory}.c'],

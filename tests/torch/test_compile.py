@@ -7,13 +7,13 @@ import subprocess
 import sys
 import warnings
 
+import numpy
 import pytest
 import qnpu_torch
 import torch
+from one_op import run as run_op
 from qnpu_torch.device import device
-from qnpu_torch.graph import Graph
 from qnpu_torch.library import lib, sized
-from qnpu_torch.program import Program
 from support import BUILD, ROOT
 from torch import nn
 from torch.testing import assert_close
@@ -83,6 +83,28 @@ def test_parameters_stay_and_any_change_on_the_host_is_seen():
         assert counter("host_read_bytes") - before == x.nbytes
     model.weight.data = torch.eye(64)
     assert_close(ours(x), x + model.bias)
+
+
+def test_a_parameter_that_numpy_shares_stays_shared():
+    model, x = nn.Linear(4, 4), torch.randn(2, 4)
+    weight, bias = model.weight.detach().numpy(), numpy.ones(4, numpy.float32)
+    model.bias = nn.Parameter(torch.from_numpy(bias))
+    ours, before = compiled(model), weight.copy()
+    ours(x).sum().backward()
+    qnpu_torch.SGD(model.parameters(), lr=1).step()
+    assert_close(torch.tensor(weight), torch.tensor(before) - x.sum(0))
+    assert bias.tolist() == [-1] * 4
+    weight.fill(0)
+    assert_close(ours(x), torch.full((2, 4), -1.0))
+
+
+def test_weights_that_are_mapped_from_a_checkpoint_move(tmp_path):
+    model = nn.Linear(4, 4)
+    torch.save(model.state_dict(), tmp_path / "weights")
+    model.load_state_dict(torch.load(tmp_path / "weights", mmap=True), assign=True)
+    assert not model.weight.untyped_storage().resizable()
+    assert_close(compiled(model)(GRID[:, :4]), model(GRID[:, :4]))
+    assert device().holds(model.weight)
 
 
 def test_memory_is_reused():
@@ -350,15 +372,12 @@ def test_a_graph_that_needs_fixed_sizes_is_compiled_once_for_each():
 
 
 def test_a_region_is_a_python_function():
-    graph = Graph()
-    x = graph.input("x", torch.int64, [])
-    (y,) = graph.while_(x, cond=lambda n: n < 2**40, body=lambda n: n * 3, results=1)
-    graph.output("y", y)
-    chip = device()
-    result = chip.empty([], torch.int64)
-    Program(graph).run([chip.upload(torch.tensor(1)), result])
-    assert result == 3**26
+    def triple(**changes):
+        regions = {"cond": lambda n: n < 2**40, "body": lambda n: n * 3}
+        return run_op("while", torch.tensor(1), **regions | changes)
+
+    assert triple() == 3**26
     with pytest.raises(ZeroDivisionError):
-        graph.while_(x, cond=lambda n: 1 / 0, body=lambda n: n, results=1)
+        triple(cond=lambda n: 1 / 0)
     with pytest.raises(qnpu_torch.AccelError, match="no attribute 'colour'"):
-        graph.neg(x, colour=1)
+        triple(colour=1)

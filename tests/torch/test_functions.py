@@ -7,9 +7,7 @@ import math
 import mpmath as mp
 import pytest
 import torch
-from qnpu_torch.device import device
-from qnpu_torch.graph import Graph
-from qnpu_torch.program import Program
+from one_op import run
 from torch import special
 from torch.nn import functional
 from torch.testing import assert_close
@@ -17,16 +15,6 @@ from torch.testing import assert_close
 COUNT = 60
 FLOATS = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["f32", "f64"])
 EDGES = [0, 0.5, 1, 2, 2.5, 30, math.inf]
-
-
-def run(op, *tensors, **attributes):
-    graph, chip = Graph(), device()
-    inputs = [graph.input("x", x.dtype, x.shape) for x in tensors]
-    value = graph.apply(op, *inputs, **attributes)
-    graph.output("y", value)
-    result = chip.empty(value.shape, value.dtype)
-    Program(graph).run([*map(chip.upload, tensors), result])
-    return chip.download(result)
 
 
 def between(low, high):

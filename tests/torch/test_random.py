@@ -6,6 +6,7 @@ import math
 
 import pytest
 import torch
+from one_op import run
 from torch import distributions as d
 from torch._functorch import config
 from torch.nn import functional
@@ -104,6 +105,47 @@ def test_certain_chances_are_certain():
     assert_close(draw(p), (p, p * 0))
     with pytest.raises(RuntimeError, match="0 <= p <= 1"):
         draw(p * 2)
+
+
+def test_gamma_samples_pass_kolmogorovs_test():
+    shapes = torch.tensor([[0.2], [1], [2.5], [1e4]]).expand(4, COUNT // 10)
+    samples = compiled(torch._standard_gamma)(shapes).sort()[0]
+    distance = torch.igamma(shapes, samples) - torch.linspace(0, 1, COUNT // 10)
+    assert distance.abs().max() < 2.2 / math.sqrt(COUNT // 10)
+
+
+def test_counts_have_their_distributions():
+    def assert_follows(samples, law):
+        counts = torch.arange(samples.max() + 1, dtype=torch.float64)
+        found = torch.bincount(samples.long()).cumsum(0) / len(samples)
+        distance = (found - law.log_prob(counts).exp().cumsum(0)).abs().max()
+        assert distance < 2.2 / math.sqrt(len(samples)), law
+
+    def rows(*numbers):
+        return torch.tensor(numbers, dtype=torch.float64)[:, None].repeat(1, COUNT // 5)
+
+    means = rows(0, 0.3, 9.9, 10, 5000)
+    for samples, mean in zip(compiled(torch.poisson)(means), means[:, 0], strict=True):
+        assert_follows(samples, d.Poisson(mean))
+    n, p = rows(0, 5, 1000, 20, 300, 7), rows(0.5, 0.6, 0.009, 0.5, 0.9, 1)
+    # PyTorch cannot trace its own op for these.
+    drawn = run("random_binomial", torch.tensor([1, 2], dtype=torch.int32), n, p)
+    for samples, *law in zip(drawn, n[:, 0], p[:, 0], strict=True):
+        assert_follows(samples, d.Binomial(*law))
+    extremes = torch.tensor([1e300, math.inf], dtype=torch.float64)
+    assert_close(compiled(torch.poisson)(extremes), extremes)
+    assert compiled(torch.poisson)(extremes[:0]).shape == (0,)
+
+
+def test_multinomial_follows_its_weights():
+    weights = torch.tensor([0.0, 1, 0, 3, 0])
+    draw = compiled(lambda p: (p.multinomial(COUNT, True), p.expand(COUNT, 5).multinomial(2)))
+    many, pairs = draw(weights)
+    assert many.unique().tolist() == [1, 3] and (pairs.sum(1) == 4).all()
+    assert_rate(many == 1, 0.25)
+    assert_rate(pairs[:, 0] == 1, 0.25)
+    with pytest.raises(RuntimeError, match="weights >= 0"):
+        draw(weights - 0.5)
 
 
 def noisy(x):

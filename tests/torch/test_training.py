@@ -162,3 +162,23 @@ def test_state_follows_a_new_layout_and_a_scaler_and_stays_in_f32():
     first.step()
     second.load_state_dict(first.state_dict())
     torch.testing.assert_close(second.state[p], first.state[p], atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
+@pytest.mark.parametrize(("kind", "options"), [OPTIMIZERS[1], OPTIMIZERS[3]])
+def test_a_step_does_not_depend_on_the_default_type(kind, options, dtype):
+    def run(module, default, own):
+        p = nn.Parameter(torch.arange(8, dtype=own))
+        torch.set_default_dtype(default)
+        try:
+            optimizer = getattr(module, kind)([p], lr=0.01, **options)
+            for step in range(300):
+                p.grad = (p.detach() + step).cos()
+                optimizer.step()
+        finally:
+            torch.set_default_dtype(torch.float32)
+        return p
+
+    for own, tolerance in (torch.float32, 1e-5), (torch.float64, 1e-12):
+        ours, theirs = run(qnpu_torch, dtype, own), run(torch.optim, torch.float32, own)
+        torch.testing.assert_close(ours, theirs, atol=tolerance, rtol=tolerance)

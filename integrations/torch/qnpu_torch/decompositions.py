@@ -22,6 +22,7 @@ BEYOND_CORE = """
     linalg_vector_norm logsumexp max_unpool2d native_batch_norm native_group_norm std_mean unfold
     upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d
     upsample_nearest2d_backward vdot
+    rrelu_with_noise_functional tril_indices triu_indices
 """
 
 
@@ -96,12 +97,66 @@ def dropout(x: Tensor, rate: float, training: bool | None) -> tuple[Tensor, Tens
     return x * kept * (1 / (1 - rate) if rate < 1 else 0), kept
 
 
+def multinomial(p: Tensor, count: int, replacement: bool = False, *, generator: Any = None) -> Any:
+    if generator is not None:
+        return NotImplemented
+    p = p.double()
+    is_valid = ((p >= 0) & p.isfinite()).all() & (p.sum(-1) > 0).all()
+    aten._assert_async.msg(is_valid, "multinomial needs finite weights >= 0, and not only zeros")
+    if not replacement:
+        return (p / aten.exponential(p)).topk(count).indices
+    ends = p.cumsum(-1)
+    # These are above 0, so that an element whose weight is 0 is never found.
+    points = 1 - torch.rand(*p.shape[:-1], count, dtype=p.dtype)
+    return torch.searchsorted(ends, points * ends[..., -1:])
+
+
+def pairwise(a: Tensor, b: Tensor) -> Tensor:
+    return a.unsqueeze(-2) - b.unsqueeze(-3)
+
+
+def cdist(a: Tensor, b: Tensor, p: float, mode: int | None) -> Any:
+    if not a.shape[-1]:
+        return pairwise(a, b).sum(-1)
+    return torch.linalg.vector_norm(pairwise(a, b), p, -1)
+
+
+def cdist_backward(grad: Tensor, a: Tensor, b: Tensor, p: float, distances: Tensor) -> Tensor:
+    gaps, distances = pairwise(a, b), distances.unsqueeze(-1)
+    if p == math.inf:
+        slopes = gaps.sign() * (gaps.abs() == distances)
+    else:
+        slopes = torch.where(gaps == 0, 0, gaps.sign() * (gaps.abs() / distances) ** (p - 1))
+    return (grad.unsqueeze(-1) * (slopes if p else torch.zeros_like(slopes))).sum(-2)
+
+
+def upper_triangle(x: Tensor) -> tuple[Tensor, ...]:
+    return tuple(torch.triu_indices(x.shape[0], x.shape[0], 1))
+
+
+def pdist(x: Tensor, p: float = 2) -> Any:
+    return cdist(x, x, p, None)[upper_triangle(x)]
+
+
+def pdist_backward(grad: Tensor, x: Tensor, p: float, distances: Tensor) -> Tensor:
+    def symmetric(values: Tensor) -> Tensor:
+        half = x.new_zeros(x.shape[0], x.shape[0]).index_put(upper_triangle(x), values)
+        return half + half.T
+
+    return cdist_backward(symmetric(grad), x, x, p, symmetric(distances))
+
+
 @cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = dict(_core_aten_decompositions_post_autograd())
     table |= get_decompositions([getattr(aten, name) for name in BEYOND_CORE.split()])
     table |= {
         aten.native_dropout.default: dropout,
+        aten.multinomial.default: multinomial,
+        aten._cdist_forward.default: cdist,
+        aten._cdist_backward.default: cdist_backward,
+        aten._pdist_forward.default: pdist,
+        aten._pdist_backward.default: pdist_backward,
         aten._scaled_dot_product_flash_attention_for_cpu_backward.default: attention_backward,
         aten._adaptive_avg_pool2d.default: adaptive_pool,
         aten._adaptive_avg_pool2d_backward.default: adaptive_pool_backward,

@@ -26,8 +26,18 @@ from .library import NULL, AccelError, Binding, fetch, ffi, lib, sized
 class Block:
     buffer: Any
     address: int
-    # The tensor's old host memory, kept if others may still point to it.
+    # The tensor's old host memory, if others may still point to it.
     former: Any = None
+
+
+def is_loaded_from_file(address: int) -> bool:
+    """Whether it is in a private mapping of a file, as weights from a checkpoint often are."""
+    with open("/proc/self/maps", errors="replace") as maps:
+        for span, permissions, _, _, inode, *_ in map(str.split, maps):
+            start, end = (int(number, 16) for number in span.split("-"))
+            if start <= address < end:
+                return permissions.endswith("p") and inode != "0"
+    return False
 
 
 def join_simulated_ranks() -> None:
@@ -57,6 +67,9 @@ class Device:
         self.stream = fetch(lib.stream_create, self.handle, options)
         self.lock = threading.RLock()
         self.blocks: dict[int, Block] = {}
+        # Storages whose memory something else can reach, such as an array of NumPy. PyTorch
+        # marks these as not resizable.
+        self.lent: weakref.WeakSet[Any] = weakref.WeakSet()
         self.nothing = fetch(lib.pool_allocate, self.handle, NULL, lib.MEMORY_HBM, 1)
 
     def figure(self, name: str) -> int:
@@ -137,15 +150,18 @@ class Device:
         return copy
 
     def adopt(self, tensor: Tensor) -> None:
-        """Moves a tensor's storage to HBM, for all tensors that share it."""
+        """Moves a tensor's storage to HBM, for all tensors that share it, if that is safe."""
         storage = tensor.untyped_storage()
         with self.lock:
-            if self.holds(tensor) or storage.is_shared():
+            if self.holds(tensor) or storage.is_shared() or storage in self.lent:
+                return
+            if not storage.resizable() and not is_loaded_from_file(storage.data_ptr()):
+                self.lent.add(storage)
                 return
             other = self.new_storage(storage.nbytes())
             block = self.blocks[other.data_ptr()]
             self.write(Binding(block.buffer, 0), storage.data_ptr(), storage.nbytes())
-            # An array that numpy() gave points to the memory, and not to the storage.
+            # A file's mapping is kept, since an array that numpy() gave may point into it.
             block.former = None if storage.resizable() else other
             storage._swap_data_ptr_(other)
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """PyTorch's SGD and AdamW, with a step that is one job on the device for each group."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -115,8 +116,8 @@ class Compiled(torch.optim.Optimizer):  # type: ignore[misc]
     def tensors_of(self, p: Tensor, rule: Rule, own: range) -> list[Tensor]:
         chip, order = device(), memory_order(p)
         chip.adopt(p)
-        if not chip.holds(p) or not p.permute(order).is_contiguous():
-            raise ValueError("a parameter is in shared memory, or has gaps between its elements")
+        if not p.permute(order).is_contiguous():
+            raise ValueError("a parameter has gaps between its elements")
         if self.update == "sharded" and self.stepped.get(p, order) != order:
             raise ValueError("a parameter's layout has changed, but its state is sharded")
         if p.grad is not None and p.grad.layout != torch.strided:
@@ -124,7 +125,8 @@ class Compiled(torch.optim.Optimizer):  # type: ignore[misc]
         grad = (
             chip.zeros(p.shape, Kind.of(p).grad_dtype) if p.grad is None else p.grad.permute(order)
         )
-        return [p, chip.upload(grad), *(self.placed_state(p, name, own) for name in rule.states)]
+        states = [self.placed_state(p, name, own) for name in rule.states]
+        return [chip.upload(p.permute(order)), chip.upload(grad), *states]
 
     def step_group(self, index: int, options: Options) -> None:
         parameters = self.trained(options)
@@ -138,12 +140,14 @@ class Compiled(torch.optim.Optimizer):  # type: ignore[misc]
             (switches, kinds),
             lambda: build_update(rule, kinds, self.update, comm and comm.mesh, owned),
         )
-        tensors = [self.placed_numbers(index, options, number_type(kinds))]
-        for p, own in zip(parameters, owned, strict=True):
-            tensors += self.tensors_of(p, rule, own)
+        numbers = self.placed_numbers(index, options, number_type(kinds))
+        placed = [self.tensors_of(p, rule, own) for p, own in zip(parameters, owned, strict=True)]
         if comm:
             comm.check_open()
-        program.run(tensors, stream=comm.stream if comm else None)
+        program.run([numbers, *itertools.chain(*placed)], stream=comm.stream if comm else None)
+        for p, (copy, *_) in zip(parameters, placed, strict=True):
+            if not device().holds(p):
+                p.permute(memory_order(p)).copy_(device().download(copy))
         self.stepped |= {p: memory_order(p) for p in parameters}
         torch.autograd.graph.increment_version(parameters)
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The classical orthogonal polynomials, by a loop over their recurrences. */
 #include "compiler/expand/formula.h"
+#include "compiler/ir/shapes.h"
 
 enum {
     POLYNOMIAL_FAMILY,
@@ -63,15 +64,6 @@ static enum accel_status raise_degree(void *opaque, struct accel_graph *graph,
     return ACCEL_OK;
 }
 
-static struct accel_value *largest(struct accel_graph *graph,
-                                   struct accel_value *x)
-{
-    for (int axis = 0; x && axis < (int)x->rank; axis++) {
-        x = accel_graph_reduce(graph, ACCEL_REDUCE_MAX, x, axis);
-    }
-    return accel_graph_reshape(graph, x, 0, NULL);
-}
-
 static struct accel_value *polynomial(struct call *call,
                                       struct accel_value *const *x)
 {
@@ -87,7 +79,7 @@ static struct accel_value *polynomial(struct call *call,
     struct accel_value *one = accel_graph_scalar(graph, ACCEL_F64, 1);
     struct accel_value *p = formula(graph, r.family->first, r.x), *results[3];
 
-    r.highest = largest(graph, r.degree);
+    r.highest = graph_largest(graph, r.degree);
     BUILD_TRY(
         graph,
         accel_graph_apply(

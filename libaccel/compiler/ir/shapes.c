@@ -82,3 +82,10 @@ struct accel_value *call_results(struct call *call,
     }
     return results[0];
 }
+
+struct accel_value *graph_largest(struct accel_graph *graph,
+                                  struct accel_value *x)
+{
+    x = accel_graph_reduce(graph, ACCEL_REDUCE_MAX, graph_flatten(graph, x), 0);
+    return accel_graph_reshape(graph, x, 0, NULL);
+}

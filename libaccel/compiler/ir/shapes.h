@@ -19,6 +19,9 @@ static inline accel_dim node_elements_between(const struct accel_value *node,
     return dim_product(node_dims(node), end - first, &node->shape[first]);
 }
 
+/* The largest element of the floats @x, as a scalar. */
+struct accel_value *graph_largest(struct accel_graph *graph,
+                                  struct accel_value *x);
 struct accel_value *graph_flatten(struct accel_graph *graph,
                                   struct accel_value *x);
 /* The axes before @axis become the rows, and the others the columns. */

@@ -57,7 +57,7 @@ def divide(c: Call, op: str, a: Operand, b: Operand) -> Value:
     is_safe = isinstance(b, int) and not divisor.is_float and b != 0 and fits(b, c.dtype)
     if not divisor.is_float and not is_safe:
         # Broadcast, since an empty result divides nothing.
-        c.graph.assert_(divisor.ne(0).expand(c.shape), message="ZeroDivisionError", results=0)
+        c.graph.assert_(divisor.ne(0).expand(c.shape), message="ZeroDivisionError")
     return c.operand(a).binary(op, divisor)
 
 

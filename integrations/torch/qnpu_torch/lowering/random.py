@@ -41,7 +41,7 @@ def geometric(c: Call, _: Value, p: float, generator: Any) -> Value:
 def bernoulli(c: Call, x: Value, *rest: Any) -> Value:
     p = rest[0] if len(rest) == 2 else x
     if isinstance(p, Value):
-        c.graph.assert_((p >= 0) & (p <= 1), message="bernoulli needs 0 <= p <= 1", results=0)
+        c.graph.assert_((p >= 0) & (p <= 1), message="bernoulli needs 0 <= p <= 1")
     else:
         require(0 <= p <= 1, "its chance is not from 0 to 1")
     return c.random_key().apply("random_bernoulli", c.operand(p, F32), shape=c.shape)
@@ -61,3 +61,15 @@ lowers("randint.low")(lambda c, low, high, *_: integers(c, low, high))
 lowers("random")(lambda c, *_: integers(c, 0, None))
 lowers("randint_like random.to")(lambda c, _, high, *__: integers(c, 0, high))
 lowers("randint_like.low_dtype random.from")(lambda c, _, low, high, *__: integers(c, low, high))
+
+
+@lowers("_standard_gamma")
+def gamma(c: Call, shape: Value, generator: Any) -> Value:
+    """PyTorch's samples are never zero."""
+    return c.random_key().apply("random_gamma", shape).binary("max", torch.finfo(c.dtype).tiny)
+
+
+@lowers("poisson")
+def poisson(c: Call, mean: Value, generator: Any) -> Value:
+    c.graph.assert_(mean >= 0, message="poisson needs a rate >= 0")
+    return c.random_key().apply("random_poisson", mean)
