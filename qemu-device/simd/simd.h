@@ -115,7 +115,7 @@ QnpuGemmCut qnpu_simd_gemm_cut(const QnpuSimd *simd, const QnpuGemm *gemm,
  * that arithmetic gives is the positive quiet one with no payload.
  */
 typedef struct QnpuTileShape {
-    size_t rows, length;
+    uint32_t rows, length; /* their product fits too */
     bool wide;
 } QnpuTileShape;
 

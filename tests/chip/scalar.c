@@ -453,7 +453,8 @@ static uint32_t encode(int op, unsigned mode)
                       : rv_r(RV_OP_FP, mode, 4 * op, 5, 1, 2);
 }
 
-static void check_rounded(int op, int mode, int i)
+/* The flags in @before were set before the operation. */
+static void check_rounded(int op, int mode, int i, unsigned before)
 {
     const struct operands *in = &bench.cases[i];
     const struct outcome *out = &bench.outcomes[i];
@@ -464,7 +465,7 @@ static void check_rounded(int op, int mode, int i)
     /* Other hosts may detect tininess before rounding. */
     mask &= fabsf(to_float(expected)) == FLT_MIN ? ~UF : ~0;
 #endif
-    if (out->f != expected || (out->fcsr ^ flags) & mask) {
+    if (out->f != expected || (out->fcsr ^ (flags | before)) & mask) {
         fail_msg(
             "operation %d, mode %d of %#lx %#lx %#lx: %#lx with flags %#lx, "
             "not %#x with %#x",
@@ -488,7 +489,24 @@ static void arithmetic_is_exact_in_every_rounding_mode(void **state)
                 RUN(CASES, encode(op, mode));
             }
             for (int i = 0; i < CASES; i++) {
-                check_rounded(op, mode, i);
+                check_rounded(op, mode, i, 0);
+            }
+        }
+    }
+}
+
+/* The interpreter then uses the host's arithmetic where it can. */
+static void arithmetic_stays_exact_once_inexact_is_set(void **state)
+{
+    struct rig *rig = *state;
+
+    for (int op = 0; op < FROM_W; op++) {
+        for (int mode = 0; mode < 5; mode++) {
+            random_floats();
+            RUN(CASES, CSR(5, 0, NX, 1), CSR(5, 0, mode, 2),
+                encode(op, DYNAMIC));
+            for (int i = 0; i < CASES; i++) {
+                check_rounded(op, mode, i, NX);
             }
         }
     }
@@ -637,6 +655,7 @@ int main(void)
         cmocka_unit_test(branches_and_jumps_go_both_ways),
         cmocka_unit_test(fflags_and_frm_are_fields_of_fcsr),
         cmocka_unit_test(arithmetic_is_exact_in_every_rounding_mode),
+        cmocka_unit_test(arithmetic_stays_exact_once_inexact_is_set),
         cmocka_unit_test(conversions_to_integers_round_and_saturate),
         cmocka_unit_test(exact_float_operations_follow_the_manual),
         cmocka_unit_test(what_is_not_rv64imf_is_illegal),

@@ -6,10 +6,12 @@
 #include "qnpu/tpc_index.h"
 
 #include "../check/checker.h"
+#include "decode.h"
 #include "launch.h"
 
 #define QNPU_FFLAGS_MASK 0x1f
 #define QNPU_FRM_MASK 7
+#define QNPU_DECODED_COUNT 4096
 
 /* Belongs to one stream, and is run by one worker at a time. */
 struct qnpu_core {
@@ -39,6 +41,8 @@ struct qnpu_core {
      * for, and its lane count when it issued the first.
      */
     uint64_t pending_fs, lanes_at_issue;
+    /* A direct-mapped cache, by address. It is not part of the saved state. */
+    struct qnpu_decoded decoded[QNPU_DECODED_COUNT];
 };
 
 /* A core running a launch, during one time slice. */

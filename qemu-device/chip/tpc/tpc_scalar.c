@@ -1,67 +1,34 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The TPC's interpreter: RV64IM and the floating-point CSRs. It decodes each
- * instruction as it runs it, so a launch has no set-up cost and code that
- * changes under it is harmless.
+ * The TPC's interpreter: RV64IM and the floating-point CSRs. A core keeps each
+ * instruction decoded, and checks on every fetch that the word is still the
+ * same. So a launch has no set-up cost, and code that changes under it is
+ * harmless.
  */
 #include "tpc.h"
 
+#include <float.h>
+#include <math.h>
 #include <string.h>
 
 #define INSTRUCTION_NS 2
-/*
- * How many instructions run between two checks for the end of the time slice.
- */
+/* A jump checks for the end of the time slice after this many instructions. */
 #define BURST 4096
 
 #define REG_A0 10
 #define EBREAK 0x00100073
-#define FUNCT7_MULDIV 0x01
-#define FUNCT7_ALTERNATE 0x20
 
 #define CSR_FFLAGS 1
 #define CSR_FRM 2
 #define CSR_FCSR 3
 #define FFLAGS_BITS 5
+#define FFLAG_INEXACT 1
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 static inline uint64_t extend32(uint32_t value)
 {
     return (int64_t)(int32_t)value;
-}
-
-/* Instruction bit 31, copied to every bit from @from up. */
-static inline uint64_t sign_from(uint32_t insn, unsigned from)
-{
-    return (uint64_t)((int64_t)(int32_t)insn >> 31) << from;
-}
-
-static inline uint64_t imm_i(uint32_t insn)
-{
-    return (int64_t)(int32_t)insn >> 20;
-}
-
-static inline uint64_t imm_s(uint32_t insn)
-{
-    return (imm_i(insn) & ~UINT64_C(31)) | QNPU_RD(insn);
-}
-
-static inline uint64_t imm_u(uint32_t insn)
-{
-    return extend32(insn & 0xfffff000);
-}
-
-static inline uint64_t imm_b(uint32_t insn)
-{
-    return sign_from(insn, 12) | (insn << 4 & 0x800) | (insn >> 20 & 0x7e0) |
-           (insn >> 7 & 0x1e);
-}
-
-static inline uint64_t imm_j(uint32_t insn)
-{
-    return sign_from(insn, 20) | (insn & 0xff000) | (insn >> 9 & 0x800) |
-           (insn >> 20 & 0x7fe);
 }
 
 static ALWAYS_INLINE uint64_t compute(unsigned funct3, bool alternate,
@@ -141,91 +108,70 @@ static ALWAYS_INLINE bool is_taken(unsigned funct3, uint64_t a, uint64_t b)
     return holds != (funct3 & 1);
 }
 
-static ALWAYS_INLINE bool op_register(const struct qnpu_tpc *tpc, uint64_t *x,
-                                      uint32_t insn, unsigned funct3, bool word)
-{
-    uint64_t a = x[QNPU_RS1(insn)], b = x[QNPU_RS2(insn)];
-    unsigned funct7 = QNPU_FUNCT7(insn);
-    bool has_alternate = funct3 == 0 || funct3 == 5;
-
-    if (funct7 == 0 && (!word || has_alternate || funct3 == 1)) {
-        a = word ? compute32(funct3, false, a, b)
-                 : compute(funct3, false, a, b);
-    } else if (funct7 == FUNCT7_ALTERNATE && has_alternate) {
-        a = word ? compute32(funct3, true, a, b) : compute(funct3, true, a, b);
-    } else if (funct7 == FUNCT7_MULDIV && (!word || !funct3 || funct3 >= 4)) {
-        a = word ? multiply_divide32(funct3, a, b)
-                 : multiply_divide(funct3, a, b);
-    } else {
-        return qnpu_tpc_illegal(tpc, insn);
-    }
-    x[QNPU_RD(insn)] = a;
-    return true;
-}
-
-static ALWAYS_INLINE bool op_immediate(const struct qnpu_tpc *tpc, uint64_t *x,
-                                       uint32_t insn, unsigned funct3,
-                                       bool word)
-{
-    uint64_t a = x[QNPU_RS1(insn)];
-    bool alternate = false;
-
-    if (funct3 == 1 || funct3 == 5) {
-        /* The count of a 64-bit shift takes the lowest bit of funct7. */
-        unsigned funct7 = QNPU_FUNCT7(insn) & (word ? ~0U : ~1U);
-
-        alternate = funct3 == 5 && funct7 == FUNCT7_ALTERNATE;
-        if (funct7 && !alternate) {
-            return qnpu_tpc_illegal(tpc, insn);
-        }
-    } else if (word && funct3) {
-        return qnpu_tpc_illegal(tpc, insn);
-    }
-    x[QNPU_RD(insn)] = word ? compute32(funct3, alternate, a, imm_i(insn))
-                            : compute(funct3, alternate, a, imm_i(insn));
-    return true;
-}
-
-static ALWAYS_INLINE bool load(const struct qnpu_tpc *tpc, uint64_t *x,
-                               uint32_t insn, unsigned funct3, bool to_float)
+static ALWAYS_INLINE bool load(const struct qnpu_tpc *tpc, uint64_t addr,
+                               unsigned funct3, uint64_t *result)
 {
     unsigned size = 1U << funct3 % 4, spare = 64 - 8 * size;
-    const uint8_t *from;
+    const uint8_t *from = qnpu_tpc_readable(tpc, addr, size);
     uint64_t value = 0;
 
-    if (to_float ? funct3 != 2 : funct3 == 7) {
-        return qnpu_tpc_illegal(tpc, insn);
-    }
-    from = qnpu_tpc_readable(tpc, x[QNPU_RS1(insn)] + imm_i(insn), size);
     if (!from) {
         return false;
     }
     memcpy(&value, from, size);
-    if (to_float) {
-        tpc->core->f[QNPU_RD(insn)] = value;
-    } else {
-        x[QNPU_RD(insn)] =
-            funct3 < 4 ? (uint64_t)((int64_t)(value << spare) >> spare) : value;
-    }
+    *result =
+        funct3 < 4 ? (uint64_t)((int64_t)(value << spare) >> spare) : value;
     return true;
 }
 
-static ALWAYS_INLINE bool store(const struct qnpu_tpc *tpc, const uint64_t *x,
-                                uint32_t insn, unsigned funct3, bool from_float)
+static ALWAYS_INLINE bool store(const struct qnpu_tpc *tpc, uint64_t addr,
+                                unsigned funct3, uint64_t value)
 {
-    uint64_t value =
-        from_float ? tpc->core->f[QNPU_RS2(insn)] : x[QNPU_RS2(insn)];
     unsigned size = 1U << funct3 % 4;
-    uint8_t *to;
+    uint8_t *to = qnpu_tpc_writable(tpc, addr, size);
 
-    if (from_float ? funct3 != 2 : funct3 >= 4) {
-        return qnpu_tpc_illegal(tpc, insn);
+    if (to) {
+        memcpy(to, &value, size);
     }
-    to = qnpu_tpc_writable(tpc, x[QNPU_RS1(insn)] + imm_s(insn), size);
-    if (!to) {
+    return to;
+}
+
+static inline float float_in(const struct qnpu_core *core, unsigned reg)
+{
+    float value;
+
+    memcpy(&value, &core->f[reg], sizeof(value));
+    return value;
+}
+
+/*
+ * Keeps the host's @result if it is surely right. A normal number can raise
+ * only the inexact flag, which most kernels set early and never clear.
+ */
+static ALWAYS_INLINE bool keep_float(struct qnpu_core *core, unsigned rd,
+                                     float result)
+{
+    if (core->frm || !(core->fflags & FFLAG_INEXACT) ||
+        !(fabsf(result) > FLT_MIN && fabsf(result) <= FLT_MAX)) {
         return false;
     }
-    memcpy(to, &value, size);
+    memcpy(&core->f[rd], &result, sizeof(result));
+    return true;
+}
+
+static ALWAYS_INLINE bool set_shape(struct qnpu_core *core,
+                                    const struct qnpu_decoded *insn)
+{
+    unsigned flags = QNPU_FUNCT7(insn->word);
+    uint64_t length = core->x[insn->rs1];
+    uint64_t rows = flags & QNPU_SHAPE_ROWS ? core->x[insn->rs2] : 1;
+
+    if (!qnpu_tile_shape_fits(rows, length)) {
+        return false;
+    }
+    core->tile_length = length;
+    core->tile_rows = rows;
+    core->tile_wide = flags & QNPU_SHAPE_WIDE;
     return true;
 }
 
@@ -260,140 +206,191 @@ static bool op_system(const struct qnpu_tpc *tpc, uint32_t insn)
     return true;
 }
 
-/*
- * One jump dispatches on both the opcode and funct3, so that funct3 is a
- * constant in each case.
- */
-#define KEY(opcode, funct3) ((opcode) | (funct3) << 7)
-#define ARM(opcode, funct3, function, flag) \
-    case KEY(opcode, funct3):               \
-        return function(tpc, x, insn, funct3, flag);
-#define ARMS(opcode, function, flag) \
-    ARM(opcode, 0, function, flag)   \
-    ARM(opcode, 1, function, flag)   \
-    ARM(opcode, 2, function, flag)   \
-    ARM(opcode, 3, function, flag)   \
-    ARM(opcode, 4, function, flag)   \
-    ARM(opcode, 5, function, flag)   \
-    ARM(opcode, 6, function, flag)   \
-    ARM(opcode, 7, function, flag)
-/* clang-format off */
-#define ANY_FUNCT3(opcode) \
-    KEY(opcode, 0) \
-    : case KEY(opcode, 1) \
-    : case KEY(opcode, 2) \
-    : case KEY(opcode, 3) \
-    : case KEY(opcode, 4) \
-    : case KEY(opcode, 5) \
-    : case KEY(opcode, 6) \
-    : case KEY(opcode, 7)
-/* clang-format on */
+/* What comes after an instruction. */
+enum flow {
+    FLOW_NEXT,
+    FLOW_JUMP,
+    /* It may have taken long, or have begun a GEMM. */
+    FLOW_POLL,
+    FLOW_TRAP,
+};
 
-/* *@next is the address after the instruction, until a jump changes it. */
-static ALWAYS_INLINE bool branch(const struct qnpu_tpc *tpc, const uint64_t *x,
-                                 uint32_t insn, unsigned funct3, uint64_t *next)
+#define A (x[insn->rs1])
+#define B (x[insn->rs2])
+#define IMMEDIATE ((uint64_t)(int64_t)insn->immediate)
+#define FLOAT_A float_in(core, insn->rs1)
+#define FLOAT_B float_in(core, insn->rs2)
+#define FLOAT_C float_in(core, QNPU_RS3(insn->word))
+
+/* Each funct3 has a case of its own, in which it is a constant. */
+#define EACH_FUNCT3(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
+
+#define RESULT_CASE(kind, value) \
+    case kind: {                 \
+        x[insn->rd] = value;     \
+        return FLOW_NEXT;        \
+    }
+#define COMPUTE_CASES(funct3, alternate)                  \
+    RESULT_CASE(QNPU_DO_OP + (funct3) + (alternate),      \
+                compute(funct3, alternate, A, B))         \
+    RESULT_CASE(QNPU_DO_OP_32 + (funct3) + (alternate),   \
+                compute32(funct3, alternate, A, B))       \
+    RESULT_CASE(QNPU_DO_IMM + (funct3) + (alternate),     \
+                compute(funct3, alternate, A, IMMEDIATE)) \
+    RESULT_CASE(QNPU_DO_IMM_32 + (funct3) + (alternate),  \
+                compute32(funct3, alternate, A, IMMEDIATE))
+#define INTEGER_CASES(funct3)                                                  \
+    COMPUTE_CASES(funct3, 0)                                                   \
+    RESULT_CASE(QNPU_DO_MULDIV + (funct3), multiply_divide(funct3, A, B))      \
+    RESULT_CASE(QNPU_DO_MULDIV_32 + (funct3), multiply_divide32(funct3, A, B)) \
+    case QNPU_DO_LOAD + (funct3): {                                            \
+        bool loaded = load(copy, A + IMMEDIATE, funct3, &x[insn->rd]);         \
+                                                                               \
+        x[0] = 0;                                                              \
+        return loaded ? FLOW_NEXT : FLOW_TRAP;                                 \
+    }                                                                          \
+    case QNPU_DO_STORE + (funct3): {                                           \
+        return store(copy, A + IMMEDIATE, funct3, B) ? FLOW_NEXT : FLOW_TRAP;  \
+    }                                                                          \
+    case QNPU_DO_BRANCH + (funct3): {                                          \
+        *target = pc + IMMEDIATE;                                              \
+        return is_taken(funct3, A, B) ? FLOW_JUMP : FLOW_NEXT;                 \
+    }
+#define FLOAT_CASE(kind, value)                  \
+    case kind: {                                 \
+        if (keep_float(core, insn->rd, value)) { \
+            return FLOW_NEXT;                    \
+        }                                        \
+        break;                                   \
+    }
+
+/*
+ * @copy equals @tpc, but its address never escapes, so its fields can stay in
+ * the host's registers.
+ */
+static ALWAYS_INLINE enum flow execute(const struct qnpu_tpc *tpc,
+                                       const struct qnpu_tpc *copy,
+                                       const struct qnpu_decoded *insn,
+                                       uint64_t pc, uint64_t *target)
 {
-    if (funct3 == 2 || funct3 == 3) {
-        return qnpu_tpc_illegal(tpc, insn);
+    struct qnpu_core *core = copy->core;
+    uint64_t *x = core->x, value;
+    bool ok;
+
+    switch (insn->kind) {
+        EACH_FUNCT3(INTEGER_CASES)
+        COMPUTE_CASES(0, QNPU_DO_ALTERNATE)
+        COMPUTE_CASES(5, QNPU_DO_ALTERNATE)
+        RESULT_CASE(QNPU_DO_AUIPC, pc + IMMEDIATE)
+        FLOAT_CASE(QNPU_DO_FADD, FLOAT_A + FLOAT_B)
+        FLOAT_CASE(QNPU_DO_FSUB, FLOAT_A - FLOAT_B)
+        FLOAT_CASE(QNPU_DO_FMUL, FLOAT_A * FLOAT_B)
+        FLOAT_CASE(QNPU_DO_FDIV, FLOAT_A / FLOAT_B)
+        FLOAT_CASE(QNPU_DO_FMADD, fmaf(FLOAT_A, FLOAT_B, FLOAT_C))
+        FLOAT_CASE(QNPU_DO_FNMSUB, fmaf(-FLOAT_A, FLOAT_B, FLOAT_C))
+    case QNPU_DO_FLOAT:
+    case QNPU_DO_SYSTEM:
+        break;
+    case QNPU_DO_NOTHING:
+        return FLOW_NEXT;
+    case QNPU_DO_JAL:
+    case QNPU_DO_JALR:
+        *target = insn->kind == QNPU_DO_JAL ? pc + IMMEDIATE
+                                            : (A + IMMEDIATE) & ~UINT64_C(1);
+        x[insn->rd] = pc + 4;
+        x[0] = 0;
+        return FLOW_JUMP;
+    case QNPU_DO_FLW:
+        if (!load(copy, A + IMMEDIATE, 2, &value)) {
+            return FLOW_TRAP;
+        }
+        core->f[insn->rd] = value;
+        return FLOW_NEXT;
+    case QNPU_DO_FSW:
+        return store(copy, A + IMMEDIATE, 2, core->f[insn->rs2]) ? FLOW_NEXT
+                                                                 : FLOW_TRAP;
+    case QNPU_DO_SHAPE:
+        return set_shape(core, insn) || qnpu_tpc_illegal(tpc, insn->word)
+                   ? FLOW_NEXT
+                   : FLOW_TRAP;
+    case QNPU_DO_TILE:
+        core->pc = pc;
+        return qnpu_tpc_tile(tpc, insn->word) ? FLOW_POLL : FLOW_TRAP;
+    case QNPU_DO_INDEX:
+        core->pc = pc;
+        ok = qnpu_tpc_index(tpc, insn->word);
+        x[0] = 0;
+        return ok ? FLOW_POLL : FLOW_TRAP;
+    default:
+        qnpu_tpc_illegal(tpc, insn->word);
+        return FLOW_TRAP;
     }
-    if (is_taken(funct3, x[QNPU_RS1(insn)], x[QNPU_RS2(insn)])) {
-        *next += imm_b(insn) - 4;
-    }
-    return true;
+    ok = insn->kind == QNPU_DO_SYSTEM ? op_system(tpc, insn->word)
+                                      : qnpu_tpc_float(tpc, insn->word);
+    x[0] = 0;
+    return ok ? FLOW_NEXT : FLOW_TRAP;
 }
 
-/* An instruction that may take long sets *@stop to end the burst. */
-static ALWAYS_INLINE bool execute(const struct qnpu_tpc *tpc, uint64_t *x,
-                                  uint32_t insn, uint64_t *next, bool *stop)
+/* @offset is a multiple of 4, inside the image. */
+static ALWAYS_INLINE const struct qnpu_decoded *
+fetch(const struct qnpu_tpc *tpc, uint64_t offset)
 {
-    uint64_t target;
+    uint32_t word = __atomic_load_n((const uint32_t *)(tpc->image + offset),
+                                    __ATOMIC_RELAXED);
+    struct qnpu_decoded *insn =
+        &tpc->core->decoded[offset / 4 % QNPU_DECODED_COUNT];
 
-    switch (KEY(QNPU_OPCODE(insn), QNPU_FUNCT3(insn))) {
-        ARMS(QNPU_RV_OP, op_register, false)
-        ARMS(QNPU_RV_OP_32, op_register, true)
-        ARMS(QNPU_RV_OP_IMM, op_immediate, false)
-        ARMS(QNPU_RV_OP_IMM_32, op_immediate, true)
-        ARMS(QNPU_RV_LOAD, load, false)
-        ARM(QNPU_RV_LOAD_FP, 2, load, true)
-        ARMS(QNPU_RV_STORE, store, false)
-        ARM(QNPU_RV_STORE_FP, 2, store, true)
-        ARMS(QNPU_RV_BRANCH, branch, next)
-    case ANY_FUNCT3(QNPU_RV_LUI):
-        x[QNPU_RD(insn)] = imm_u(insn);
-        return true;
-    case ANY_FUNCT3(QNPU_RV_AUIPC):
-        x[QNPU_RD(insn)] = *next - 4 + imm_u(insn);
-        return true;
-    case ANY_FUNCT3(QNPU_RV_JAL):
-        x[QNPU_RD(insn)] = *next;
-        *next += imm_j(insn) - 4;
-        return true;
-    case KEY(QNPU_RV_JALR, 0):
-        target = (x[QNPU_RS1(insn)] + imm_i(insn)) & ~UINT64_C(1);
-        x[QNPU_RD(insn)] = *next;
-        *next = target;
-        return true;
-    case KEY(QNPU_RV_MISC_MEM, 0):
-        return true;
-    case ANY_FUNCT3(QNPU_RV_SYSTEM):
-        return op_system(tpc, insn);
-    case ANY_FUNCT3(QNPU_RV_OP_FP):
-    case ANY_FUNCT3(QNPU_RV_MADD):
-    case ANY_FUNCT3(QNPU_RV_MSUB):
-    case ANY_FUNCT3(QNPU_RV_NMSUB):
-    case ANY_FUNCT3(QNPU_RV_NMADD):
-        return qnpu_tpc_float(tpc, insn);
-    case ANY_FUNCT3(QNPU_TILE_OPCODE):
-    case ANY_FUNCT3(QNPU_TILE_OPCODE_BINARY):
-    case ANY_FUNCT3(QNPU_TILE_OPCODE_TERNARY):
-        *stop = true;
-        tpc->core->pc = *next - 4;
-        return qnpu_tpc_tile(tpc, insn);
-    case ANY_FUNCT3(QNPU_TILE_OPCODE_INDEX):
-        *stop = true;
-        tpc->core->pc = *next - 4;
-        return qnpu_tpc_index(tpc, insn);
-    default:
-        return qnpu_tpc_illegal(tpc, insn);
+    if (__builtin_expect(insn->word != word, 0)) {
+        *insn = qnpu_tpc_decode(word);
     }
+    return insn;
 }
 
 static enum qnpu_progress run_burst(const struct qnpu_tpc *tpc)
 {
+    const struct qnpu_tpc copy = *tpc;
+    /* A jump to a misaligned address ends its burst, and fails the next. */
+    const uint64_t end = copy.core->pc % 4 ? 0 : copy.image_size / 4 * 4;
     enum qnpu_progress progress = QNPU_PREEMPTED;
-    struct qnpu_worker *worker = tpc->worker;
-    const uint32_t *code = (const void *)tpc->image;
-    uint64_t code_words = tpc->image_size / 4;
-    uint64_t *x = tpc->core->x, pc = tpc->core->pc;
-    unsigned count = 0;
-    bool stop = false;
+    struct qnpu_core *core = copy.core;
+    uint64_t offset = core->pc - QNPU_TPC_IMAGE_BASE, target, count = 0;
 
-    while (count < BURST && !stop) {
-        uint64_t offset = pc - QNPU_TPC_IMAGE_BASE, next = pc + 4;
-        /* The rotation puts a misaligned address out of range too. */
-        uint64_t word = offset >> 2 | offset << 62;
+    for (;;) {
+        enum flow flow;
 
-        if (word >= code_words) {
-            progress =
-                !pc || qnpu_tpc_outside(tpc, pc) ? QNPU_DONE : QNPU_FAILED;
+        if (offset >= end) {
+            target = offset + QNPU_TPC_IMAGE_BASE;
+            progress = !target || qnpu_tpc_outside(tpc, target) ? QNPU_DONE
+                                                                : QNPU_FAILED;
             break;
         }
         count++;
-        if (!execute(tpc, x, __atomic_load_n(&code[word], __ATOMIC_RELAXED),
-                     &next, &stop)) {
+        flow = execute(tpc, &copy, fetch(&copy, offset),
+                       offset + QNPU_TPC_IMAGE_BASE, &target);
+        if (flow == FLOW_TRAP) {
             progress = QNPU_FAILED;
             break;
         }
-        x[0] = 0;
-        pc = next;
+        if (flow == FLOW_JUMP) {
+            offset = target - QNPU_TPC_IMAGE_BASE;
+            if (count >= BURST || offset % 4) {
+                break;
+            }
+            continue;
+        }
+        offset += 4;
+        if (flow == FLOW_POLL &&
+            (core->gemm_blocks_done || qnpu_slice_over(tpc->worker))) {
+            break;
+        }
     }
+    core->pc = offset + QNPU_TPC_IMAGE_BASE;
     if (progress == QNPU_FAILED) {
-        worker->mmu.trap.pc = pc;
+        tpc->worker->mmu.trap.pc = core->pc;
     }
-    tpc->core->pc = pc;
-    worker->work += INSTRUCTION_NS * count;
-    worker->counters[QNPU_COUNTER_TPC_INSTRUCTIONS] += count;
-    tpc->core->tally.sums[QNPU_TALLY_INSTRUCTIONS] += count;
+    tpc->worker->work += INSTRUCTION_NS * count;
+    tpc->worker->counters[QNPU_COUNTER_TPC_INSTRUCTIONS] += count;
+    core->tally.sums[QNPU_TALLY_INSTRUCTIONS] += count;
     return progress;
 }
 

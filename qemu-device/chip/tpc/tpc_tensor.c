@@ -145,14 +145,17 @@ bool qnpu_tpc_transfer(const struct qnpu_tpc *tpc, uint32_t insn, uint8_t *dst,
     struct qnpu_worker *worker = tpc->worker;
     struct qnpu_core *core = tpc->core;
     bool timing_only = qnpu_timing_only(worker->config);
-    struct transfer t = {
-        .tensor = qnpu_tpc_tensor(tpc, core->x[QNPU_RS1(insn)]),
-        .along = { QNPU_TILE_DIM(insn), QNPU_TILE_ROW_DIM(insn) },
-        .size = { core->tile_length, core->tile_rows },
-    };
+    struct transfer t;
     const uint8_t *coordinates;
     uint64_t count;
 
+    /* An initialiser would clear the rest, which is slow for a short tile. */
+    t.tensor = qnpu_tpc_tensor(tpc, core->x[QNPU_RS1(insn)]);
+    t.along[0] = QNPU_TILE_DIM(insn);
+    t.along[1] = QNPU_TILE_ROW_DIM(insn);
+    t.size[0] = core->tile_length;
+    t.size[1] = core->tile_rows;
+    t.first[0] = t.first[1] = 0;
     if (!t.tensor) {
         return qnpu_tpc_illegal(tpc, insn);
     }

@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-static bool find_operand(const struct qnpu_tpc *tpc, unsigned reg, bool scalar,
-                         QnpuTileSource *source)
+static inline bool find_operand(const struct qnpu_tpc *tpc, unsigned reg,
+                                bool scalar, QnpuTileSource *source)
 {
     const struct qnpu_core *core = tpc->core;
 
@@ -20,7 +20,7 @@ static bool find_operand(const struct qnpu_tpc *tpc, unsigned reg, bool scalar,
 }
 
 /* The destination of an instruction that writes a tile of the core's shape. */
-static uint8_t *find_result(const struct qnpu_tpc *tpc, uint32_t insn)
+static inline uint8_t *find_result(const struct qnpu_tpc *tpc, uint32_t insn)
 {
     return qnpu_tile_destination(tpc, QNPU_RD(insn), qnpu_tile_lanes(tpc->core),
                                  qnpu_tile_lane_size(tpc->core));
@@ -29,7 +29,6 @@ static uint8_t *find_result(const struct qnpu_tpc *tpc, uint32_t insn)
 static bool is_legal(uint32_t insn)
 {
     static const unsigned operations[8] = {
-        [QNPU_TILE_LENGTH] = (QNPU_SHAPE_WIDE | QNPU_SHAPE_ROWS) + 1,
         [QNPU_TILE_UNARY] = QNPU_UNARY_END,
         [QNPU_TILE_REDUCE] = QNPU_REDUCE_END,
         [QNPU_TILE_GENERATE] = QNPU_GENERATE_END,
@@ -51,22 +50,6 @@ static bool is_legal(uint32_t insn)
     default:
         return QNPU_FUNCT2(insn) < QNPU_TERNARY_END;
     }
-}
-
-static bool set_shape(const struct qnpu_tpc *tpc, uint32_t insn)
-{
-    struct qnpu_core *core = tpc->core;
-    uint64_t length = core->x[QNPU_RS1(insn)];
-    uint64_t rows =
-        QNPU_FUNCT7(insn) & QNPU_SHAPE_ROWS ? core->x[QNPU_RS2(insn)] : 1;
-
-    if (!qnpu_tile_shape_fits(rows, length)) {
-        return qnpu_tpc_illegal(tpc, insn);
-    }
-    core->tile_length = length;
-    core->tile_rows = rows;
-    core->tile_wide = QNPU_FUNCT7(insn) & QNPU_SHAPE_WIDE;
-    return true;
 }
 
 /* A binary or ternary operation. */
@@ -181,9 +164,6 @@ bool qnpu_tpc_tile(const struct qnpu_tpc *tpc, uint32_t insn)
 
     if (!is_legal(insn)) {
         return qnpu_tpc_illegal(tpc, insn);
-    }
-    if (has_class && QNPU_FUNCT3(insn) == QNPU_TILE_LENGTH) {
-        return set_shape(tpc, insn);
     }
     if (has_class && QNPU_FUNCT3(insn) == QNPU_TILE_MME) {
         /*
