@@ -291,7 +291,7 @@ struct accel_pool_options {
     uint32_t pad_before[2], pad_after[2];
 };
 
-/* Reduces each window of each channel of floats [N, C, H, W]. */
+/* Reduces each window of each channel of [N, C, H, W]. A mean needs floats. */
 struct accel_value *
 accel_graph_pool2d(struct accel_graph *graph, enum accel_pooling kind,
                    struct accel_value *x,
@@ -328,9 +328,8 @@ enum accel_scan {
 };
 
 /*
- * An inclusive scan along the last axis, of floats or integers. Only the low 32
- * bits of an ACCEL_I64 are used. It runs on the scalar unit, so it is far
- * slower than a reduction.
+ * An inclusive scan along the last axis, in any type. Sums and products of
+ * floats are carried in f64. The op scan takes any axis and any combiner.
  */
 struct accel_value *accel_graph_scan(struct accel_graph *graph,
                                      enum accel_scan kind,

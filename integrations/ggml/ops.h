@@ -46,7 +46,7 @@ bool op_is_supported(const struct ggml_tensor *node);
 
 extern const Op op_arithmetic, op_function, op_unary, op_glu, op_add_id;
 extern const Op op_copy, op_repeat, op_concat, op_pad, op_get_rows, op_set_rows;
-extern const Op op_norm, op_reduce, op_sort, op_rope;
+extern const Op op_norm, op_group_norm, op_reduce, op_pool, op_sort, op_rope;
 extern const Op op_mul_mat, op_mul_mat_id, op_soft_max, op_flash_attn;
 
 /* translate.c */

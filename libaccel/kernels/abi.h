@@ -85,26 +85,66 @@ enum {
 /* Lanes for the queries and results of one block: rows * (D + E). */
 #define ATTENTION_ROW_LANES 24576
 
-/* scan is a row kernel. */
+/*
+ * scan: one instance for each (group of lines, three more dimensions of lines).
+ */
+#define SCAN_TILE 4096
 enum {
-    SCAN_ARG_OP, /* an enum combine_op */
-    SCAN_ARG_FLOATS
+    SCAN_INPUT, /* [length, lines...] */
+    SCAN_OUTPUT,
+};
+enum {
+    SCAN_ARG_CODE, /* the instruction's funct7 */
+    SCAN_ARG_WIDE,
+    SCAN_ARG_IDENTITY, /* the first carry */
+    SCAN_ARG_LINES,    /* in a group; at most SCAN_TILE */
 };
 
 /*
- * pool: one instance for each (ROW_CHUNK channels, row of the output, image).
+ * pool: one instance for each (row of the output, group of channels, image).
+ * Column x of the input is at any phase and step for which x = phase + step *
+ * stride, so that one load takes the same tap of many windows.
  */
+#define POOL_TILE 2048
 enum {
-    POOL_INPUT, /* [channels, width, height, images] */
-    POOL_OUTPUT,
+    POOL_INPUT,  /* [channels, phases, steps, height, images] */
+    POOL_OUTPUT, /* [channels, width, height, images] */
 };
 enum {
-    POOL_ARG_MAX,
-    POOL_ARG_DIVISOR, /* 0 for the number of pixels inside the input */
+    POOL_ARG_OP, /* an enum qnpu_tile_binary */
+    POOL_ARG_IDENTITY,
+    POOL_ARG_FINISH,
+    POOL_ARG_WIDE,
+    POOL_ARG_PLANAR,   /* the rows of a tile run along x */
+    POOL_ARG_CHANNELS, /* in a group; at most POOL_TILE */
+    POOL_ARG_WIDTH,    /* of the input */
     /* Each of these is for x, and the next for y. */
-    POOL_ARG_WINDOW = 2,
-    POOL_ARG_STRIDE = 4,
-    POOL_ARG_PAD = 6,
+    POOL_ARG_WINDOW,
+    POOL_ARG_STRIDE = POOL_ARG_WINDOW + 2,
+    POOL_ARG_DILATION = POOL_ARG_STRIDE + 2,
+    POOL_ARG_PAD = POOL_ARG_DILATION + 2,
+};
+enum pool_finish {
+    POOL_AS_IS,
+    POOL_MEAN,
+    POOL_MEAN_WITH_PADDING,
+    POOL_POSITION,
+};
+
+/*
+ * resample: one instance for each (block of the output's rows, RESAMPLE_TILE
+ * columns, batch). If it is transposed, there is one block.
+ */
+#define RESAMPLE_TILE 2048
+enum {
+    RESAMPLE_OUTPUT, /* [columns, rows, batches] */
+    RESAMPLE_INPUT,
+    RESAMPLE_INDICES, /* [sums, taps] */
+    RESAMPLE_WEIGHTS, /* likewise, if there are any */
+};
+enum {
+    RESAMPLE_ARG_ROWS, /* in a tile */
+    RESAMPLE_ARG_TRANSPOSED,
 };
 
 /* combine: one instance for each COMBINE_BYTES of lanes. */

@@ -18,6 +18,7 @@ extern const struct kernel_image kernel_indexed;
 extern const struct kernel_image kernel_norm;
 extern const struct kernel_image kernel_pool;
 extern const struct kernel_image kernel_random;
+extern const struct kernel_image kernel_resample;
 extern const struct kernel_image kernel_rope;
 extern const struct kernel_image kernel_scan;
 extern const struct kernel_image kernel_search;

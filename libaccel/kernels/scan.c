@@ -1,45 +1,57 @@
 /* SPDX-License-Identifier: MIT */
-/* Running sums, products or extremes of each row, on the scalar unit. */
-#include "row.h"
+/* Running sums, products or extremes of a group of lines. */
+#include "tpc/scan.h"
 
-/* A NaN propagates. */
-static float next_float(long op, float so_far, float x)
+#include "abi.h"
+
+#define SCAN_CASE(code)                              \
+    case code:                                       \
+        tile_scan(code, tile, tile, carries, shape); \
+        break;
+#define SCAN_CASES(name)                            \
+    SCAN_CASE(QNPU_SCAN_##name)                     \
+    SCAN_CASE(QNPU_SCAN_##name + QNPU_SCAN_REVERSE) \
+    SCAN_CASE(QNPU_SCAN_##name + QNPU_TILE_COLUMNS) \
+    SCAN_CASE(QNPU_SCAN_##name + QNPU_TILE_COLUMNS + QNPU_SCAN_REVERSE)
+
+static void scan(long code, void *tile, uint64_t *carries,
+                 struct tile_shape shape)
 {
-    if (op == COMBINE_SUM || op == COMBINE_PRODUCT) {
-        return op == COMBINE_SUM ? so_far + x : so_far * x;
+    switch (code) {
+        QNPU_SCANS(SCAN_CASES)
+    default:
+        tpc_trap(code);
     }
-    return __builtin_isnan(x) || (op == COMBINE_MIN ? x < so_far : x > so_far)
-               ? x
-               : so_far;
 }
 
-static int32_t next_integer(long op, int32_t so_far, int32_t x)
+void tpc_main(long group, long i2, long i3, long i4, long unused)
 {
-    if (op == COMBINE_SUM || op == COMBINE_PRODUCT) {
-        return (int32_t)(op == COMBINE_SUM ? (uint32_t)so_far + (uint32_t)x
-                                           : (uint32_t)so_far * (uint32_t)x);
-    }
-    return (op == COMBINE_MIN ? x < so_far : x > so_far) ? x : so_far;
-}
+    long code = tpc_arg(SCAN_ARG_CODE), length = tpc_size(SCAN_INPUT, 0);
+    long first = group * tpc_arg(SCAN_ARG_LINES);
+    long lines =
+        tpc_min(tpc_size(SCAN_INPUT, 1) - first, tpc_arg(SCAN_ARG_LINES));
+    long most = SCAN_TILE / lines, at[QNPU_DIMS] = { 0, first, i2, i3, i4 };
+    bool wide = tpc_arg(SCAN_ARG_WIDE);
+    uint64_t tile[SCAN_TILE], carries[SCAN_TILE];
 
-void tpc_main(long i0, long i1, long i2, long i3, long i4)
-{
-    struct row row = row_open(i0, i1, i2, i3);
-    long op = tpc_arg(SCAN_ARG_OP), floats = tpc_arg(SCAN_ARG_FLOATS);
-    union tpc_lane lanes[ROW_CHUNK], so_far = { 0 };
+    tile_ramp_rows(carries, tpc_arg(SCAN_ARG_IDENTITY), 0,
+                   tile_wide_rows(1, lines));
+    for (long done = 0; done < length; done += most) {
+        long steps = tpc_min(length - done, most);
 
-    for_each_chunk(&row) {
-        tile_load(lanes, ROW_INPUT, row.at, row.lanes);
-        for (long i = 0; i < row.lanes; i++) {
-            if (row.at[0] + i == 0) {
-                so_far = lanes[i];
-            } else if (floats) {
-                so_far.f = next_float(op, so_far.f, lanes[i].f);
-            } else {
-                so_far.i = next_integer(op, so_far.i, lanes[i].i);
-            }
-            lanes[i] = so_far;
+        at[0] = code & QNPU_SCAN_REVERSE ? length - done - steps : done;
+        if (code & QNPU_TILE_COLUMNS) {
+            struct tile_shape shape = { steps, lines, wide };
+
+            tile_load_rows(1, 0, tile, SCAN_INPUT, at, shape);
+            scan(code, tile, carries, shape);
+            tile_store_rows(1, 0, tile, SCAN_OUTPUT, at, shape);
+        } else {
+            struct tile_shape shape = { lines, steps, wide };
+
+            tile_load_rows(0, 1, tile, SCAN_INPUT, at, shape);
+            scan(code, tile, carries, shape);
+            tile_store_rows(0, 1, tile, SCAN_OUTPUT, at, shape);
         }
-        tile_store(lanes, ROW_OUTPUT, row.at, row.lanes);
     }
 }

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Fuzzes the TPC: kernels, their tensors and the GEMMs that they issue. */
+#include "qnpu/tpc_scan.h"
+
 #include "fuzz.h"
 
 #include <string.h>
@@ -74,6 +76,13 @@ static void put_tile(struct kernel *kernel, unsigned kind)
                          rd, T2, T0));
         break;
     case 2:
+        if (scalars >= 192) {
+            put(kernel, rv_r(QNPU_TILE_OPCODE, QNPU_TILE_SCAN,
+                             op % QNPU_SCAN_END +
+                                 (op & (QNPU_TILE_COLUMNS | QNPU_SCAN_REVERSE)),
+                             rd, rs1, rs2));
+            break;
+        }
         put(kernel, rv_r(QNPU_TILE_OPCODE, QNPU_TILE_UNARY + scalars % 3,
                          scalars % 3 == 1
                              ? op % QNPU_REDUCE_END + (op & QNPU_TILE_COLUMNS)

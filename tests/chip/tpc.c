@@ -6,6 +6,8 @@
 
 #include "riscv.h"
 
+#include "qnpu/tpc_scan.h"
+
 #define LOCAL QNPU_TPC_LOCAL_BASE
 #define LOCAL_END (LOCAL + QNPU_TPC_LOCAL_SIZE)
 #define IMAGE QNPU_TPC_IMAGE_BASE
@@ -239,7 +241,8 @@ static void unknown_tile_instructions_are_illegal(void **state)
         rv_tile(GENERATE, QNPU_GENERATE_END, S0, 0, 0),
         rv_tile(MME, QNPU_MME_END, 0, S0, 0),
         rv_tile(MME, QNPU_MME_GEMM, 0, S0, 0), /* C is not local */
-        rv_r(QNPU_TILE_OPCODE, 7, 0, S0, S0, S0),
+        rv_tile(SCAN, QNPU_SCAN_END, S0, S0, S0),
+        rv_tile(SCAN, QNPU_SCAN_END + QNPU_SCAN_REVERSE, S0, S0, S0),
         rv_r(QNPU_TILE_OPCODE_BINARY, 0, QNPU_BINARY_END, S0, S0, S0),
         rv_r(QNPU_TILE_OPCODE_BINARY, QNPU_TILE_SCALAR_RS3, 0, S0, S0, S0),
         rv_r(QNPU_TILE_OPCODE_TERNARY, 7, QNPU_TERNARY_END, S0, S0, S0),

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Operations along each row. */
+#include "accel/ops.h"
+
 #include "ops.h"
 
 static bool takes_floats(const struct ggml_tensor *node)
@@ -7,42 +9,102 @@ static bool takes_floats(const struct ggml_tensor *node)
     return is_float(node->src[0]->type);
 }
 
-/*
- * Spelled out, so that the compiler fuses the weight and the bias that follow.
- */
+static const int64_t last_axis[] = { 3 };
+
 static Value *norm(const Tensor *node)
 {
-    float epsilon = float_param(node, 0);
-    Value *x = load_f32(node->src[0]), *size;
-    Graph *g = node->graph;
+    bool length = node->op == GGML_OP_L2_NORM;
+    const struct accel_attr attrs[] = {
+        { "axes", .list = last_axis, .count = 1 },
+        { "epsilon", .real = float_param(node, 0) },
+        { length ? NULL : "centered", node->op == GGML_OP_NORM },
+        { 0 },
+    };
+    Value *x = load_f32(node->src[0]);
 
-    if (node->op == GGML_OP_NORM) {
-        x = binary(g, ACCEL_SUB, x,
-                   accel_graph_reduce(g, ACCEL_REDUCE_MEAN, x, 3));
-    }
-    size = binary(g, ACCEL_MUL, x, x);
-    if (node->op == GGML_OP_L2_NORM) {
-        size = unary(g, ACCEL_SQRT,
-                     accel_graph_reduce(g, ACCEL_REDUCE_SUM, size, 3));
-        return binary(g, ACCEL_DIV, x, with(g, size, ACCEL_MAX, epsilon));
-    }
-    size = accel_graph_reduce(g, ACCEL_REDUCE_MEAN, size, 3);
-    return binary(g, ACCEL_MUL, x,
-                  unary(g, ACCEL_RSQRT, with(g, size, ACCEL_ADD, epsilon)));
+    return accel_graph_op(node->graph, length ? "l2_normalize" : "normalize",
+                          &x, 1, attrs);
 }
 
 const Op op_norm = { 1, takes_floats, norm };
 
+static bool supports_group_norm(const struct ggml_tensor *node)
+{
+    return takes_floats(node) && node->op_params[0] > 0 &&
+           node->ne[2] % node->op_params[0] == 0;
+}
+
+static Value *group_norm(const Tensor *node)
+{
+    const struct accel_attr attrs[] = {
+        { "groups", node->params[0] },
+        { "epsilon", .real = float_param(node, 1) },
+        { 0 },
+    };
+    Value *x = load_f32(node->src[0]);
+
+    return accel_graph_op(node->graph, "group_norm", &x, 1, attrs);
+}
+
+const Op op_group_norm = { 1, supports_group_norm, group_norm };
+
 static Value *reduce(const Tensor *node)
 {
-    enum accel_reduction op = node->op == GGML_OP_ARGMAX ? ACCEL_REDUCE_ARGMAX
-                              : node->op == GGML_OP_MEAN ? ACCEL_REDUCE_MEAN
-                                                         : ACCEL_REDUCE_SUM;
+    Value *x = load_f32(node->src[0]);
+    Graph *g = node->graph;
 
-    return accel_graph_reduce(node->graph, op, load_f32(node->src[0]), 3);
+    switch (node->op) {
+    case GGML_OP_SUM:
+        return accel_graph_op(g, "reduce_axes", &x, 1, NULL);
+    case GGML_OP_CUMSUM:
+        return accel_graph_scan(g, ACCEL_SCAN_SUM, x);
+    case GGML_OP_ARGMAX:
+        return accel_graph_reduce(g, ACCEL_REDUCE_ARGMAX, x, 3);
+    case GGML_OP_MEAN:
+        return accel_graph_reduce(g, ACCEL_REDUCE_MEAN, x, 3);
+    default:
+        return accel_graph_reduce(g, ACCEL_REDUCE_SUM, x, 3);
+    }
 }
 
 const Op op_reduce = { 1, takes_floats, reduce };
+
+/* The parameters are the kind, then the sizes, strides and paddings, x first.
+ */
+static Value *pool(const Tensor *node)
+{
+    const int32_t *p = node->params;
+    bool flat = node->op == GGML_OP_POOL_1D, max = p[0] == GGML_OP_POOL_MAX;
+    const struct accel_attr attrs[] = {
+        { "kind", .word = max    ? "max"
+                          : flat ? "mean"
+                                 : "mean_with_padding" },
+        { "width", p[1] },
+        { "stride_x", p[flat ? 2 : 3] },
+        { "left", p[flat ? 3 : 5] },
+        { "right", p[flat ? 3 : 5] },
+        { "height", flat ? 1 : p[2] },
+        { "stride_y", flat ? 1 : p[4] },
+        { "top", flat ? 0 : p[6] },
+        { "bottom", flat ? 0 : p[6] },
+        { 0 },
+    };
+    Value *x = load_f32(node->src[0]);
+
+    return accel_graph_op(node->graph, "pool2d", &x, 1, attrs);
+}
+
+/* ggml has results of its own for a window that holds nothing but padding. */
+static bool supports_pool(const struct ggml_tensor *node)
+{
+    const int32_t *p = node->op_params;
+
+    return takes_floats(node) &&
+           (node->op == GGML_OP_POOL_1D ? p[3] < p[1]
+                                        : p[5] < p[1] && p[6] < p[2]);
+}
+
+const Op op_pool = { 1, supports_pool, pool };
 
 static Value *sort(const Tensor *node)
 {

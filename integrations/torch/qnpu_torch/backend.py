@@ -14,6 +14,7 @@ from . import program
 from .decompositions import decompositions
 from .device import device
 from .graph import DTYPES
+from .lowering.resizing import whole_resizes
 from .partition import partition
 from .plan import Plan, Role, is_dense, viewed
 from .segment import check_range
@@ -82,13 +83,14 @@ def compile_graph(
 
     inputs = zip(module.graph.find_nodes(op="placeholder"), examples, strict=True)
     state = [index for index, (node, example) in enumerate(inputs) if is_state(node, example)]
-    compiled = aot_autograd(
-        fw_compiler=forward,
-        bw_compiler=backward,
-        decompositions=decompositions(),
-        partition_fn=partition,
-        keep_inference_input_mutations=True,
-    )(module, examples)
+    with whole_resizes():
+        compiled = aot_autograd(
+            fw_compiler=forward,
+            bw_compiler=backward,
+            decompositions=decompositions(),
+            partition_fn=partition,
+            keep_inference_input_mutations=True,
+        )(module, examples)
 
     def run(*args: Any) -> Any:
         if state and program.recording is None:

@@ -2,7 +2,7 @@
 """The decompositions that are applied before a graph is translated. Most are PyTorch's own."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -15,13 +15,9 @@ from .lowering import LOWERINGS
 aten = torch.ops.aten
 
 BEYOND_CORE = """
-    _batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional _log_softmax
-    _native_batch_norm_legit _native_batch_norm_legit_functional
-    _native_batch_norm_legit_no_training _unsafe_index_put _upsample_nearest_exact1d
-    _upsample_nearest_exact2d addmv aminmax batch_norm_backward diagonal dist dot hardtanh
-    linalg_vector_norm logsumexp max_unpool2d native_batch_norm native_group_norm std_mean unfold
-    upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d
-    upsample_nearest2d_backward vdot
+    _batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional
+    _unsafe_index_put addmv aminmax batch_norm_backward diagonal dist dot hardtanh
+    linalg_vector_norm max_unpool2d max_unpool3d std_mean unfold vdot
     rrelu_with_noise_functional tril_indices triu_indices
 """
 
@@ -59,25 +55,6 @@ def attention_backward(
     # With the strides that the op promises, on which later views rely.
     results = slopes @ k, for_k, for_v
     return tuple(x.transpose(1, 2).contiguous().transpose(1, 2) for x in results)
-
-
-def averages(outputs: int, inputs: int, like: Tensor) -> Tensor:
-    """The matrix that pools one axis adaptively."""
-    rows, columns = torch.arange(outputs)[:, None], torch.arange(inputs)
-    inside = (rows * inputs < (columns + 1) * outputs) & (columns * outputs < (rows + 1) * inputs)
-    return (inside / inside.float().sum(1, keepdim=True)).to(like.dtype)
-
-
-def adaptive_pool(x: Tensor, size: Sequence[int]) -> Tensor:
-    wide = x.float()
-    pooled = averages(size[0], x.shape[-2], wide) @ wide @ averages(size[1], x.shape[-1], wide).mT
-    return pooled.to(x.dtype)
-
-
-def adaptive_pool_backward(grad: Tensor, x: Tensor) -> Tensor:
-    wide = grad.float()
-    down, across = (averages(grad.shape[axis], x.shape[axis], wide) for axis in (-2, -1))
-    return (down.mT @ wide @ across).to(x.dtype)
 
 
 def diagonal_scatter(
@@ -158,8 +135,6 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten._pdist_forward.default: pdist,
         aten._pdist_backward.default: pdist_backward,
         aten._scaled_dot_product_flash_attention_for_cpu_backward.default: attention_backward,
-        aten._adaptive_avg_pool2d.default: adaptive_pool,
-        aten._adaptive_avg_pool2d_backward.default: adaptive_pool_backward,
         aten.diagonal_scatter.default: diagonal_scatter,
     }
     return {op: function for op, function in table.items() if op not in LOWERINGS}

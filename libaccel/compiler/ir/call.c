@@ -337,7 +337,10 @@ enum accel_status accel_graph_apply(struct accel_graph *graph, const char *name,
     for (size_t i = 0; i < clear; i++) {
         results[i] = NULL;
     }
-    REQUIRE(graph);
+    if (!graph) {
+        return error_set(ACCEL_ERROR_INVALID, "%.64s: the graph is NULL",
+                         name ? name : "op");
+    }
 
     size_t nodes = graph->nodes.count, guards = graph->guards.count;
     size_t tensors = graph->tensors.count;

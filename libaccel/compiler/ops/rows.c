@@ -4,26 +4,18 @@
 
 #include "compiler/backend/outer_dims.h"
 #include "compiler/backend/packet.h"
-#include "compiler/ir/build.h"
+#include "compiler/expand/rows.h"
 #include "kernels/abi.h"
 
 static enum accel_status infer_like_input(struct accel_value *node)
 {
     node->dtype = node->inputs[0]->dtype;
     node_shape_like(node, node->inputs[0]);
-    return node_check_float(node, node->inputs[0]);
-}
-
-static struct accel_value *add_along(struct accel_graph *graph,
-                                     struct accel_value *draft, unsigned attr,
-                                     int axis)
-{
-    if (!draft_open(graph, draft) ||
-        !draft_check_axis(draft, draft->inputs[0]->rank, &axis)) {
-        return NULL;
+    if (node->dtype == ACCEL_F64) {
+        return node_invalid(node,
+                            "in graph text it takes no f64; spell it out");
     }
-    draft->attr[attr] = axis;
-    return graph_add(graph, draft);
+    return node_check_float(node, node->inputs[0]);
 }
 
 /* Two tiles of this many lanes fit the host's first-level cache. */
@@ -97,7 +89,10 @@ const struct op op_softmax = {
     .name = "softmax",
     .flags = OP_ANY_FLOAT_RESULT,
     TAKES(1),
+    .operands = "x",
+    .summary = "exp(x) over its sum along an axis, without overflow.",
     .attrs[SOFTMAX_AXIS] = { "axis", ATTR_AXIS },
+    .build = build_softmax,
     .infer = infer_like_input,
     .lower = lower_softmax,
     .follows_rows = softmax_follows_rows,
@@ -107,9 +102,8 @@ const struct op op_softmax = {
 struct accel_value *accel_graph_softmax(struct accel_graph *graph,
                                         struct accel_value *x, int axis)
 {
-    struct accel_value draft = { .op = &op_softmax, INPUTS(x) };
-
-    return add_along(graph, &draft, SOFTMAX_AXIS, axis);
+    return accel_graph_op(graph, "softmax", OPERANDS(x),
+                          ATTRS({ "axis", axis }));
 }
 
 enum {
@@ -160,6 +154,10 @@ const struct op op_layer_norm = {
     .name = "layer_norm",
     .flags = OP_ANY_FLOAT_RESULT,
     TAKES(3),
+    .operands = "x, weight, bias",
+    .summary = "The first result of normalize along the last axis, where the "
+               "weight and bias are vectors.",
+    .build = build_row_norm,
     .attrs[NORM_EPSILON] = { "epsilon", ATTR_F32 },
     .infer = infer_norm,
     .lower = lower_norm,
@@ -171,6 +169,9 @@ const struct op op_rms_norm = {
     .name = "rms_norm",
     .flags = OP_ANY_FLOAT_RESULT,
     TAKES(2),
+    .operands = "x, weight",
+    .summary = "Like layer_norm, but not centered and with no bias.",
+    .build = build_row_norm,
     .attrs[NORM_EPSILON] = { "epsilon", ATTR_F32 },
     .infer = infer_norm,
     .lower = lower_norm,
@@ -184,13 +185,8 @@ struct accel_value *accel_graph_layer_norm(struct accel_graph *graph,
                                            struct accel_value *bias,
                                            float epsilon)
 {
-    struct accel_value draft = {
-        .op = &op_layer_norm,
-        INPUTS(x, weight, bias),
-        .attr[NORM_EPSILON] = float_bits(epsilon),
-    };
-
-    return graph_add(graph, &draft);
+    return accel_graph_op(graph, "layer_norm", OPERANDS(x, weight, bias),
+                          ATTRS({ "epsilon", .real = epsilon }));
 }
 
 struct accel_value *accel_graph_rms_norm(struct accel_graph *graph,
@@ -198,11 +194,6 @@ struct accel_value *accel_graph_rms_norm(struct accel_graph *graph,
                                          struct accel_value *weight,
                                          float epsilon)
 {
-    struct accel_value draft = {
-        .op = &op_rms_norm,
-        INPUTS(x, weight),
-        .attr[NORM_EPSILON] = float_bits(epsilon),
-    };
-
-    return graph_add(graph, &draft);
+    return accel_graph_op(graph, "rms_norm", OPERANDS(x, weight),
+                          ATTRS({ "epsilon", .real = epsilon }));
 }

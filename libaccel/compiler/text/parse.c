@@ -235,6 +235,19 @@ static enum accel_status parse_type(struct parser *p, struct line *line)
                : ACCEL_OK;
 }
 
+/* Text from before an op gained an attribute leaves it out. */
+static int64_t attr_preset(const struct accel_value *draft,
+                           const struct op_attr *attr)
+{
+    if (attr->kind == ATTR_F32) {
+        return float_bits((float)attr->preset);
+    }
+    if (attr->kind == ATTR_AXIS && attr->preset < 0 && draft->input_count) {
+        return (int64_t)attr->preset + draft->inputs[0]->rank;
+    }
+    return (int64_t)attr->preset;
+}
+
 static enum accel_status finish_attrs(struct parser *p, struct line *line)
 {
     const struct op *op = line->draft.op;
@@ -242,7 +255,7 @@ static enum accel_status finish_attrs(struct parser *p, struct line *line)
 
     for (unsigned i = 0; i < NODE_ATTRS; i++) {
         if (op->attrs[i].optional && !line->attrs[i]) {
-            line->draft.attr[i] = (int64_t)op->attrs[i].preset;
+            line->draft.attr[i] = attr_preset(&line->draft, &op->attrs[i]);
         } else if (op->attrs[i].name && !line->attrs[i]) {
             return scan_error(&p->s, line->where, "%s needs the attribute '%s'",
                               op->name, op->attrs[i].name);

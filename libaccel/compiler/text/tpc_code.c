@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "qnpu/tpc_index.h"
+#include "qnpu/tpc_scan.h"
 
 #define X_NAMES                                                         \
     "zero ra sp gp tp t0 t1 t2 s0 s1 a0 a1 a2 a3 a4 a5 a6 a7 s2 s3 s4 " \
@@ -40,7 +41,8 @@ enum selector {
     ONLY,
     BY_F3,
     BY_F7,
-    BY_F6, /* funct7 without its top bit */
+    BY_F6,   /* funct7 without its top bit */
+    BY_SCAN, /* funct7 without the flags of a scan */
     BY_F2,
     BY_RS2
 };
@@ -105,6 +107,17 @@ static const struct form {
     { QNPU_TILE_OPCODE | F3(QNPU_TILE_REDUCE) | F7(QNPU_TILE_COLUMNS),
       ALL_F3 | F7(QNPU_TILE_COLUMNS), BY_F6, "tile.reduce.columns.",
       REDUCE_NAMES, "(d),(1)" },
+#define SCAN(flags, prefix)                                                  \
+    {                                                                        \
+        QNPU_TILE_OPCODE | F3(QNPU_TILE_SCAN) | F7(flags),                   \
+            ALL_F3 | F7(QNPU_TILE_COLUMNS | QNPU_SCAN_REVERSE), BY_SCAN,     \
+            prefix, "sum product min max isum iproduct imin imax umin umax", \
+            "(d),(1),(2)"                                                    \
+    }
+    SCAN(0, "tile.scan."),
+    SCAN(QNPU_SCAN_REVERSE, "tile.scan.reverse."),
+    SCAN(QNPU_TILE_COLUMNS, "tile.scan.columns."),
+    SCAN(QNPU_TILE_COLUMNS | QNPU_SCAN_REVERSE, "tile.scan.columns.reverse."),
     { TILE(GENERATE), BY_F7, "tile.", "ramp", "(d),1,2" },
     { TILE(MME), BY_F7, "tile.mme.", "gemm - quantized", "(1)" },
     { TILE(MME), BY_F7, "tile.mme.", "- wait", "" },
@@ -199,9 +212,9 @@ static void write_operand(FILE *out, char letter, uint32_t word,
 void write_tpc_instruction(FILE *out, uint32_t word, uint32_t address)
 {
     const unsigned indices[] = {
-        [BY_F3] = bits(word, 12, 3),  [BY_F7] = bits(word, 25, 7),
-        [BY_F6] = bits(word, 25, 6),  [BY_F2] = bits(word, 25, 2),
-        [BY_RS2] = bits(word, 20, 5),
+        [BY_F3] = bits(word, 12, 3),   [BY_F7] = bits(word, 25, 7),
+        [BY_SCAN] = bits(word, 25, 5), [BY_F6] = bits(word, 25, 6),
+        [BY_F2] = bits(word, 25, 2),   [BY_RS2] = bits(word, 20, 5),
     };
 
     for (size_t i = 0; i < sizeof(forms) / sizeof(*forms); i++) {

@@ -4,6 +4,8 @@
 #define QNPU_CHIP_TPC_H
 
 #include "qnpu/tpc_index.h"
+#include "qnpu/tpc.h"
+#include "qnpu/tpc_scan.h"
 
 #include "../check/checker.h"
 #include "decode.h"
@@ -267,6 +269,7 @@ bool qnpu_tpc_transfer(const struct qnpu_tpc *tpc, uint32_t insn, uint8_t *dst,
                        const uint8_t *src);
 bool qnpu_tpc_index(const struct qnpu_tpc *tpc, uint32_t insn);
 bool qnpu_tpc_indexed(const struct qnpu_tpc *tpc, uint32_t insn);
+bool qnpu_tpc_scan(const struct qnpu_tpc *tpc, uint32_t insn);
 bool qnpu_tpc_gemm(const struct qnpu_tpc *tpc, uint32_t insn);
 /* Runs one more block of the core's GEMM. */
 bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc);

@@ -162,6 +162,9 @@ bool qnpu_tpc_tile(const struct qnpu_tpc *tpc, uint32_t insn)
     bool has_class = QNPU_OPCODE(insn) == QNPU_TILE_OPCODE;
     struct qnpu_core *core = tpc->core;
 
+    if (has_class && QNPU_FUNCT3(insn) == QNPU_TILE_SCAN) {
+        return qnpu_tpc_scan(tpc, insn);
+    }
     if (!is_legal(insn)) {
         return qnpu_tpc_illegal(tpc, insn);
     }

@@ -8,12 +8,14 @@ from . import (
     embeddings,
     functions,
     indexing,
+    norms,
+    pooling,
     products,
     random,
     reductions,
+    resizing,
     shapes,
     sorting,
-    windows,
 )
 from .registry import LOWERINGS, Call, memory_order
 
@@ -27,10 +29,12 @@ __all__ = [
     "functions",
     "indexing",
     "memory_order",
+    "norms",
+    "pooling",
     "products",
     "random",
     "reductions",
+    "resizing",
     "shapes",
     "sorting",
-    "windows",
 ]

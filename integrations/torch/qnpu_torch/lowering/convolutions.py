@@ -8,7 +8,6 @@ from typing import Any
 
 from ..graph import DTYPES, F32, Size, Value, fixed, product
 from ..library import conv_options
-from .reductions import sum_columns
 from .registry import Call, lowers, require
 
 Pair = tuple[int, int]
@@ -134,5 +133,5 @@ def convolution_backward(
     if wanted[1]:
         results[1] = weight_gradient(*((grad, x) if transposed else (x, grad)), window, groups)
     if wanted[2]:
-        results[2] = sum_columns(grad, [0, 2, 3])
+        results[2] = grad.apply("reduce_axes", axes=[0, 2, 3])
     return results
