@@ -43,7 +43,7 @@ endif
 table = [
   ['bench/operands.c', 'host', 'common', '../tools/bench/common/*.c'],
   ['capture/subject.c opt/launch.c smi/load.c timing/subject.c', '', 'libaccel'],
-  ['chip/{control,conv,dma,faults,jobs,links,mme,mmu,scheduler,sparse,timing,tpc}.c', 'host', 'rig chip'],
+  ['chip/{control,conv,dma,faults,jobs,links,mme,mmu,scheduler,sparse,timing,tpc,tpc_index}.c', 'host', 'rig chip'],
   ['chip/scalar.c', 'host', 'rig chip rounding'],
   ['common/plot.c', 'host', 'common'],
   ['driver/main.c', 'guest', '', 'driver/!(main|cmocka32).c'],

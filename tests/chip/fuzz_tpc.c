@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#include "qnpu/tpc_index.h"
+
 #include "riscv.h"
 
 #define LOCAL QNPU_TPC_LOCAL_BASE
@@ -30,6 +32,42 @@ static void take_block(struct qnpu_block *block, bool local, uint32_t columns)
     block->at[block->row % QNPU_DIMS] = take_number(2);
 }
 
+/* Leaves the data's address in T1. */
+static void put_data(struct kernel *kernel, const void *data, size_t size)
+{
+    put(kernel, rv_jal(T1, 4 + size));
+    for (size_t at = 0; at < size; at += 4) {
+        uint32_t word;
+
+        memcpy(&word, (const uint8_t *)data + at, 4);
+        put(kernel, word);
+    }
+}
+
+static void put_index(struct kernel *kernel)
+{
+    unsigned op = take_number(QNPU_INDEX_END), rd = CHOOSE(tiles);
+    unsigned rs1 = CHOOSE(tiles), rs2 = CHOOSE(tiles), rs3 = CHOOSE(tiles);
+    struct qnpu_tile_index where = { .dim = take_number(3) };
+    unsigned bounds = 0;
+
+    if (op <= QNPU_INDEX_UPDATE) {
+        bounds = take_byte() % 4;
+        where.at[take_byte() % QNPU_DIMS] = take_number(2);
+        where.group = take_size();
+        where.op = take_number(QNPU_BINARY_END);
+        put_data(kernel, &where, sizeof(where));
+        put(kernel, rv_addi(T2, ZERO, take_byte() % TENSORS));
+        rs1 = T2;
+        rs2 = T1;
+    } else if (op == QNPU_INDEX_MERGE) {
+        put_constant(kernel, T2, take_size());
+        rs2 = T2;
+    }
+    put(kernel,
+        rv_r(QNPU_TILE_OPCODE_INDEX, op, rs3 << 2 | bounds, rd, rs1, rs2));
+}
+
 static void put_gemm(struct kernel *kernel)
 {
     unsigned options = take_byte();
@@ -49,13 +87,7 @@ static void put_gemm(struct kernel *kernel)
         whole.block = QNPU_WEIGHT_BLOCK_UNIT * (1 + take_number(3));
         take_block(&whole.scales, options & 16, gemm.n);
     }
-    put(kernel, rv_jal(T1, 4 + sizeof(whole)));
-    for (size_t at = 0; at < sizeof(whole); at += 4) {
-        uint32_t word;
-
-        memcpy(&word, (uint8_t *)&whole + at, 4);
-        put(kernel, word);
-    }
+    put_data(kernel, &whole, sizeof(whole));
     put(kernel,
         rv_tile(MME, options & 8 ? QNPU_MME_QUANTIZED_GEMM : QNPU_MME_GEMM, 0,
                 T1, 0));
@@ -140,7 +172,7 @@ static void take_kernel(struct kernel *kernel)
     put_constant(kernel, T0, ARG_ADDR(0));
     put_length(kernel, 64);
     for (unsigned step = 0; step < MAX_STEPS && input_left(); step++) {
-        unsigned kind = take_byte() % 15;
+        unsigned kind = take_byte() % 17;
 
         if (kind < 5) {
             put_tile(kernel, kind);
@@ -153,6 +185,8 @@ static void take_kernel(struct kernel *kernel)
             put_shape(kernel, rows, take_size(), options & 1);
         } else if (kind == 12 && kernel->count < KERNEL_WORDS / 2) {
             put_gemm(kernel);
+        } else if (kind >= 15 && kernel->count < KERNEL_WORDS / 2) {
+            put_index(kernel);
         } else {
             put(kernel, take_bytes(4));
         }

@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -314,6 +315,39 @@ static void a_split_table_stays_where_it_is(void **state)
     }
 }
 
+/* With three rows, the last of four ranks has none. */
+static void build_poisoned_lookups(struct model *m, uint64_t rows)
+{
+    double values[8] = { INFINITY, 1, NAN, 3, -INFINITY, 5, NAN, 7 };
+    struct tensor *table =
+        input_of(m, ACCEL_F32, SHAPE(N((long)rows), N(1)), values);
+    struct tensor *ids =
+        input_of(m, ACCEL_I64, SHAPE(N(3)), (double[]){ 1, 0, 1 });
+    struct tensor *offsets = counting(m, ACCEL_I32, SHAPE(N(3)), 1, 3);
+    struct tensor *bags =
+        new_tensor(m,
+                   accel_graph_embedding_bag(
+                       m->graph, ACCEL_BAG_SUM, table->value, ids->value,
+                       offsets->value, scalar(m, ACCEL_F32, 1)->value),
+                   ACCEL_F32, SHAPE(N(3), N(1)));
+
+    for (size_t i = 0; i < bags->count; i++) {
+        bags->own[i].value = i == 1 ? INFINITY : 1;
+    }
+    MARK(m, table, { ROWS });
+    output(m, bags);
+    output(m, gather(m, table, ids));
+}
+
+static void rows_that_are_not_looked_up_have_no_effect(void **state)
+{
+    for (uint64_t rows = 3; rows <= 8; rows += 5) {
+        assert_string_equal(
+            check_on(MESH(4), build_poisoned_lookups, rows).collectives,
+            "all_reduce all_reduce");
+    }
+}
+
 static void build_scaled_sum(struct model *m, uint64_t dtype)
 {
     struct tensor *x = counting(m, ACCEL_F32, SHAPE(T, N(6)), 1, 3);
@@ -473,6 +507,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(one_mark_splits_both_matrices_with_one_sum),
         cmocka_unit_test(both_kinds_of_split_share_a_mesh),
         cmocka_unit_test(a_split_table_stays_where_it_is),
+        cmocka_unit_test(rows_that_are_not_looked_up_have_no_effect),
         cmocka_unit_test(a_sum_that_ends_in_bf16_travels_in_bf16),
         cmocka_unit_test(a_narrow_sum_is_rounded_once),
         cmocka_unit_test(random_graphs_with_random_marks_agree),

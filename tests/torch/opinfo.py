@@ -99,6 +99,10 @@ def check_op(name, kind, most=None):
     samples = op.sample_inputs("cpu", TYPES.get(kind, torch.float32), gradients)
     # The device's random numbers are not the CPU's.
     samples = [sample for sample in samples if not sample.kwargs.get("dropout_p")]
+    # Only a stable sort has one right answer for ties.
+    for sample in samples if name in ("sort", "argsort") else ():
+        sample.kwargs.update(zip(("dim", "descending"), sample.args, strict=False), stable=True)
+        sample.args = ()
     samples = samples[:: -(-len(samples) // most)] if most else samples
     before = qnpu_torch.report().cpu_ops
     with warnings.catch_warnings():

@@ -257,10 +257,10 @@ int link_leading_axes(const struct accel_value *node, unsigned input,
     return axis + 1 < node->inputs[input]->rank ? (int)axis : LINK_WHOLE;
 }
 
-/* A rank masks out other ranks' rows with a scalar zero, in 32-bit lanes. */
+/* The ranks' results are summed, which must give each element back unchanged.
+ */
 bool table_can_be_sharded(const struct accel_value *table)
 {
-    return dim_is_number(table->shape[0]) && table->shape[0] <= INT32_MAX &&
-           table->dtype != ACCEL_I64 && table->dtype != ACCEL_E4M3 &&
-           table->dtype != ACCEL_E5M2;
+    return dim_is_number(table->shape[0]) && table->dtype != ACCEL_BOOL &&
+           table->dtype != ACCEL_E4M3 && table->dtype != ACCEL_E5M2;
 }

@@ -72,6 +72,9 @@ def index_reduce(
     return x.apply("index_put", new, indices.flatten(), axes=[axis % x.rank], **how)
 
 
+lowers("take")(lambda c, x, at: x.flatten().apply("index", at, axes=[0], bounds="wrap"))
+
+
 @lowers("put")
 def put(c: Call, x: Value, indices: Value, new: Value, add: bool) -> Value:
     where = {"axes": [0], "bounds": "wrap", "mode": "add" if add else "replace"}

@@ -2,6 +2,8 @@
 /* Look-ups in a table whose rows are split over the mesh. */
 #include "compiler/passes/shard/split.h"
 
+#include <string.h>
+
 #include "compiler/ir/indexing.h"
 #include "kernels/index_abi.h"
 
@@ -76,6 +78,12 @@ struct accel_value *lookup_in_part(const struct accel_mesh *mesh,
     if (is_bag) {
         draft->attr[BAG_PADDING] = count;
         return graph_add(graph, draft);
+    }
+    if (count == 0) {
+        memcpy(shape, inputs[BAG_TABLE]->shape, sizeof(shape));
+        shape[0] = 1;
+        inputs[BAG_TABLE] =
+            graph_filled(graph, node->dtype, 0, inputs[BAG_TABLE]->rank, shape);
     }
     for (unsigned axis = 0; axis < node->rank; axis++) {
         shape[axis] =
