@@ -19,7 +19,7 @@ enum qnpu_index_op {
 	 * Move the tile at rd from or to the launch's tensor number rs1,
 	 * converting as a load or store does. rs2 is the address of a struct
 	 * qnpu_tile_index. rs3 is that of a signed 64-bit index for each row.
-	 * The indices are read first, and the rows are stored in order.
+	 * The tile must not overlap them. The rows are stored in order.
 	 */
 	QNPU_INDEX_GATHER = 0,
 	QNPU_INDEX_SCATTER = 1,
@@ -46,7 +46,7 @@ enum qnpu_index_op {
 
 /* What happens to a row that its index puts outside the tensor. */
 enum qnpu_index_bounds {
-	/* The instruction fails with QNPU_ERROR_INDEX, and moves nothing. */
+	/* The instruction fails with QNPU_ERROR_INDEX, and stores nothing. */
 	QNPU_BOUNDS_FAIL = 0,
 	/* The row loads as zeros, and is not stored. */
 	QNPU_BOUNDS_SKIP = 1,
@@ -62,6 +62,7 @@ enum qnpu_index_bounds {
  * @dim: the dimension whose coordinate is the row's index, from 0 to 3; its
  *	entry of @at is ignored
  * @group: if not zero, row r adds r / @group to the coordinate after @dim
+ * @interleaved: 1 to add r % @group instead, or else 0
  * @op: for an update, an enum qnpu_tile_binary
  *
  * A row runs along dimension 0. It is a QNPU_ERROR_TPC_ACCESS if anything but
@@ -71,8 +72,8 @@ struct qnpu_tile_index {
 	__le64 at[QNPU_DIMS];
 	__le32 dim;
 	__le32 group;
+	__le32 interleaved;
 	__le32 op;
-	__le32 reserved;
 };
 
 #endif

@@ -51,8 +51,8 @@ TPC_INLINE long load_rows(struct bags *b, long first, long count)
     return count;
 }
 
-static void reduce(const struct bags *b, void *result, const void *rows,
-                   struct tile_shape shape)
+TPC_INLINE void reduce(const struct bags *b, void *result, const void *rows,
+                       struct tile_shape shape)
 {
     if (b->kind == QNPU_KIND_FLOAT && b->max) {
         tile_reduce_columns(MAX, result, rows, shape);
@@ -105,6 +105,49 @@ static void reduce_bag(struct bags *b, long bag, long first, long end)
     tile_store_rows(0, 1, sums, BAG_OUTPUT, at, row);
 }
 
+/*
+ * Reduces as many bags from the first on as one tile holds, with one gather and
+ * one store. Returns their number. Each has its end in @offsets.
+ */
+static long reduce_small_bags(struct bags *b, long bag, const int64_t *offsets,
+                              long most)
+{
+    const long at[QNPU_DIMS] = { b->where.at[0], bag };
+    long limit = offsets[0] + tpc_min(TILE / b->shape.length, MOST_ROWS),
+         count = 0;
+    long size = b->shape.length * sizeof(int32_t) << b->shape.wide;
+    struct tile_shape shape = b->shape;
+
+    while (count < most && offsets[count] < offsets[count + 1] &&
+           offsets[count + 1] <= limit) {
+        count++;
+    }
+    if (!count || tpc_arg(BAG_ARG_PADDING)) {
+        return 0;
+    }
+    load_rows(b, offsets[0], offsets[count] - offsets[0]);
+    for (long i = 0; i < count; i++) {
+        shape.rows = offsets[i + 1] - offsets[i];
+        reduce(b, (char *)b->weights + i * size,
+               (char *)b->rows + (offsets[i] - offsets[0]) * size, shape);
+    }
+    shape.rows = count;
+    if (tpc_arg(BAG_ARG_MEAN)) {
+        tile_binary(ISUB, b->mask, offsets + 1, offsets,
+                    tile_wide_rows(1, count));
+        if (shape.wide) {
+            tile_unary(TO_FLOAT, b->mask, b->mask, tile_wide_rows(1, count));
+        } else {
+            tile_unary(NARROW_INT_TO_FLOAT, b->mask, b->mask,
+                       tile_rows(1, count));
+        }
+        tile_unary(SPREAD_ROWS, b->rows, b->mask, shape);
+        tile_binary(DIV, b->weights, b->weights, b->rows, shape);
+    }
+    tile_store_rows(0, 1, b->weights, BAG_OUTPUT, at, shape);
+    return count;
+}
+
 void tpc_main(long chunk, long block, long i2, long i3, long i4)
 {
     const long at[QNPU_DIMS] = { block * BAG_BLOCK };
@@ -120,13 +163,18 @@ void tpc_main(long chunk, long block, long i2, long i3, long i4)
     };
     b.kind = tensor_type(BAG_TABLE)->kind;
     b.max = tpc_arg(BAG_ARG_MAX);
-    tile_ramp_rows(offsets, 0, 0, tile_wide_rows(1, BAG_BLOCK + 1));
+    tile_ramp_rows(offsets, count, 0, tile_wide_rows(1, BAG_BLOCK + 1));
     tile_load_rows(0, 1, offsets, BAG_OFFSETS, at,
                    tile_wide_rows(1, tpc_min(left, BAG_BLOCK + 1)));
-    for (long i = 0; i < tpc_min(left, BAG_BLOCK); i++) {
-        long end =
-            i + 1 < left ? tpc_check_index(offsets[i + 1], count + 1) : count;
-
-        reduce_bag(&b, at[0] + i, tpc_check_index(offsets[i], end + 1), end);
+    left = tpc_min(left, BAG_BLOCK);
+    for (long i = left, end = count; i >= 0; i--) {
+        end = tpc_check_index(offsets[i], end + 1);
+    }
+    for (long i = 0, done; i < left; i += done) {
+        done = reduce_small_bags(&b, at[0] + i, &offsets[i], left - i);
+        if (!done) {
+            reduce_bag(&b, at[0] + i, offsets[i], offsets[i + 1]);
+            done = 1;
+        }
     }
 }

@@ -4,7 +4,8 @@
 #define LIBACCEL_KERNELS_INDEX_ABI_H
 
 /* The lanes of a tile of indices, or of the rows that they name. */
-#define INDEXED_TILE 4096
+#define INDEXED_TILE 8192
+#define SEARCH_TILE 4096
 
 /*
  * indexed and search: one instance for each (tile of the rows, block of
@@ -18,10 +19,13 @@ enum {
 };
 enum {
     INDEXED_ARG_DIM,
+    INDEXED_ARG_WIDE,
     /* The size of a tile. */
     INDEXED_ARG_COLUMNS,
     INDEXED_ARG_ENTRIES,
     INDEXED_ARG_BATCHES,
+    /* A tile's rows are entries, not batches, since batches are adjacent. */
+    INDEXED_ARG_ACROSS,
     INDEXED_ARG_ACTION, /* an enum qnpu_index_op */
     INDEXED_ARG_BOUNDS, /* an enum qnpu_index_bounds */
     INDEXED_ARG_OP,     /* an enum qnpu_tile_binary */
@@ -31,7 +35,7 @@ enum {
 /* embedding_bag: one instance for each (BAG_COLUMNS columns, BAG_BLOCK bags).
  */
 #define BAG_COLUMNS 1024
-#define BAG_BLOCK 8
+#define BAG_BLOCK 32
 enum {
     BAG_TABLE,   /* [columns, rows] */
     BAG_INDICES, /* [count] */

@@ -8,29 +8,43 @@ struct block {
     bool wide;
 };
 
-TPC_INLINE void transfer(int64_t *tile, const long *at, struct tile_shape shape,
-                         bool store)
+/* Moves a lane for each entry of each batch. */
+TPC_INLINE void transfer(int64_t *tile, unsigned tensor, const long *at,
+                         struct block b, bool store)
 {
-    if (store) {
-        tile_store_rows(0, 1, tile, INDEXED_ROWS, at, shape);
+    const struct tile_shape shape = { b.batches, b.entries, b.wide };
+    const struct tile_shape across = { b.entries, b.batches, b.wide };
+
+    if (tpc_arg(INDEXED_ARG_ACROSS) && store) {
+        tile_store_rows(1, 0, tile, tensor, at, across);
+    } else if (tpc_arg(INDEXED_ARG_ACROSS)) {
+        tile_load_rows(1, 0, tile, tensor, at, across);
+    } else if (store) {
+        tile_store_rows(0, 1, tile, tensor, at, shape);
     } else {
-        tile_load_rows(0, 1, tile, INDEXED_ROWS, at, shape);
+        tile_load_rows(0, 1, tile, tensor, at, shape);
     }
 }
 
 /* @at is that of the indices. */
-TPC_INLINE void transfer_block(int64_t *tile, long column, const long *at,
-                               struct block b, bool store)
+TPC_INLINE void transfer_rows(int64_t *tile, long column, const long *at,
+                              struct block b, bool store)
 {
+    const struct tile_shape shape = { b.entries, b.columns, b.wide };
+    long row_at[QNPU_DIMS] = { column, at[0], at[1] };
+
     if (tpc_arg(INDEXED_ARG_DIM) == 0) {
-        transfer(tile, at, (struct tile_shape){ b.batches, b.entries, b.wide },
-                 store);
+        transfer(tile, INDEXED_ROWS, at, b, store);
         return;
     }
-    for (long i = 0; i < b.batches; i++) {
-        transfer(lane_at(tile, i * b.entries * b.columns, b.wide),
-                 (long[QNPU_DIMS]){ column, at[0], at[1] + i },
-                 (struct tile_shape){ b.entries, b.columns, b.wide }, store);
+    for (long i = 0; i < b.batches; i++, row_at[2]++) {
+        void *rows = lane_at(tile, i * b.entries * b.columns, b.wide);
+
+        if (store) {
+            tile_store_rows(0, 1, rows, INDEXED_ROWS, row_at, shape);
+        } else {
+            tile_load_rows(0, 1, rows, INDEXED_ROWS, row_at, shape);
+        }
     }
 }
 
@@ -49,12 +63,13 @@ void tpc_main(long part, long block, long i2, long i3, long i4)
     struct qnpu_tile_index where = {
         { column, at[1], dim ? at[1] : i2, i3, i4 },
         .dim = dim,
+        .interleaved = tpc_arg(INDEXED_ARG_ACROSS),
         .op = tpc_arg(INDEXED_ARG_OP),
     };
     struct block b = {
         .columns = tpc_min(columns, width - column),
         .batches = tpc_min(batches, tpc_size(INDEXED_INDICES, 1) - at[1]),
-        .wide = tensor_is_wide(INDEXED_TABLE) || tensor_is_wide(INDEXED_ROWS),
+        .wide = tpc_arg(INDEXED_ARG_WIDE),
     };
     int64_t indices[INDEXED_TILE], tile[INDEXED_TILE];
 
@@ -63,12 +78,13 @@ void tpc_main(long part, long block, long i2, long i3, long i4)
         end = tpc_min(end, at[0] + entries);
     }
     for (; at[0] < end; at[0] += entries) {
-        where.group = b.entries = tpc_min(entries, end - at[0]);
+        b.entries = tpc_min(entries, end - at[0]);
+        where.group = where.interleaved ? b.batches : b.entries;
 
         struct tile_shape shape = { b.batches * b.entries, b.columns, b.wide };
 
-        tile_load_rows(0, 1, indices, INDEXED_INDICES, at,
-                       tile_wide_rows(b.batches, b.entries));
+        transfer(indices, INDEXED_INDICES, at,
+                 (struct block){ 1, b.entries, b.batches, true }, false);
         /* Otherwise the largest indices would count as negative. */
         if (tpc_launch()->tensors[INDEXED_INDICES].dtype == QNPU_U64) {
             tile_binary_s(UMIN, indices, indices, INT64_MAX,
@@ -77,7 +93,7 @@ void tpc_main(long part, long block, long i2, long i3, long i4)
         if (action == QNPU_INDEX_GATHER) {
             tile_gather(tile, INDEXED_TABLE, &where, indices, bounds, shape);
         }
-        transfer_block(tile, column, at, b, action == QNPU_INDEX_GATHER);
+        transfer_rows(tile, column, at, b, action == QNPU_INDEX_GATHER);
         if (action == QNPU_INDEX_SCATTER) {
             tile_scatter(tile, INDEXED_TABLE, &where, indices, bounds, shape);
         } else if (action == QNPU_INDEX_UPDATE) {

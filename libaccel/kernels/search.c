@@ -13,8 +13,8 @@ void tpc_main(long part, long block, long i2, long i3, long i4)
     const struct qnpu_tile_index where = { { 0, at[1], i2, i3, i4 },
                                            .group = shape.length };
     enum qnpu_dtype_kind kind = tensor_type(INDEXED_TABLE)->kind;
-    int64_t values[INDEXED_TILE], found[INDEXED_TILE], probes[INDEXED_TILE];
-    int64_t keys[INDEXED_TILE], spare[INDEXED_TILE];
+    int64_t values[SEARCH_TILE], found[SEARCH_TILE], probes[SEARCH_TILE];
+    int64_t keys[SEARCH_TILE], spare[SEARCH_TILE];
 
     tile_load_rows(0, 1, values, INDEXED_ROWS, at, shape);
     make_keys(values, spare, kind, false, shape);

@@ -7,6 +7,86 @@
 /* How many rows ahead of the current one are prefetched. */
 #define AHEAD 8
 
+INLINE uint64_t index_at(const uint8_t *indices, size_t row)
+{
+    uint64_t index;
+
+    memcpy(&index, indices + row * sizeof(index), sizeof(index));
+    OPAQUE(index);
+    return index;
+}
+
+/* Returns an index that may now be in range. */
+static uint64_t resolve(const QnpuIndices *in, enum qnpu_index_bounds bounds,
+                        uint64_t index)
+{
+    bool negative = (int64_t)index < 0;
+
+    if (bounds == QNPU_BOUNDS_CLAMP) {
+        return negative ? 0 : in->positions - 1;
+    }
+    return bounds == QNPU_BOUNDS_WRAP && negative ? index + in->wrap : index;
+}
+
+bool qnpu_simd_offsets(uint64_t *offsets, const QnpuIndices *indices,
+                       enum qnpu_index_bounds bounds, uint64_t *bad)
+{
+    const QnpuIndices in = *indices;
+
+    for (uint64_t r = 0, first = 0; r < in.count; first += in.group_step) {
+        uint64_t end = MIN_OF(r + in.group, in.count);
+
+        for (uint64_t start = first; r < end; r++, start += in.row_step) {
+            uint64_t given = index_at(in.indices, r), index = given;
+
+            if (__builtin_expect(index < in.positions, true) ||
+                (index = resolve(indices, bounds, given)) < in.positions) {
+                offsets[r] = start + index * in.stride;
+            } else if (bounds == QNPU_BOUNDS_SKIP) {
+                offsets[r] = QNPU_ROW_SKIPPED;
+            } else {
+                *bad = given;
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+INLINE bool gather_elements(uint8_t *lanes, size_t lane_size,
+                            const uint8_t *data, size_t size, QnpuIndices in)
+{
+    for (uint64_t r = 0, first = 0; r < in.count; first += in.group_step) {
+        uint64_t end = MIN_OF(r + in.group, in.count);
+
+        for (uint64_t start = first; r < end; r++, start += in.row_step) {
+            uint64_t index = index_at(in.indices, r), element = 0;
+
+            if (__builtin_expect(index >= in.positions, false)) {
+                return false;
+            }
+            memcpy(&element, data + start + index * in.stride, size);
+            memcpy(lanes + r * lane_size, &element, lane_size);
+        }
+    }
+    return true;
+}
+
+bool qnpu_simd_gather_elements(void *lanes, size_t lane_size,
+                               const uint8_t *data, size_t element_size,
+                               const QnpuIndices *indices)
+{
+    if (lane_size == 8) {
+        return element_size == 8 &&
+               gather_elements(lanes, 8, data, 8, *indices);
+    }
+    return element_size == 1 ? gather_elements(lanes, 4, data, 1, *indices)
+           : element_size == 2
+               ? gather_elements(lanes, 4, data, 2, *indices)
+               : element_size == 4 &&
+                     gather_elements(lanes, 4, data, 4, *indices);
+}
+
 INLINE void move_row(uint8_t *dense, uint8_t *row, size_t size, bool scatter)
 {
     memmove(scatter ? row : dense, scatter ? dense : row, size);
@@ -90,7 +170,7 @@ void qnpu_simd_scatter(const QnpuRows *rows, const void *dense)
 }
 
 /* As in the vector code, every NaN is the same one, and -0 is below +0. */
-#define CANONICAL(x) (isnan(x) ? NAN : (x))
+#define CANONICAL(x) (__builtin_expect(isnan(x), false) ? NAN : (x))
 #define FLOAT_MIN(a, b) \
     (isunordered(a, b) ? NAN : (a) == (b) && signbit(a) ? (a) : MIN_OF(a, b))
 #define FLOAT_MAX(a, b) \
@@ -109,24 +189,27 @@ void qnpu_simd_scatter(const QnpuRows *rows, const void *dense)
     X(UMIN, uint32_t, uint64_t, MIN_OF(a, b)) \
     X(UMAX, uint32_t, uint64_t, MAX_OF(a, b))
 
-#define DEFINE_UPDATE(name, type, result)                                     \
-    static void name(QnpuRows rows, const uint8_t *lanes)                     \
-    {                                                                         \
-        for (size_t r = 0; r < rows.count; r++) {                             \
-            uint64_t offset = rows.offsets[r];                                \
-                                                                              \
-            for (size_t i = 0; offset != QNPU_ROW_SKIPPED && i < rows.length; \
-                 i++) {                                                       \
-                uint8_t *element = rows.data + offset + i * rows.stride;      \
-                type a, b;                                                    \
-                                                                              \
-                memcpy(&a, element, sizeof(a));                               \
-                memcpy(&b, lanes + (r * rows.length + i) * sizeof(b),         \
-                       sizeof(b));                                            \
-                a = result;                                                   \
-                memcpy(element, &a, sizeof(a));                               \
-            }                                                                 \
-        }                                                                     \
+/* Each column is updated in turn, which keeps short rows to one tight loop. */
+#define DEFINE_UPDATE(name, type, result)                                  \
+    static void name(QnpuRows rows, const uint8_t *lanes)                  \
+    {                                                                      \
+        for (size_t i = 0; i < rows.length; i++) {                         \
+            const uint8_t *lane = lanes + i * sizeof(type);                \
+            uint8_t *column = rows.data + i * rows.stride;                 \
+                                                                           \
+            for (size_t r = 0; r < rows.count; r++) {                      \
+                uint64_t offset = rows.offsets[r];                         \
+                type a, b;                                                 \
+                                                                           \
+                if (offset == QNPU_ROW_SKIPPED) {                          \
+                    continue;                                              \
+                }                                                          \
+                memcpy(&a, column + offset, sizeof(a));                    \
+                memcpy(&b, lane + r * rows.length * sizeof(b), sizeof(b)); \
+                a = result;                                                \
+                memcpy(column + offset, &a, sizeof(a));                    \
+            }                                                              \
+        }                                                                  \
     }
 #define DEFINE_UPDATES(op, narrow, wide, result)      \
     DEFINE_UPDATE(update_narrow_##op, narrow, result) \

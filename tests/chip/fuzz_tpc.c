@@ -55,6 +55,7 @@ static void put_index(struct kernel *kernel)
         bounds = take_byte() % 4;
         where.at[take_byte() % QNPU_DIMS] = take_number(2);
         where.group = take_size();
+        where.interleaved = take_number(2);
         where.op = take_number(QNPU_BINARY_END);
         put_data(kernel, &where, sizeof(where));
         put(kernel, rv_addi(T2, ZERO, take_byte() % TENSORS));

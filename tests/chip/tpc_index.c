@@ -116,7 +116,8 @@ static int64_t choose_access(void)
         size[dim] = t.where.at[dim] + (dim ? 1 : t.length) + random_below(2);
     }
     if (random_below(2)) {
-        t.where.group = (t.rows + 2) / 3;
+        t.where.interleaved = random_below(2);
+        t.where.group = t.where.interleaved ? 3 : (t.rows + 2) / 3;
         size[t.where.dim + 1] += 2;
     }
     size[t.where.dim] += random_below(5);
@@ -154,8 +155,12 @@ static uint8_t *element_of(uint8_t *table, unsigned row, int64_t position,
         offset += (dim == t.where.dim ? (uint64_t)position : t.where.at[dim]) *
                   stride[dim];
     }
-    return table + offset +
-           (t.where.group ? row / t.where.group : 0) * stride[t.where.dim + 1];
+    if (t.where.group) {
+        offset +=
+            (t.where.interleaved ? row % t.where.group : row / t.where.group) *
+            stride[t.where.dim + 1];
+    }
+    return table + offset;
 }
 
 static void check_access(struct rig *rig, const struct buffer *memory,

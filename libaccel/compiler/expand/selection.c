@@ -9,7 +9,7 @@
 #include "compiler/ir/layout.h"
 
 /* From this many bytes in a row, the DMA engine gathers faster than the TPC. */
-#define LONG_ROW 2048
+#define LONG_ROW 512
 
 /* The last axes of a selection, from @first on, as one run in memory. */
 struct run {
@@ -134,6 +134,56 @@ static struct row_access along_axis(const struct selection *selection,
                    selection->rank - (x->rank - 1 - axis)),
         selection->bounds,
     };
+}
+
+/*
+ * Returns the axis along which each element has its own index, if that is the
+ * only start and the selection otherwise has the shape of @x.
+ */
+static int axis_of_elements(const struct selection *selection,
+                            const struct accel_value *x)
+{
+    int along = -1;
+
+    if (selection->rank != x->rank) {
+        return -1;
+    }
+    for (int axis = 0; axis < (int)x->rank; axis++) {
+        const struct accel_value *starts = selection->starts[axis];
+
+        if (starts && along < 0 &&
+            selection->follows[axis] == FOLLOWS_NOTHING &&
+            node_has_shape(starts, selection->rank, selection->shape)) {
+            along = axis;
+        } else if (starts || selection->follows[axis] != axis ||
+                   selection->shape[axis] != x->shape[axis]) {
+            return -1;
+        }
+    }
+    return along;
+}
+
+/* Views @x as [the axes before @axis, those after it, @axis]. */
+static struct accel_value *to_lines(struct accel_graph *graph,
+                                    struct accel_value *x, unsigned axis)
+{
+    if (!x) {
+        return NULL;
+    }
+    x = accel_graph_reshape(graph, x,
+                            DIMS(node_elements_between(x, 0, axis),
+                                 x->shape[axis],
+                                 node_elements_between(x, axis + 1, x->rank)));
+    return accel_graph_transpose(graph, x, 1, 2);
+}
+
+static struct accel_value *with_one_column(struct accel_graph *graph,
+                                           struct accel_value *lines)
+{
+    return lines ? accel_graph_reshape(graph, lines,
+                                       DIMS(lines->shape[0], lines->shape[1],
+                                            lines->shape[2], 1))
+                 : NULL;
 }
 
 static struct run find_run(const struct selection *selection,
@@ -321,17 +371,32 @@ static struct row_access in_place(const struct selection *selection,
                                 offset_bounds(selection) };
 }
 
+static bool merges_around(const struct accel_value *x, int axis)
+{
+    return axis >= 0 && is_one_run(x, 0, axis) &&
+           is_one_run(x, axis + 1, x->rank);
+}
+
 struct accel_value *selection_load(const struct selection *selection,
                                    struct accel_value *x)
 {
-    int axis = single_axis(selection, x);
-    bool direct =
-        axis >= 0 && is_one_run(x, 0, axis) && is_one_run(x, axis + 1, x->rank);
-    struct accel_value *rows =
-        take_rows(x->graph, direct ? along_axis(selection, x, axis)
-                                   : in_place(selection, x));
+    struct accel_graph *graph = x->graph;
+    int single = single_axis(selection, x),
+        along = axis_of_elements(selection, x);
+    struct accel_value *result;
 
-    return accel_graph_reshape(x->graph, rows, selection->rank,
+    if (merges_around(x, single)) {
+        result = take_rows(graph, along_axis(selection, x, single));
+    } else if (merges_around(x, along)) {
+        result = to_lines(graph, x, along);
+        result = graph_take(graph, result,
+                            to_lines(graph, selection->starts[along], along),
+                            selection->bounds);
+        result = accel_graph_transpose(graph, result, 1, 2);
+    } else {
+        result = take_rows(graph, in_place(selection, x));
+    }
+    return accel_graph_reshape(graph, result, selection->rank,
                                selection->shape);
 }
 
@@ -387,6 +452,23 @@ struct accel_value *selection_as_rows(const struct selection *selection,
                                     access->table->shape[2]));
 }
 
+static struct accel_value *store_lines(const struct selection *selection,
+                                       struct accel_value *x,
+                                       struct accel_value *updates,
+                                       enum put_mode mode, unsigned axis)
+{
+    struct accel_graph *graph = x->graph;
+    struct accel_value *table =
+        with_one_column(graph, to_lines(graph, x, axis));
+    struct accel_value *indices =
+        to_lines(graph, selection->starts[axis], axis);
+
+    updates = to_lines(graph, spread(selection, graph, updates), axis);
+    table = graph_put(graph, table, indices, with_one_column(graph, updates),
+                      mode, selection->bounds);
+    return accel_graph_transpose(graph, table, 1, 2);
+}
+
 struct accel_value *selection_store(const struct selection *selection,
                                     struct accel_value *x,
                                     struct accel_value *updates,
@@ -394,13 +476,17 @@ struct accel_value *selection_store(const struct selection *selection,
 {
     struct accel_graph *graph = x->graph;
     accel_dim strides[ACCEL_MAX_RANK];
+    int along = axis_of_elements(selection, x);
     struct accel_value *result;
     struct row_access access;
     struct run run;
 
     dense_strides(x, x->rank, strides);
     run = find_run(selection, x, strides, RUN_ADJACENT);
-    if (mode == PUT_REPLACE && !run.whole) {
+    if (along >= 0 && single_axis(selection, x) < 0 &&
+        selection->shape[along] == x->shape[along]) {
+        result = store_lines(selection, x, updates, mode, along);
+    } else if (mode == PUT_REPLACE && !run.whole) {
         struct accel_value *starts =
             graph_flatten(graph, find_offsets(selection, x, strides, run));
         struct accel_value *runs = graph_as_matrix(

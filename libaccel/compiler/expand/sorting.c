@@ -5,6 +5,9 @@
 #include "compiler/expand/formula.h"
 #include "compiler/ir/indexing.h"
 
+/* A tile holds too few rows of this length to transpose them well. */
+#define LONG_ROW 256
+
 enum {
     SORT_AXIS,
     SORT_KEYS,
@@ -50,6 +53,20 @@ static enum accel_status check_sort(const struct call *call)
     return ACCEL_OK;
 }
 
+/* An operand with the sorted axis last. A long one is faster if it is dense. */
+static struct accel_value *as_rows(const struct call *call, size_t operand)
+{
+    struct accel_value *x = call->operands[operand];
+    int axis = (int)call->args[SORT_AXIS].integer;
+    struct accel_value *rows = accel_graph_transpose(call->graph, x, axis, -1);
+
+    if (!rows || axis == (int)x->rank - 1 ||
+        dim_range(node_dims(x), x->shape[axis]).max < LONG_ROW) {
+        return rows;
+    }
+    return graph_make_dense(call->graph, rows);
+}
+
 static struct accel_value *build_sort(struct call *call)
 {
     struct accel_graph *graph = call->graph;
@@ -57,14 +74,12 @@ static struct accel_value *build_sort(struct call *call)
     int axis = (int)args[SORT_AXIS].integer;
     accel_dim length = call->operands[0]->shape[axis];
     accel_dim count = args[SORT_COUNT].name ? args[SORT_COUNT].integer : length;
-    struct accel_value *order = NULL;
+    struct accel_value *first = as_rows(call, 0), *order = NULL;
 
     BUILD_TRY(graph, check_sort(call));
     for (int64_t key = args[SORT_KEYS].integer; key-- > 0;) {
-        order =
-            refine(graph, order,
-                   accel_graph_transpose(graph, call->operands[key], axis, -1),
-                   key ? length : count, args[SORT_DESCENDING].integer);
+        order = refine(graph, order, key ? as_rows(call, key) : first,
+                       key ? length : count, args[SORT_DESCENDING].integer);
         if (!order) {
             return NULL;
         }
@@ -73,10 +88,8 @@ static struct accel_value *build_sort(struct call *call)
         struct accel_value *rows =
             i == call->operand_count
                 ? graph_convert(graph, order, ACCEL_I64)
-                : graph_take(
-                      graph,
-                      accel_graph_transpose(graph, call->operands[i], axis, -1),
-                      order, QNPU_BOUNDS_FAIL);
+                : graph_take(graph, i ? as_rows(call, i) : first, order,
+                             QNPU_BOUNDS_FAIL);
 
         call->results[i] = accel_graph_transpose(graph, rows, axis, -1);
     }

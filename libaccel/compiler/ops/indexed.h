@@ -25,7 +25,9 @@ enum accel_status lower_indexed_launch(struct program *program,
                                        const struct accel_value *node,
                                        struct indexed_launch *indexed);
 
-/* Checks that @x is [B, R, W] and that @indices is [B, T] and holds integers.
+/*
+ * Checks that @x is [B, R, W] and that @indices is [B, T] and holds integers.
+ * If W is 1, B may be several axes.
  */
 enum accel_status check_table_and_indices(const struct accel_value *node,
                                           const struct accel_value *x,

@@ -145,7 +145,8 @@ static struct accel_value *build_top_k(struct call *call)
 
 const struct op op_top_k = {
     .name = "top_k",
-    .flags = OP_SCRATCH,
+    /* The copy that sort makes of a transposed operand must stay. */
+    .flags = OP_SCRATCH | OP_NEEDS_LAYOUT,
     TAKES(1),
     .operands = "x",
     .summary = "The i32 indices of the k largest or smallest elements along "

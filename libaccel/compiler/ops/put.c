@@ -25,8 +25,9 @@ static enum accel_status infer_put(struct accel_value *node)
     const struct accel_value *rows = node->inputs[ROWS];
 
     TRY(check_table_and_indices(node, base, indices));
-    if (!node_has_shape(
-            rows, DIMS(base->shape[0], indices->shape[1], base->shape[2]))) {
+    node_shape_like(node, indices);
+    node->shape[node->rank++] = node_inner_dim(base, 0);
+    if (!node_has_shape(rows, node->rank, node->shape)) {
         return node_invalid(node,
                             "%s, %s and %s are not [B, R, W], [B, T] and "
                             "[B, T, W]",
@@ -96,7 +97,7 @@ static bool put_destination(const struct accel_value *node, unsigned input,
 static int link_put(const struct accel_value *node, unsigned input,
                     unsigned axis)
 {
-    return axis == 1 ? LINK_WHOLE : (int)axis;
+    return axis == node->rank - 2 ? LINK_WHOLE : (int)axis;
 }
 
 static struct accel_value *add_put(const struct call *call,
@@ -161,13 +162,14 @@ static struct accel_value *build_put(struct call *call)
 
     BUILD_TRY(graph, infer_put(&call->draft));
 
-    int64_t count = dim_range(&graph->dims, indices->shape[1]).max;
-    int64_t size = dim_range(&graph->dims, base->shape[1]).max;
+    int64_t count = dim_range(&graph->dims, node_inner_dim(indices, 0)).max;
+    int64_t size = dim_range(&graph->dims, node_inner_dim(base, 1)).max;
     bool rounds = dtype_is_float(base->dtype) && base->dtype != ACCEL_F64 &&
                   (mode == PUT_ADD || mode == PUT_MUL) &&
                   count > (base->dtype == ACCEL_F32 ? FEW_TERMS : 1);
 
-    if (mode != PUT_REPLACE && size / ROWS_PER_ENTRY <= count) {
+    if (mode != PUT_REPLACE &&
+        (size / ROWS_PER_ENTRY <= count || (rounds && base->rank > 3))) {
         base = graph_convert(graph, base,
                              rounds ? ACCEL_F64 : dtype_lane(base->dtype));
     } else if (rounds) {

@@ -81,14 +81,14 @@ static enum accel_status infer_take_rows(struct accel_value *node)
     TRY(check_table_and_indices(node, x, node->inputs[INDICES]));
     node->dtype = x->dtype;
     node_shape_like(node, x);
-    node->shape[1] = node->inputs[INDICES]->shape[1];
+    node->shape[x->rank - 2] = node_inner_dim(node->inputs[INDICES], 0);
     return ACCEL_OK;
 }
 
 static int link_take_rows(const struct accel_value *node, unsigned input,
                           unsigned axis)
 {
-    return input == SOURCE && axis == 1 ? LINK_WHOLE : (int)axis;
+    return input == SOURCE && axis == node->rank - 2 ? LINK_WHOLE : (int)axis;
 }
 
 const struct op op_take_rows = {

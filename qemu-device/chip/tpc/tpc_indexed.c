@@ -8,7 +8,7 @@
 #include "../engine/plane.h"
 
 /* From this many bytes in a row, an update is faster in vector code. */
-#define LONG_ROW 128
+#define LONG_ROW 64
 /* Translating one row costs about as much as this many bytes of a span. */
 #define SPAN_PER_ROW (4 * QNPU_MIB)
 
@@ -53,7 +53,9 @@ static bool find_range(struct access *a)
             at = 0;
             count = size;
         } else if (dim == where->dim + 1 && where->group) {
-            count = qnpu_div_round_up(a->rows.count, where->group);
+            count = where->interleaved
+                        ? qnpu_min(a->rows.count, where->group)
+                        : qnpu_div_round_up(a->rows.count, where->group);
         }
         if (!qnpu_tpc_within(at, count, 0, size)) {
             return false;
@@ -64,51 +66,30 @@ static bool find_range(struct access *a)
     return true;
 }
 
-/* Brings the index within bounds, or returns false. */
-static bool resolve(const struct access *a, enum qnpu_index_bounds bounds,
-                    uint64_t *index)
-{
-    bool negative = (int64_t)*index < 0;
-
-    if (bounds == QNPU_BOUNDS_CLAMP && a->positions) {
-        *index = negative ? 0 : qnpu_min(*index, a->positions - 1);
-    } else if (bounds == QNPU_BOUNDS_WRAP && negative) {
-        *index += a->tensor->size[a->where.dim];
-    }
-    return *index < a->positions;
-}
-
-static bool find_offsets(struct access *a, enum qnpu_index_bounds bounds,
-                         const uint8_t *indices)
+static QnpuIndices describe(const struct access *a, const uint8_t *indices)
 {
     const __le64 *strides = &a->tensor->view.stride[a->where.dim];
-    uint64_t count = a->rows.count, positions = a->positions;
-    uint64_t group = a->where.group ? a->where.group : count;
-    uint64_t stride = strides[0], *offsets = a->staging->offsets;
+    bool interleaved = a->where.group && a->where.interleaved;
 
-    for (uint64_t r = 0, start = 0; r < count; start += strides[1]) {
-        for (uint64_t end = qnpu_min(r + group, count); r < end; r++) {
-            uint64_t index, resolved;
+    return (QnpuIndices){
+        .indices = indices,
+        .count = a->rows.count,
+        .positions = a->positions,
+        .group = a->where.group ? a->where.group : a->rows.count,
+        .stride = strides[0],
+        .row_step = interleaved ? strides[1] : 0,
+        .group_step = interleaved ? 0 : strides[1],
+        .wrap = a->tensor->size[a->where.dim],
+    };
+}
 
-            memcpy(&index, indices + r * sizeof(index), sizeof(index));
-            /* The guest can change an index that is in the image. */
-            __asm__("" : "+r"(index));
-            if (__builtin_expect(index < positions, true)) {
-                offsets[r] = start + index * stride;
-                continue;
-            }
-            resolved = index;
-            if (resolve(a, bounds, &resolved)) {
-                offsets[r] = start + resolved * stride;
-            } else if (bounds == QNPU_BOUNDS_SKIP) {
-                offsets[r] = QNPU_ROW_SKIPPED;
-            } else {
-                return qnpu_mmu_trap(&a->tpc->worker->mmu, QNPU_ERROR_INDEX, 0,
-                                     index);
-            }
-        }
-    }
-    return true;
+static bool find_offsets(const struct access *a, enum qnpu_index_bounds bounds,
+                         const QnpuIndices *indices)
+{
+    uint64_t bad;
+
+    return qnpu_simd_offsets(a->staging->offsets, indices, bounds, &bad) ||
+           qnpu_mmu_trap(&a->tpc->worker->mmu, QNPU_ERROR_INDEX, 0, bad);
 }
 
 static struct qnpu_plane line_at(const struct access *a, uint64_t offset)
@@ -129,7 +110,9 @@ static void check_rows(const struct access *a, enum qnpu_index_op op)
     const __le64 size[QNPU_DIMS] = { a->rows.length, 1, 1, 1, 1 };
 
     for (uint64_t r = 0; r < a->rows.count; r++) {
-        uint64_t batch = where->group ? r / where->group : 0;
+        uint64_t batch = !where->group        ? 0
+                         : where->interleaved ? r % where->group
+                                              : r / where->group;
         uint64_t offset = a->rows.offsets[r];
         __le64 at[QNPU_DIMS];
 
@@ -240,7 +223,8 @@ static bool update(const struct access *a, const uint8_t *tile)
     bool in_place = a->rows.data && elements_are_lanes(a);
     QnpuRows row = a->rows;
 
-    if (in_place && size < LONG_ROW &&
+    /* That goes column by column, so rows must be equal or disjoint. */
+    if (in_place && size < LONG_ROW && (a->where.dim > 0 || row.length == 1) &&
         qnpu_simd_update(a->where.op, &a->rows, tile)) {
         return true;
     }
@@ -302,6 +286,51 @@ static void count_traffic(const struct access *a, enum qnpu_index_op op)
     }
 }
 
+/* The common case of a gather needs no offsets and no second pass. */
+static bool gather_at_once(const struct access *a, uint8_t *tile,
+                           const QnpuIndices *indices)
+{
+    unsigned lane_size = qnpu_tile_lane_size(a->tpc->core);
+    bool extends =
+        qnpu_dtype_info(a->tensor->dtype)->kind == QNPU_KIND_UNSIGNED &&
+        lane_size == QNPU_LANE;
+
+    return a->rows.data && a->rows.length == 1 && !a->tpc->checker &&
+           (extends || elements_are_lanes(a)) &&
+           qnpu_simd_gather_elements(tile, lane_size, a->rows.data,
+                                     a->rows.element_size, indices);
+}
+
+/* Only a gather writes to @tile. */
+static bool run(struct access *a, uint32_t insn, uint8_t *tile,
+                const uint8_t *lanes)
+{
+    enum qnpu_index_op op = QNPU_FUNCT3(insn);
+    const QnpuIndices indices = describe(a, lanes);
+    struct qnpu_worker *worker = a->tpc->worker;
+
+    /* If this fails, only the pages of the rows that are used can fault. */
+    if (a->positions && a->extent / SPAN_PER_ROW <= a->rows.count) {
+        a->rows.data = qnpu_mmu_span(&worker->mmu, a->addr, a->extent,
+                                     op != QNPU_INDEX_GATHER);
+    }
+    if (!a->rows.data) {
+        worker->work += 30 * a->rows.count;
+    }
+    if (op == QNPU_INDEX_GATHER && gather_at_once(a, tile, &indices)) {
+        return true;
+    }
+    if (!find_offsets(a, QNPU_FUNCT2(insn), &indices)) {
+        return false;
+    }
+    if (a->tpc->checker) {
+        check_rows(a, op);
+    }
+    return op == QNPU_INDEX_GATHER    ? gather(a, a->rows, tile)
+           : op == QNPU_INDEX_SCATTER ? scatter(a, a->rows, tile)
+                                      : update(a, tile);
+}
+
 static bool decode(struct access *a, uint32_t insn)
 {
     const struct qnpu_tpc *tpc = a->tpc;
@@ -316,7 +345,7 @@ static bool decode(struct access *a, uint32_t insn)
     atomic_signal_fence(memory_order_seq_cst);
     a->tensor = qnpu_tpc_tensor(tpc, tpc->core->x[QNPU_RS1(insn)]);
     if (!a->tensor || a->where.dim >= QNPU_DIMS - 1 ||
-        a->where.op >= QNPU_BINARY_END || a->where.reserved) {
+        a->where.op >= QNPU_BINARY_END || a->where.interleaved > 1) {
         return qnpu_tpc_illegal(tpc, insn);
     }
     a->rows = (QnpuRows){
@@ -354,23 +383,7 @@ bool qnpu_tpc_indexed(const struct qnpu_tpc *tpc, uint32_t insn)
     indices = tile ? qnpu_tile_source(tpc, QNPU_RS3(insn), a.rows.count,
                                       sizeof(int64_t))
                    : NULL;
-    if (!indices || !find_offsets(&a, QNPU_FUNCT2(insn), indices)) {
-        return false;
-    }
-    if (tpc->checker) {
-        check_rows(&a, op);
-    }
-    /* If this fails, only the pages of the rows that are used can fault. */
-    if (a.positions && a.extent / SPAN_PER_ROW <= a.rows.count) {
-        a.rows.data = qnpu_mmu_span(&tpc->worker->mmu, a.addr, a.extent,
-                                    op != QNPU_INDEX_GATHER);
-    }
-    if (!a.rows.data) {
-        tpc->worker->work += 30 * a.rows.count;
-    }
-    if (!(op == QNPU_INDEX_GATHER    ? gather(&a, a.rows, (uint8_t *)tile)
-          : op == QNPU_INDEX_SCATTER ? scatter(&a, a.rows, tile)
-                                     : update(&a, tile))) {
+    if (!indices || !run(&a, insn, (uint8_t *)tile, indices)) {
         return false;
     }
     count_traffic(&a, op);
