@@ -357,7 +357,7 @@ static void scatters_follow_the_specification(void **state)
 static void any_combiner_sees_every_duplicate_in_order(void **state)
 {
     for (uint64_t seed = 0; seed < TRIALS / 3; seed++) {
-        check_scatter(*state, seed, TWICE_MINUS, TWICE_MINUS);
+        check_scatter(*state, seed, TWICE_MINUS, XOR);
     }
 }
 
