@@ -510,6 +510,31 @@ static void softmax_and_the_norms_keep_the_precision_of_f64(void **state)
     accel_recipe_destroy(recipe);
 }
 
+static void a_narrow_sum_is_rounded_after_its_initial_value(void **state)
+{
+    static const int64_t two[] = { 2 };
+    /* In bf16: 256 and 1, whose sum it cannot hold, and -256. */
+    uint16_t terms[] = { 0x4380, 0x3f80 }, start = 0xc380, sums[2];
+    struct accel_graph *g = new_graph();
+    struct accel_value *x = accel_graph_input(g, "x", ACCEL_BF16, SIZES(2));
+    struct accel_value *init =
+        accel_graph_input(g, "init", ACCEL_BF16, 0, NULL);
+
+    assert_ok(accel_graph_output(g, "all", OP(g, "reduce_axes", x, init)));
+    assert_ok(accel_graph_output(
+        g, "window",
+        accel_graph_op(g, "reduce_window", VALUES(x, init),
+                       WITH(LIST("window_dimensions", two, 1)))));
+
+    struct accel_recipe *recipe = compile_once(*state, g, NULL);
+
+    assert_ok(launch_on(*state, recipe,
+                        ARRAYS(terms, &start, &sums[0], &sums[1]), NULL));
+    assert_int_equal(sums[0], 0x3f80);
+    assert_int_equal(sums[1], 0x3f80);
+    accel_recipe_destroy(recipe);
+}
+
 static void refuses(struct accel_graph *g, const char *name,
                     struct accel_value *const *operands, size_t count,
                     const struct accel_attr *attrs, const char *text)
@@ -556,6 +581,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(reduce_window_takes_strides_padding_and_dilations),
         cmocka_unit_test(select_and_scatter_adds_to_the_choice_of_each_window),
         cmocka_unit_test(softmax_and_the_norms_keep_the_precision_of_f64),
+        cmocka_unit_test(a_narrow_sum_is_rounded_after_its_initial_value),
         cmocka_unit_test(a_fold_that_makes_no_sense_is_refused_with_its_cause),
     };
 

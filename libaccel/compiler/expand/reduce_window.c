@@ -155,6 +155,11 @@ static struct accel_value *build_reduce_window(struct call *call)
     if (combiner.fold == FOLD_OTHER) {
         x = combine_windows(&combiner, x, inits, windows);
     } else {
+        /* Round only once, after the initial value is combined. */
+        if (inits.count && combiner.fold != FOLD_MIN &&
+            combiner.fold != FOLD_MAX) {
+            x.items[0] = graph_widen(graph, x.items[0]);
+        }
         x.items[0] = reduce_windows(graph, combiner.fold, x.items[0], windows);
     }
     return tuple_to_results(call,

@@ -33,6 +33,8 @@ static struct accel_value *build_reduce_axes(struct call *call)
     } else {
         enum fold fold = fold_for_type(combiner.fold, x.items[0]->dtype);
 
+        /* Round only once, after the initial value is combined. */
+        x.items[0] = inits.count ? graph_widen(graph, x.items[0]) : x.items[0];
         x.items[0] = reduce_over(graph, fold, x.items[0], axes);
         x = inits.count ? combine(&combiner, inits, x) : x;
     }
