@@ -12,8 +12,12 @@
 #include "abi.h"
 
 struct block {
-    /* The coordinates and the shape of the current chunk. */
-    long at[QNPU_DIMS];
+    /*
+     * The coordinates and the shape of the current chunk. Instructions read the
+     * coordinates from memory, so keeping them apart leaves the rest in
+     * registers.
+     */
+    long *at, start;
     struct tile_shape shape;
     long lines, length;
     /* How much of each line a chunk holds. */
@@ -21,14 +25,15 @@ struct block {
     bool columns;
 };
 
-TPC_INLINE struct block block_open(long i1, long i2, long i3, long i4,
-                                   bool columns)
+/* @at holds 0 and then the instance's index. */
+TPC_INLINE struct block block_open(long at[QNPU_DIMS], bool columns)
 {
     long most = tpc_arg(BLOCK_ARG_LINES);
 
+    at[1] *= most;
     return (struct block){
-        .at = { 0, i1 * most, i2, i3, i4 },
-        .lines = tpc_min(tpc_size(ROW_INPUT, 1) - i1 * most, most),
+        .at = at,
+        .lines = tpc_min(tpc_size(ROW_INPUT, 1) - at[1], most),
         .length = tpc_size(ROW_INPUT, 0),
         .span = BLOCK_LANES / most,
         .columns = columns,
@@ -39,7 +44,7 @@ TPC_INLINE bool block_seek(struct block *block, long start)
 {
     long count = tpc_min(block->length - start, block->span);
 
-    block->at[0] = start;
+    block->at[0] = block->start = start;
     block->shape = block->columns ? tile_rows(count, block->lines)
                                   : tile_rows(block->lines, count);
     return count > 0;
@@ -47,7 +52,7 @@ TPC_INLINE bool block_seek(struct block *block, long start)
 
 #define for_each_span(block)                       \
     for (bool more_ = block_seek(block, 0); more_; \
-         more_ = block_seek(block, (block)->at[0] + (block)->span))
+         more_ = block_seek(block, (block)->start + (block)->span))
 
 /* Such a block stays in local memory from one pass over it to the next. */
 TPC_INLINE bool block_is_resident(const struct block *block)
@@ -117,9 +122,9 @@ TPC_INLINE void block_add(const struct block *block, struct block_sum *sum,
     if (block_is_resident(block)) {
         return;
     }
-    tile_unary(WIDEN_FLOAT, block->at[0] ? sum->part : sum->total, sum->value,
+    tile_unary(WIDEN_FLOAT, block->start ? sum->part : sum->total, sum->value,
                wide);
-    if (block->at[0]) {
+    if (block->start) {
         tile_binary(ADD, sum->total, sum->total, sum->part, wide);
         tile_unary(NARROW_FLOAT, sum->value, sum->total, wide);
     }

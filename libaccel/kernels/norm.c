@@ -6,7 +6,7 @@
 TPC_INLINE void load_vector(const struct block *block, float *tile,
                             unsigned tensor)
 {
-    const long at[QNPU_DIMS] = { block->at[0] };
+    const long at[QNPU_DIMS] = { block->start };
 
     tile_load(tile, tensor, at, block->shape.length);
     if (block->lines > 1) {
@@ -16,7 +16,8 @@ TPC_INLINE void load_vector(const struct block *block, float *tile,
 
 void tpc_main(long i0, long i1, long i2, long i3, long i4)
 {
-    struct block block = block_open(i0, i1, i2, i3, false);
+    long at[QNPU_DIMS] = { 0, i0, i1, i2, i3 };
+    struct block block = block_open(at, false);
     bool centre = tpc_launch()->tensor_count > ROW_BIAS;
     _Alignas(64) float x[BLOCK_LANES], other[BLOCK_LANES];
     struct block_sum mean, squares;

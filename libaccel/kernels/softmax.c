@@ -11,8 +11,8 @@ TPC_INLINE void softmax(struct block block)
     for_each_span(&block)
     {
         block_load(&block, x);
-        block_reduce(MAX, &block, block.at[0] ? spare : max, x);
-        if (block.at[0]) {
+        block_reduce(MAX, &block, block.start ? spare : max, x);
+        if (block.start) {
             tile_max(max, max, spare, block.lines);
         }
     }
@@ -40,9 +40,11 @@ TPC_INLINE void softmax(struct block block)
 
 void tpc_main(long i0, long i1, long i2, long i3, long i4)
 {
+    long at[QNPU_DIMS] = { 0, i0, i1, i2, i3 };
+
     if (tpc_arg(BLOCK_ARG_COLUMNS)) {
-        softmax(block_open(i0, i1, i2, i3, true));
+        softmax(block_open(at, true));
     } else {
-        softmax(block_open(i0, i1, i2, i3, false));
+        softmax(block_open(at, false));
     }
 }

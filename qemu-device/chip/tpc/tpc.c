@@ -124,6 +124,21 @@ static bool is_worth_sharing(const struct run *run, uint64_t done,
     return left > 1 && qnpu_mul_sat(left, work / done) >= QNPU_SHARE_NS;
 }
 
+/* An atomic increment waits for the last instance's stores, so avoid it alone.
+ */
+static uint64_t take_instance(struct run *run)
+{
+    uint64_t instance;
+
+    if (run->work->share) {
+        return run->next_instance++;
+    }
+    instance = atomic_load_explicit(&run->next_instance, memory_order_relaxed);
+    atomic_store_explicit(&run->next_instance, instance + 1,
+                          memory_order_relaxed);
+    return instance;
+}
+
 /*
  * Runs instances on one core. DONE means that none is left to start, or, when
  * @probing, that the rest should be shared.
@@ -155,7 +170,7 @@ static enum qnpu_progress run_core(struct qnpu_worker *worker, struct run *run,
         enum qnpu_progress progress;
 
         if (!tpc.core->busy) {
-            uint64_t instance = run->next_instance++;
+            uint64_t instance = take_instance(run);
 
             if (instance >= run->work->launch.samples) {
                 return QNPU_DONE;

@@ -23,7 +23,7 @@ struct qnpu_core {
     uint64_t pc;
     uint32_t fflags, frm;
     /* The shape. */
-    uint32_t tile_length, tile_rows;
+    uint32_t tile_rows, tile_length;
     bool tile_wide;
     /* The core is in the middle of running @instance. */
     bool busy;

@@ -24,6 +24,10 @@
 #define FFLAGS_BITS 5
 #define FFLAG_INEXACT 1
 
+_Static_assert(offsetof(struct qnpu_core, tile_length) ==
+                   offsetof(struct qnpu_core, tile_rows) + 4,
+               "set_shape() stores both at once");
+
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 static inline uint64_t extend32(uint32_t value)
@@ -169,8 +173,9 @@ static ALWAYS_INLINE bool set_shape(struct qnpu_core *core,
     if (!qnpu_tile_shape_fits(rows, length)) {
         return false;
     }
-    core->tile_length = length;
-    core->tile_rows = rows;
+    /* One store, since the next instruction loads both at once. */
+    memcpy((char *)core + offsetof(struct qnpu_core, tile_rows),
+           &(uint64_t){ rows | length << 32 }, 8);
     core->tile_wide = flags & QNPU_SHAPE_WIDE;
     return true;
 }

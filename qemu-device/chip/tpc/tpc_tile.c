@@ -6,8 +6,9 @@
 
 #include <string.h>
 
-static inline bool find_operand(const struct qnpu_tpc *tpc, unsigned reg,
-                                bool scalar, QnpuTileSource *source)
+static inline __attribute__((always_inline)) bool
+find_operand(const struct qnpu_tpc *tpc, unsigned reg, bool scalar,
+             QnpuTileSource *source)
 {
     const struct qnpu_core *core = tpc->core;
 
