@@ -62,7 +62,7 @@ table = [
   ['mesh/{collectives,comms}.c', 'host guest', 'reference libaccel', 'mesh/team.c'],
   ['mesh/{loops,ops,shard}.c', 'host', 'reference libaccel', 'mesh/team.c'],
   ['opt/{algebraic,text,cache,memory_cache,targets}.c', 'host', 'libaccel libxxhash', 'opt/support.c'],
-  ['opt/rules.c', 'host', 'internals libaccel-parts'],
+  ['opt/{rules,tpc_code}.c', 'host', 'internals libaccel-parts'],
   ['opt/files.c', 'host guest', 'libaccel libxxhash', 'opt/support.c'],
   ['qtest/main.c', 'quick', 'jansson qemu-path', 'qtest/!(main).c driver/{packets,suite}.c'],
   ['runtime/{buffers,cmdbufs,misuse,mme,pool,streams,tensors}.c', 'host guest', 'libaccel', 'runtime/jobs.c'],

@@ -6,12 +6,9 @@
 #ifndef LIBACCEL_KERNELS_ABI_H
 #define LIBACCEL_KERNELS_ABI_H
 
-/* The most lanes that the row kernels hold at once. */
-#define ROW_CHUNK 8192
-
 /*
- * Row kernels: one instance for each row of ROW_INPUT, which is dimension 0.
- * Only norm has a weight, and only layer norm a bias.
+ * Row kernels work on the lines of ROW_INPUT, which run along dimension 0. Only
+ * norm has a weight, and only layer norm a bias.
  */
 enum {
     ROW_INPUT,
@@ -20,23 +17,17 @@ enum {
     ROW_BIAS
 };
 
-enum reduce_kind {
-    REDUCE_SUM,
-    REDUCE_MEAN,
-    REDUCE_MAX
-};
-
 /*
- * softmax and norm have a row kernel's tensors, but an instance takes a block
- * of BLOCK_ARG_LINES rows, and holds up to BLOCK_LANES lanes of it at once.
- * Only a block of at most BLOCK_LEAST_COLUMNS lines may be too large for that.
+ * An instance takes a block of BLOCK_ARG_LINES lines, and holds up to
+ * BLOCK_LANES lanes of it at once. Only a block of at most BLOCK_LEAST_COLUMNS
+ * lines may be too large for that.
  */
 #define BLOCK_LANES 16384
 #define BLOCK_MOST_LINES 1024
 #define BLOCK_LEAST_COLUMNS 32
 enum {
     BLOCK_ARG_LINES,
-    BLOCK_ARG_COLUMNS, /* softmax only: a line is a column of the tile */
+    BLOCK_ARG_COLUMNS, /* a line is a column of the tile */
     NORM_ARG_EPSILON
 };
 

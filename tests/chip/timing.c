@@ -6,6 +6,8 @@
 
 #include "qnpu/trace.h"
 
+#include "riscv.h"
+
 #define SRAM QNPU_SRAM_BASE
 #define LAUNCH 1000
 #define PACKET 100
@@ -85,6 +87,41 @@ static void scattered_elements_each_cost_a_granule(void **state)
          .size = { 16, 1, 1, 1, 1 }, .dst = { SRAM, { 4 } },
          .src = { hbm.va, { 1024 } });
     assert_int_equal(modelled_ns(rig, job), PACKET + 16 * 256);
+}
+
+/* The time of a kernel that runs @insn on 64 x 64 lanes, if it is not 0. */
+static uint64_t tile_ns(struct rig *rig, uint32_t insn, bool wide)
+{
+    struct buffer image = buffer_new(&rig->context, PAGE, IN_HBM);
+    static struct kernel kernel;
+    struct job *job = job_new();
+    struct qnpu_launch launch;
+
+    kernel.count = 0;
+    put_shape(&kernel, 64, 64, wide);
+    put_constant(&kernel, S0, QNPU_TPC_LOCAL_BASE);
+    put(&kernel, insn ? insn : rv_addi(ZERO, ZERO, 0));
+    put(&kernel, RV_RET);
+    launch = kernel_launch(&kernel, &image, 1);
+    job_launch(job, &launch, NULL);
+    return modelled_ns(rig, job);
+}
+
+#define LANE_A_NANOSECOND                                                     \
+    ",tpc-count=1,tpc-lanes=1,tpc-mhz=1000,tpc-issue-rate=1000,tpc-function-" \
+    "cycles=5"
+
+static void wide_lanes_cost_twice_and_functions_more(void **state)
+{
+    const uint32_t neg = rv_tile(UNARY, QNPU_UNARY_NEG, S0, S0, 0);
+    const uint32_t tan = rv_tile(UNARY, QNPU_UNARY_TAN, S0, S0, 0);
+    const uint32_t widen = rv_tile(UNARY, QNPU_UNARY_WIDEN_INT, S0, S0, 0);
+    uint64_t rest = tile_ns(*state, 0, false);
+
+    assert_int_equal(tile_ns(*state, neg, false), rest + 4096);
+    assert_int_equal(tile_ns(*state, neg, true), rest + 2 * 4096);
+    assert_int_equal(tile_ns(*state, widen, false), rest + 2 * 4096);
+    assert_int_equal(tile_ns(*state, tan, true), rest + 10 * 4096);
 }
 
 static uint64_t gemm_ns(struct rig *rig, uint64_t m, uint64_t n, uint64_t k)
@@ -219,6 +256,9 @@ int main(void)
         TIMED(scattered_elements_each_cost_a_granule, ""),
         TIMED(the_mme_works_in_whole_squares, ""),
         TIMED(the_mme_works_in_whole_squares, ",timing-only=on"),
+        TIMED(wide_lanes_cost_twice_and_functions_more, LANE_A_NANOSECOND),
+        TIMED(wide_lanes_cost_twice_and_functions_more,
+              LANE_A_NANOSECOND ",timing-only=on"),
         TIMED(queues_of_any_length_keep_in_step, ""),
         TIMED(a_semaphore_that_is_counted_down_is_no_deadlock, ""),
         TIMED(records_go_round_their_ring_until_they_are_stopped, ""),

@@ -520,6 +520,28 @@ static void each_operand_is_checked_at_its_own_size(void **state)
     }
 }
 
+static void the_checker_sees_a_row_outside_the_tensor(void **state)
+{
+    struct rig *rig = *state;
+    struct buffer data = buffer_new(&rig->context, PAGE, IN_HBM);
+    struct qnpu_tensor tensor = {
+        QNPU_F32, 0, { 4, 1, 3, 1, 1 }, { data.va, { 4, 0, 16 } }
+    };
+
+    for (unsigned round = 0; round < 3; round++) {
+        struct qnpu_launch launch;
+
+        put_shape(&kernel, round ? 4 : 3, 4, false);
+        put_transfer(QNPU_TILE_STORE, 0,
+                     QNPU_TILE_ROWS_ALONG(2) +
+                         (round == 1 ? QNPU_TILE_CLIPPED : 0),
+                     TILE, LOCAL);
+        launch = finish(rig, 1, 1);
+        assert_int_equal(run(rig, &launch, &tensor).error_class,
+                         round == 2 ? QNPU_ERROR_TPC_BOUNDS : 0);
+    }
+}
+
 static void a_tensors_fault_names_the_instruction(void **state)
 {
     struct rig *rig = *state;
@@ -794,6 +816,7 @@ int main(void)
         RIG_TEST(tile_operations_take_tiles_and_scalars),
         RIG_TEST(loads_pad_and_stores_clip_in_every_type),
         RIG_TEST(wide_rows_reduce_spread_and_narrow),
+        RIG_TEST_WITH(the_checker_sees_a_row_outside_the_tensor, "check=on"),
         RIG_TEST(each_operand_is_checked_at_its_own_size),
         RIG_TEST(a_tensors_fault_names_the_instruction),
         RIG_TEST(a_kernel_multiplies_by_quantized_weights),

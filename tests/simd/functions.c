@@ -16,6 +16,12 @@ static long double rsqrt(long double x)
     return 1 / sqrtl(x);
 }
 
+/* glibc's powl() gives infinity for -infinity to the power of -2^63. */
+static long double power(long double x, long double y)
+{
+    return isinf(x) ? pow((double)x, (double)y) : powl(x, y);
+}
+
 /* Zeros, infinities, NaNs and signs must be exactly right. */
 static double ulps_off(uint64_t got, long double want, bool wide)
 {
@@ -43,11 +49,11 @@ static void unary_functions_are_accurate(void **state)
         double ulps;
     } functions[] = {
         { QNPU_UNARY_RSQRT, rsqrt, 1.5 },  { QNPU_UNARY_EXP, expl, 1.5 },
-        { QNPU_UNARY_EXPM1, expm1l, 2 },   { QNPU_UNARY_LOG, logl, 1.5 },
+        { QNPU_UNARY_EXPM1, expm1l, 1.5 }, { QNPU_UNARY_LOG, logl, 1.5 },
         { QNPU_UNARY_LOG1P, log1pl, 1.5 }, { QNPU_UNARY_SIN, sinl, 1.5 },
         { QNPU_UNARY_COS, cosl, 1.5 },     { QNPU_UNARY_TAN, tanl, 2 },
         { QNPU_UNARY_TANH, tanhl, 1.5 },   { QNPU_UNARY_SIGMOID, sigmoid, 2.5 },
-        { QNPU_UNARY_ERF, erfl, 1.5 },     { QNPU_UNARY_ERFC, erfcl, 2.5 },
+        { QNPU_UNARY_ERF, erfl, 1.5 },     { QNPU_UNARY_ERFC, erfcl, 2 },
         { QNPU_UNARY_CBRT, cbrtl, 1 },
     };
     static uint64_t x[LANES], y[LANES];
@@ -89,7 +95,7 @@ static void check_binary(const QnpuSimd *simd, enum qnpu_tile_binary op,
                     b = real_of(lane_at(y, i, wide), wide);
         double off =
             ulps_off(lane_at(z, i, wide),
-                     op == QNPU_BINARY_POW ? powl(a, b) : atan2l(a, b), wide);
+                     op == QNPU_BINARY_POW ? power(a, b) : atan2l(a, b), wide);
 
         if (off > ulps) {
             fail_msg("operation %d of %a and %a in f%d: %g ulp", op, (double)a,

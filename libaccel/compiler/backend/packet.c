@@ -223,6 +223,9 @@ void packet_add_tensors(struct packet *packet, const struct layout *layouts,
     }
 }
 
+/* Two tiles of this many lanes fit the host's first-level cache. */
+#define CACHED_LANES 4096
+
 struct qnpu_launch *packet_begin_rows(struct packet *packet,
                                       struct program *program,
                                       const struct accel_value *node,
@@ -231,17 +234,33 @@ struct qnpu_launch *packet_begin_rows(struct packet *packet,
 {
     struct qnpu_launch *launch =
         packet_begin_launch(packet, program, node, kernel);
+    struct dim_table *dims = node_dims(node);
     struct layout sides[] = {
         [ROW_INPUT] = layout_of(node->inputs[0]), [ROW_OUTPUT] = layout_of(node)
     };
+    const accel_dim *size = sides[ROW_INPUT].size;
+    accel_dim lines;
+    bool columns;
 
     for (unsigned dim = layout_dim(node, axis); dim > 0; dim--) {
         layout_swap(&sides[ROW_INPUT], dim, dim - 1);
         layout_swap(&sides[ROW_OUTPUT], dim, dim - 1);
     }
     lower_outer_dims(sides, 2, 1);
-    packet_set_sizes(packet, launch->grid, &sides[ROW_INPUT].size[1],
-                     QNPU_DIMS - 1);
+    columns = axis != node->rank - 1 && sides[ROW_INPUT].stride[0] != 1;
+    lines = dim_div(dims, CACHED_LANES,
+                    dim_max(dims, size[0], CACHED_LANES / BLOCK_MOST_LINES));
+    lines = dim_max(dims, lines, columns ? BLOCK_LEAST_COLUMNS : 1);
+    if (columns) {
+        lines = dim_min(dims, lines, dim_max(dims, size[1], 1));
+    }
+
+    packet_set_sizes(packet, &launch->grid[1], &size[2], QNPU_DIMS - 2);
+    packet_set(
+        packet, &launch->grid[0],
+        dim_div(dims, dim_add(dims, size[1], dim_sub(dims, lines, 1)), lines));
+    packet_set(packet, &launch->args[BLOCK_ARG_LINES], lines);
+    launch->args[BLOCK_ARG_COLUMNS] = columns;
     packet_add_tensors(packet, sides, 2, ROW_OUTPUT);
     return launch;
 }

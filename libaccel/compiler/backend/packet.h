@@ -52,9 +52,9 @@ struct qnpu_launch *packet_begin_launch(struct packet *packet,
                                         const struct accel_value *node,
                                         const struct kernel_image *kernel);
 /*
- * Begins a launch with one instance for each row of the first input along
- * @axis. That input and the result are its first tensors, and their other
- * dimensions have been through lower_outer_dims().
+ * Begins a launch with one instance for each block of the first input's lines
+ * along @axis; see kernels/block.h. That input and the result are its first
+ * tensors. Lines are columns of the tile only if @axis is not the last.
  */
 struct qnpu_launch *packet_begin_rows(struct packet *packet,
                                       struct program *program,

@@ -2,7 +2,6 @@
 /* Ops that work along one axis: softmax and the norms. */
 #include <math.h>
 
-#include "compiler/backend/outer_dims.h"
 #include "compiler/backend/packet.h"
 #include "compiler/expand/rows.h"
 #include "kernels/abi.h"
@@ -18,59 +17,13 @@ static enum accel_status infer_like_input(struct accel_value *node)
     return node_check_float(node, node->inputs[0]);
 }
 
-/* Two tiles of this many lanes fit the host's first-level cache. */
-#define CACHED_LANES 4096
-
-/*
- * Begins a launch with one instance for each block of lines along @axis. The
- * first input and the result are its first tensors.
- */
-static struct qnpu_launch *begin_blocks(struct packet *packet,
-                                        struct program *program,
-                                        const struct accel_value *node,
-                                        const struct kernel_image *kernel,
-                                        unsigned axis)
-{
-    struct qnpu_launch *launch =
-        packet_begin_launch(packet, program, node, kernel);
-    struct dim_table *dims = node_dims(node);
-    struct layout sides[] = {
-        [ROW_INPUT] = layout_of(node->inputs[0]), [ROW_OUTPUT] = layout_of(node)
-    };
-    const accel_dim *size = sides[ROW_INPUT].size;
-    accel_dim lines;
-    bool columns;
-
-    for (unsigned dim = layout_dim(node, axis); dim > 0; dim--) {
-        layout_swap(&sides[ROW_INPUT], dim, dim - 1);
-        layout_swap(&sides[ROW_OUTPUT], dim, dim - 1);
-    }
-    lower_outer_dims(sides, 2, 1);
-    columns = axis != node->rank - 1 && sides[ROW_INPUT].stride[0] != 1;
-    lines = dim_div(dims, CACHED_LANES,
-                    dim_max(dims, size[0], CACHED_LANES / BLOCK_MOST_LINES));
-    lines = dim_max(dims, lines, columns ? BLOCK_LEAST_COLUMNS : 1);
-    if (columns) {
-        lines = dim_min(dims, lines, dim_max(dims, size[1], 1));
-    }
-
-    packet_set_sizes(packet, &launch->grid[1], &size[2], QNPU_DIMS - 2);
-    packet_set(
-        packet, &launch->grid[0],
-        dim_div(dims, dim_add(dims, size[1], dim_sub(dims, lines, 1)), lines));
-    packet_set(packet, &launch->args[BLOCK_ARG_LINES], lines);
-    launch->args[BLOCK_ARG_COLUMNS] = columns;
-    packet_add_tensors(packet, sides, 2, ROW_OUTPUT);
-    return launch;
-}
-
 static enum accel_status lower_softmax(struct program *program,
                                        const struct accel_value *node)
 {
     struct packet packet;
 
-    begin_blocks(&packet, program, node, &kernel_softmax,
-                 node->attr[SOFTMAX_AXIS]);
+    packet_begin_rows(&packet, program, node, &kernel_softmax,
+                      node->attr[SOFTMAX_AXIS]);
     return packet_end(&packet);
 }
 
@@ -139,7 +92,7 @@ static enum accel_status lower_norm(struct program *program,
 {
     struct packet packet;
     struct qnpu_launch *launch =
-        begin_blocks(&packet, program, node, &kernel_norm, node->rank - 1);
+        packet_begin_rows(&packet, program, node, &kernel_norm, node->rank - 1);
 
     launch->args[NORM_ARG_EPSILON] = node->attr[NORM_EPSILON];
     for (unsigned i = 1; i < node->input_count; i++) {
