@@ -9,6 +9,7 @@ import torch
 from qnpu_torch.backend import compile_graph
 from torch._guards import TracingContext, tracing
 from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
@@ -84,7 +85,8 @@ def check_samples(op, samples, gradients):
     # As the graph that torch.compile would pass, which is far slower to get from it.
     graph = torch.fx.Graph()
     graph.output(graph.call_function(function, tuple(graph.placeholder(f"x{i}") for i in places)))
-    with tracing(TracingContext(FakeTensorMode(allow_non_fake_inputs=True))):
+    mode = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
+    with tracing(TracingContext(mode)):
         compiled = compile_graph(torch.fx.GraphModule({}, graph), copies())
     reference = function
     if gradients:

@@ -170,6 +170,9 @@ class Attributes:
             case lib.ATTR_REGION:
                 self.owned.append(ffi.new_handle((self, value)))
                 return {"region": {"build": build_region, "opaque": self.owned[-1]}}
+            case lib.ATTR_REGIONS:
+                regions = [self.fields(lib.ATTR_REGION, each)["region"] for each in value]
+                return {"regions": self.own("struct accel_region[]", regions), "count": len(value)}
         return {}
 
 

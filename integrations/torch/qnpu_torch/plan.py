@@ -7,20 +7,22 @@ are one segment and nothing else.
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
 from . import status
+from .data_sizes import defined_by, has_known_sizes, learn_sizes, mark_data_sizes, sized_by
 from .library import AccelError
 from .lowering import memory_order
+from .regions import attribute, is_subgraph
 from .segment import COPY_INTO, Port, Segment
 from .sizes import Symbols, evaluator, expression
 from .status import UnsupportedError
@@ -45,9 +47,10 @@ class Role:
 
 
 def is_derived_size(node: Node) -> bool:
-    """Whether it can be computed from the sizes of the inputs."""
+    """Whether it can be computed from the sizes of the inputs and of earlier results."""
     is_number = isinstance(val(node), SYMBOLIC | int)
-    return is_number and node.op == "call_function" and not free_unbacked_symbols(val(node))
+    is_derived = has_known_sizes(node) and not defined_by(node)
+    return is_number and node.op == "call_function" and is_derived
 
 
 def is_bookkeeping(node: Node) -> bool:
@@ -101,6 +104,7 @@ class Plan:
 
     def __init__(self, module: GraphModule, role: Role) -> None:
         self.module, self.role = module, role
+        mark_data_sizes(module.graph)
         self.nodes: list[Node] = list(module.graph.nodes)
         self.results = list(self.nodes.pop().args[0])
         self.sources = find_symbols([node for node in self.nodes if node.op == "placeholder"])
@@ -147,13 +151,22 @@ class Plan:
                     continue
                 trial.add(node)
                 for user in node.users:
-                    if user.target is operator.getitem and user.users:
+                    if user.target is operator.getitem and user.users and not is_size(user):
                         trial.lower(user)
-            except (UnsupportedError, AccelError) as error:
+            except (UnsupportedError, AccelError, GuardOnDataDependentSymNode) as error:
                 status.fall_back(str(node.target), str(error))
                 trial.values.pop(node, None)
                 self.fallbacks.add(node)
                 self.on_cpu.add(node)
+
+    def needs(self, node: Node) -> Iterator[tuple[Node, bool]]:
+        """The nodes that must precede it, and whether each one's result comes through the CPU."""
+        for source in *node.all_input_nodes, *sized_by(node):
+            if not is_derived_size(source):
+                yield source, source in self.on_cpu
+                continue
+            for definer in sized_by(source):
+                yield definer, definer in self.on_cpu or not is_size(source)
 
     def assign_stages(self) -> None:
         writes = [node for node in self.nodes if node.target is COPY_INTO]
@@ -164,8 +177,8 @@ class Plan:
                 on_device = node not in self.on_cpu
                 self.stages[node] = max(
                     (
-                        self.stages[source] + (on_device and source in self.on_cpu)
-                        for source in node.all_input_nodes
+                        self.stages[source] + (on_device and by_host)
+                        for source, by_host in self.needs(node)
                     ),
                     default=-1,
                 )
@@ -242,7 +255,7 @@ class Writer:
         inputs = [
             Port(node, self.input_order(node))
             for node in sources
-            if node not in inside and not is_size(node)
+            if node not in inside and not is_size(node) and not is_subgraph(node)
         ]
         outputs = []
         for node in nodes:
@@ -253,7 +266,7 @@ class Writer:
             elif to_host or node in self.kept or not inside.issuperset(users):
                 self.orders[node] = self.output_order(node, to_host)
                 outputs.append(Port(node, self.orders[node], to_host))
-        if outputs or any(node.target is COPY_INTO for node in nodes):
+        if outputs or any(node.target is COPY_INTO or defined_by(node) for node in nodes):
             segment = Segment(nodes, inputs, outputs, " (backward)" * self.role.is_backward)
             given = [self.fetch(port.node) for port in inputs]
             results = self.graph.call_function(segment, (self.known, *given))
@@ -262,7 +275,7 @@ class Writer:
 
     def add_cpu_node(self, node: Node) -> None:
         if node.op == "get_attr":
-            constant = operator.attrgetter(node.target)(self.plan.module)
+            constant = attribute(node)
             self.made[node] = self.graph.call_function(lambda: constant)
         elif node.op == "placeholder":
             self.made[node] = self.graph.placeholder(node.name)
@@ -274,6 +287,11 @@ class Writer:
             self.made[node] = self.graph.call_function(counted(node.target), args, kwargs)
         else:
             self.fetch(node)
+        if defined_by(node) and node.op != "placeholder":
+            self.graph.call_function(
+                lambda known, result: learn_sizes(known, node, result),
+                (self.known, self.made[node]),
+            )
 
     def write(self) -> Callable[..., Any]:
         plan = self.plan
@@ -290,4 +308,4 @@ class Writer:
         return forward
 
     def is_needed(self, node: Node) -> bool:
-        return bool(node.users) or node.target is COPY_INTO
+        return bool(node.users or defined_by(node)) or node.target is COPY_INTO

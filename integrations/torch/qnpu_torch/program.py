@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .device import device
 from .graph import Graph
-from .library import NULL, fetch, ffi, launch, lib, text_of
+from .library import NULL, fetch, ffi, launch, lib, sized, text_of
 
 # While an estimate is made: what would have been launched, as timing.py takes it.
 recording: list[dict[str, Any]] | None = None
@@ -39,6 +39,16 @@ class Program:
     @cached_property
     def recipe(self) -> Any:
         return owned(fetch(lib.graph_compile, self.graph.handle, device().handle, NULL))
+
+    def tensor_shape(self, tensor: int, symbols: list[int]) -> list[int]:
+        """That of an input or an output, with each size from data at its bound."""
+        if recording is not None:
+            info = sized("shard_info")
+            lib.graph_get_shard(self.graph.handle, tensor, symbols, info)
+            return list(info.count[0 : info.rank])
+        info = sized("tensor_info")
+        lib.recipe_get_tensor(self.recipe, tensor, symbols, info)
+        return list(info.shape[0 : info.rank])
 
     def note(self, sizes: Sequence[int], symbols: Sequence[int] = ()) -> None:
         """`sizes` has the bytes of each tensor."""

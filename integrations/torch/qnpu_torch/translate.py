@@ -8,15 +8,22 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.fx.node import map_arg
 
-from .graph import F64, I32, Graph, Value, code_of
+from .data_sizes import defined_by, has_known_sizes, is_data_size, results_of, size_at, sized_by
+from .graph import F64, I32, I64, Graph, Value, code_of, product
 from .lowering import LOWERINGS, Call, memory_order
+from .regions import CONTROL_FLOW, attribute, is_subgraph
 from .sizes import Sizes, Symbols
 from .status import UnsupportedError
 
 SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
+aten = torch.ops.aten
+EXTREMES = {
+    *(op.default for op in (aten.max, aten.min, aten.amax, aten.amin, aten.argmax, aten.argmin)),
+    aten.max.dim,
+    aten.min.dim,
+}
 
 
 def val(node: Node) -> Any:
@@ -30,6 +37,9 @@ def is_size(node: Node) -> bool:
 
 def is_random(node: Node) -> bool:
     """Attention has the tag too, but draws nothing unless it has dropout."""
+    if node.target in CONTROL_FLOW:
+        modules = [attribute(each) for each in node.all_input_nodes if is_subgraph(each)]
+        return any(is_random(inner) for module in modules for inner in module.graph.nodes)
     if torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ()):
         return False
     names = [argument.name for argument in node.target._schema.arguments]
@@ -74,7 +84,7 @@ class Translator:
         self.draws = 0
 
     def shape_of(self, fake: Any) -> list[Any]:
-        return [self.sizes.of(size) for size in getattr(fake, "shape", ())]
+        return [self.sizes.of_axis(size) for size in getattr(fake, "shape", ())]
 
     def add_input(self, node: Node, order: Sequence[int]) -> None:
         """`order` lists its axes from the outermost in memory."""
@@ -92,8 +102,10 @@ class Translator:
         return (self.key or self.add_key()) ^ self.graph.arange(2) * self.draws
 
     def argument(self, node: Node) -> Any:
-        if free_unbacked_symbols(val(node)) and not isinstance(val(node), torch.SymFloat):
-            raise UnsupportedError("a size depends on data")
+        if is_subgraph(node):
+            return attribute(node)
+        if not has_known_sizes(node) and isinstance(val(node), Tensor | torch.SymInt):
+            raise UnsupportedError("a size depends on data in a way that PyTorch does not tell")
         if node.op == "get_attr" and not isinstance(val(node), Tensor):
             raise UnsupportedError("it has a generator, or another object, as an argument")
         if is_size(node):
@@ -102,40 +114,77 @@ class Translator:
             self.add_input(node, memory_order(val(node)))
         return self.values[node]
 
+    def operand(self, argument: Any) -> Any:
+        return map_arg(argument, self.argument)
+
+    def define_sizes(self, node: Node) -> None:
+        for symbol, place in defined_by(node).items():
+            self.sizes.define(symbol, size_at(self.values[node], place))
+
     def fit(self, value: Value | None, fake: Any) -> Value | None:
-        if value is None or fake is None:
+        if value is None or not isinstance(fake, Tensor):
             return None
+        # PyTorch gives one symbol to all counts of a mask, but the graph gives each its own size.
+        if value.rank == fake.dim() and product(value.shape) != product(self.shape_of(fake)):
+            for axis, size in enumerate(fake.shape):
+                if is_data_size(size) or self.sizes.of(size) == 0:
+                    value = value.slice(axis, 0, self.sizes.of(size))
         # PyTorch leaves some results empty when its own kernels do not need them.
         if 0 in (shape := self.shape_of(fake)):
             return self.graph.full(shape, 0, fake.dtype)
         return value.to(fake.dtype).reshape(shape)
+
+    def check_not_empty(self, node: Node, x: Value) -> None:
+        """PyTorch refuses an extreme of no elements, but cannot tell while it traces."""
+        results = product(self.shape_of(results_of(val(node))[0]))
+        given, wanted = (self.graph.number(n, I64) for n in (product(x.shape), results))
+        message = f"{node.target} has no elements to choose from"
+        self.graph.assert_(given >= wanted, message=message, results=0)
 
     def lower(self, node: Node) -> Any:
         if node.target is operator.getitem:
             if (value := self.values[node.args[0]][node.args[1]]) is None:
                 raise UnsupportedError(f"its result {node.args[1]} is used")
             return value
+        if node.target in CONTROL_FLOW:
+            if node.kwargs:
+                raise UnsupportedError("it changes its operands")
+            # The key is an input of the graph, so it must be added outside the regions.
+            key = self.random_key() if is_random(node) else None
+            return CONTROL_FLOW[node.target](self, val(node), key, *self.operand(node.args))
         if node.target not in LOWERINGS:
             raise UnsupportedError("the backend does not have it")
         fake = val(node)
         several = isinstance(fake, tuple | list)
-        if free_unbacked_symbols(fake):
-            raise UnsupportedError("a size depends on data")
+        if not has_known_sizes(node):
+            raise UnsupportedError("a size depends on data in a way that PyTorch does not tell")
         for each in fake if several else [fake]:
             check_tensor(each)
         arguments = all_arguments(node)
         values = map_arg(arguments, self.argument)
         values = [self.sizes.of(x) if isinstance(x, torch.SymInt) else x for x in values]
-        if not several and 0 in (shape := self.shape_of(fake)):
+        if not several and not defined_by(node) and 0 in (shape := self.shape_of(fake)):
             return self.graph.full(shape, 0, fake.dtype)
 
         self.graph.scope(module_name(node) + self.suffix)
+        if node.target in EXTREMES and (sized_by(node.args[0]) or defined_by(node.args[0])):
+            self.check_not_empty(node, values[0])
         first = next(each for each in fake if each is not None) if several else fake
         call = Call(self.graph, first, map_arg(arguments, val), self.sizes.of, self.random_key)
-        result = LOWERINGS[node.target](call, *values)
-        if several:
-            return [self.fit(value, each) for value, each in zip(result, fake, strict=True)]
-        return self.fit(result, fake)
+        return LOWERINGS[node.target](call, *values)
 
     def add(self, node: Node) -> None:
-        self.values[node] = self.lower(node)
+        fake, new = val(node), defined_by(node)
+        self.sizes.computed |= dict.fromkeys(new)
+        try:
+            result = self.values[node] = self.lower(node)
+            self.define_sizes(node)
+            if isinstance(fake, tuple | list):
+                self.values[node] = [self.fit(*pair) for pair in zip(result, fake, strict=True)]
+            else:
+                self.values[node] = self.fit(result, fake)
+        except BaseException:
+            # If the CPU runs the node, later ones get its sizes at launch.
+            for symbol in new:
+                del self.sizes.computed[symbol]
+            raise

@@ -4,10 +4,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
 from ..graph import Operand, Size, Value, product
-from .registry import Call, lowers, require
+from .masks import is_mask, mask_indices
+from .registry import Call, lowers
 
 MODES = {"sum": "add", "prod": "mul", "multiply": "mul", "amin": "min", "amax": "max"}
 
@@ -31,13 +30,10 @@ def gather(c: Call, x: Value, axis: int, indices: Value, *_: Any) -> Value:
     return at_least_1d(x).apply("gather_elements", at_least_1d(indices), axis=axis)
 
 
-def has_mask(c: Call) -> bool:
-    return any(fake is not None and fake.dtype in (torch.bool, torch.uint8) for fake in c.fakes[1])
-
-
-def arrays(c: Call, indices: Sequence[Value | None]) -> tuple[list[Value], dict[str, Any]]:
-    require(not has_mask(c), "a mask as an index gives any size")
-    given = {axis: index for axis, index in enumerate(indices) if index is not None}
+def arrays(
+    c: Call, indices: Sequence[Value | None], count: Size = 1
+) -> tuple[list[Value], dict[str, Any]]:
+    given = {axis: i for axis, i in enumerate(mask_indices(c, indices, count)) if i is not None}
     return list(given.values()), {"axes": list(given), "bounds": "wrap"}
 
 
@@ -55,12 +51,14 @@ def without_leading_ones(x: Value) -> Value:
 def index_put(c: Call, x: Value, indices: Sequence[Value | None], new: Value, add: bool) -> Value:
     new = without_leading_ones(new)
     masks = [(axis, index) for axis, index in enumerate(indices) if index is not None]
-    if has_mask(c) and len(masks) == 1:
+    count: Size = 1
+    if len(masks) == 1 and is_mask(masks[0][1]):
         axis, mask = masks[0]
         rest = x.rank - axis - mask.rank
         if new.rank <= rest:
             return mask.reshape([*mask.shape, *[1] * rest]).where(x + new if add else new, x)
-    given, where = arrays(c, indices)
+        count = new.shape[-1 - rest]
+    given, where = arrays(c, indices, count)
     return x.apply("index_put", new, *given, **where, mode="add" if add else "replace")
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from torch._prims_common import is_non_overlapping_and_dense_or_false
 
-from ..graph import Graph, Operand, Size, Value, dims, fixed
+from ..graph import LARGEST_NUMBER, Graph, Operand, Size, Value, dims, fixed
+from ..status import UnsupportedError
 from .registry import Call, lowers, memory_order, require
 
 
@@ -39,8 +40,17 @@ def clamped(g: Graph, index: Size, size: Size) -> Size:
 
 @lowers("slice.Tensor")
 def cut(c: Call, x: Value, axis: int, start: Size | None, end: Any, step: Size) -> Value:
-    first = 0 if start is None else from_start(c.graph, start, x.shape[axis])
-    return x.slice(axis, c.graph.dim("max", first, 0), c.shape[axis], fixed(step))
+    g, size = c.graph, x.shape[axis]
+    first = 0 if start is None else g.dim("max", from_start(g, start, size), 0)
+    try:
+        count = c.shape[axis]
+    except UnsupportedError:
+        # If the sign of an end depends on data, PyTorch gives the count a new symbol.
+        is_open = end is None or (isinstance(end, int) and end >= LARGEST_NUMBER)
+        last = size if is_open else clamped(g, from_start(g, end, size), size)
+        first = g.dim("min", first, last)
+        count = g.dim("min", (last - first + step - 1) // step, size)
+    return x.slice(axis, first, count, fixed(step))
 
 
 @lowers("select.int")
