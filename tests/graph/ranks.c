@@ -125,6 +125,39 @@ static void packets_repeat_inside_a_loop_over_tiles(void **state)
     check_elements(*state, &t, recipe, 2);
 }
 
+REGION(any_left)
+{
+    y[0] = OP(g, "gt", x[0], i32(g, 0));
+    return ACCEL_OK;
+}
+
+/* Adds the shuffled input, of which it takes the rows by a size from data. */
+REGION(accumulate)
+{
+    struct accel_value *shuffled_x = opaque;
+    accel_dim rows = accel_value_dim(shuffled_x, 0);
+    struct accel_value *all = accel_graph_op(
+        g, "size", NULL, 0, WITH({ "value", rows }, { "dtype", ACCEL_I64 }));
+    struct accel_value *same = OP(g, "neg", OP(g, "trim", shuffled_x, all));
+
+    y[0] = OP(g, "sub", x[0], i32(g, 1));
+    y[1] = OP(g, "sub", x[1], accel_graph_slice(g, same, 0, 0, rows, 1));
+    return ACCEL_OK;
+}
+
+static void packets_repeat_inside_a_while(void **state)
+{
+    struct trial t = begin(8);
+    struct accel_value *results[2];
+
+    assert_ok(accel_graph_apply(t.graph, "while", VALUES(i32(t.graph, 2), t.x),
+                                WITH({ "cond", .region = { any_left } },
+                                     { "body", .region = { accumulate, t.x } }),
+                                results, 2));
+    assert_ok(accel_graph_output(t.graph, "y", results[1]));
+    check_elements(*state, &t, compile_once(*state, t.graph, NULL), 3);
+}
+
 static void a_kernel_on_rows_takes_eight_axes(void **state)
 {
     struct trial t = begin(7);
@@ -155,6 +188,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_copy_transposes_eight_axes),
         cmocka_unit_test(a_generated_kernel_reads_eight_axes),
         cmocka_unit_test(packets_repeat_inside_a_loop_over_tiles),
+        cmocka_unit_test(packets_repeat_inside_a_while),
         cmocka_unit_test(a_kernel_on_rows_takes_eight_axes),
     };
 

@@ -170,12 +170,13 @@ struct accel_value *accel_graph_view(struct accel_graph *graph,
         draft.attr[VIEW_STRIDES + axis] = strides[axis];
     }
 
-    size_t guards = graph->guards.count;
+    size_t guards = graph->guards.count, nodes = graph->nodes.count;
     enum accel_status status = check_bounds(&draft);
     struct layout layout;
 
     if (status != ACCEL_OK) {
         graph->guards.count = guards;
+        graph->nodes.count = nodes;
         return graph_fail(graph, status);
     }
     x = graph_make_dense(graph, x);
@@ -239,12 +240,13 @@ struct accel_value *accel_graph_slice(struct accel_graph *graph,
         return NULL;
     }
 
-    size_t guards = graph->guards.count;
+    size_t guards = graph->guards.count, nodes = graph->nodes.count;
     enum accel_status status =
         check_slice(&draft, x->shape[axis], start, count, step);
 
     if (status != ACCEL_OK) {
         graph->guards.count = guards;
+        graph->nodes.count = nodes;
         return graph_fail(graph, status);
     }
 
