@@ -96,6 +96,7 @@ ALLOWED = {
         *COMPILER,
         "libaccel/compiler/expand",
         "libaccel/compiler/backend/collective/plan.h",
+        "libaccel/compiler/backend/control.h",
         "libaccel/compiler/backend/outer_dims.h",
         "libaccel/compiler/backend/packet.h",
         "libaccel/compiler/backend/tile_program.h",

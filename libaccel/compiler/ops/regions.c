@@ -114,9 +114,8 @@ static enum accel_status end_statement(struct program *program,
     return ACCEL_OK;
 }
 
-#define MARKER(closes, opens)                                           \
-    .flags = OP_EFFECT | OP_FENCE | ((closes) ? OP_CLOSES_REGION : 0) | \
-             ((opens) ? OP_OPENS_REGION : 0)
+#define OPENS (OP_EFFECT | OP_FENCE | OP_OPENS_REGION)
+#define CLOSES (OP_EFFECT | OP_FENCE | OP_CLOSES_REGION)
 #define EQUALS \
     .attrs[CASE_EQUALS] = { "equals", ATTR_NUMBER, NULL, INT32_MIN, INT32_MAX }
 
@@ -144,7 +143,7 @@ static enum accel_status lower_begin_case(struct program *program,
 
 const struct op op_begin_case = {
     .name = "begin_case",
-    MARKER(false, true),
+    .flags = OPENS,
     TAKES(1),
     EQUALS,
     .infer = infer_begin_case,
@@ -172,7 +171,7 @@ static enum accel_status lower_branch(struct program *program,
 
 const struct op op_next_case = {
     .name = "next_case",
-    MARKER(true, true),
+    .flags = CLOSES | OPENS,
     EQUALS,
     .infer = infer_branch,
     .lower = lower_branch,
@@ -180,7 +179,7 @@ const struct op op_next_case = {
 
 const struct op op_otherwise = {
     .name = "otherwise",
-    MARKER(true, true),
+    .flags = CLOSES | OPENS,
     .infer = infer_branch,
     .lower = lower_branch,
 };
@@ -199,7 +198,7 @@ static enum accel_status lower_end_case(struct program *program,
 
 const struct op op_end_case = {
     .name = "end_case",
-    MARKER(true, false),
+    .flags = CLOSES,
     .infer = infer_end_case,
     .lower = lower_end_case,
 };
@@ -213,7 +212,7 @@ static enum accel_status lower_begin_while(struct program *program,
 
 const struct op op_begin_while = {
     .name = "begin_while",
-    MARKER(false, true),
+    .flags = OPENS,
     .infer = check_depth,
     .lower = lower_begin_while,
 };
@@ -235,7 +234,7 @@ static enum accel_status lower_do(struct program *program,
 
 const struct op op_do = {
     .name = "do",
-    MARKER(true, true),
+    .flags = CLOSES | OPENS,
     TAKES(1),
     .infer = infer_do,
     .lower = lower_do,
@@ -258,7 +257,7 @@ static enum accel_status lower_end_while(struct program *program,
 
 const struct op op_end_while = {
     .name = "end_while",
-    MARKER(true, false),
+    .flags = CLOSES,
     .infer = infer_end_while,
     .lower = lower_end_while,
 };
