@@ -41,6 +41,8 @@ enum qnpu_index_op {
 	 * the full shape, and its other lanes are unspecified.
 	 */
 	QNPU_INDEX_COMPACT = 5,
+	/* Reverses each row of the tile at rd. */
+	QNPU_INDEX_REVERSE = 6,
 	QNPU_INDEX_END
 };
 

@@ -61,6 +61,11 @@ TPC_INLINE void tile_merge(void *keys, void *payload, long split,
     TPC_INDEX(MERGE, 0, keys, payload, split, 0, shape);
 }
 
+TPC_INLINE void tile_reverse(void *tile, struct tile_shape shape)
+{
+    TPC_INDEX(REVERSE, 0, tile, 0, 0, 0, shape);
+}
+
 /* Returns the number of lanes that it kept. */
 TPC_INLINE long tile_compact(void *dst, const void *src, const void *mask,
                              struct tile_shape shape)

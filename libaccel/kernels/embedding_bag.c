@@ -148,6 +148,13 @@ static long reduce_small_bags(struct bags *b, long bag, const int64_t *offsets,
     return count;
 }
 
+static bool holds_indices(unsigned tensor)
+{
+    unsigned dtype = tpc_launch()->tensors[tensor].dtype;
+
+    return dtype == QNPU_I32 || dtype == QNPU_I64;
+}
+
 void tpc_main(long chunk, long block, long i2, long i3, long i4)
 {
     const long at[QNPU_DIMS] = { block * BAG_BLOCK };
@@ -163,7 +170,11 @@ void tpc_main(long chunk, long block, long i2, long i3, long i4)
     };
     b.kind = tensor_type(BAG_TABLE)->kind;
     b.max = tpc_arg(BAG_ARG_MAX);
-    tile_ramp_rows(offsets, count, 0, tile_wide_rows(1, BAG_BLOCK + 1));
+    /* A timing-only chip loads no other type, and runs no tile arithmetic. */
+    for (long i = 0; !holds_indices(BAG_OFFSETS) && i <= BAG_BLOCK; i++) {
+        *(volatile int64_t *)&offsets[i] = 0;
+    }
+    offsets[tpc_min(left, BAG_BLOCK)] = count;
     tile_load_rows(0, 1, offsets, BAG_OFFSETS, at,
                    tile_wide_rows(1, tpc_min(left, BAG_BLOCK + 1)));
     left = tpc_min(left, BAG_BLOCK);

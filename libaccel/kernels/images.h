@@ -24,6 +24,7 @@ extern const struct kernel_image kernel_scan;
 extern const struct kernel_image kernel_search;
 extern const struct kernel_image kernel_softmax;
 extern const struct kernel_image kernel_sort;
+extern const struct kernel_image kernel_reverse;
 extern const struct kernel_image kernel_top_k;
 
 #endif

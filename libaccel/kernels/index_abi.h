@@ -54,7 +54,8 @@ enum {
  * sort and top_k are row kernels whose result is the first indices of the
  * sorted row. sort has one instance for each (SORT_RUN elements, block of rows,
  * three more dimensions of rows). Its first launch sorts runs of that length.
- * Each later one merges pairs of runs, until one is left.
+ * Each later one merges pairs of runs, until one is left. reverse is
+ * launched like the first.
  */
 #define SORT_RUN 8192
 enum {

@@ -2,6 +2,10 @@
 /* One launch of a stable merge sort, which gives the order of each row. */
 #include "keys.h"
 
+/* So few indices of a row are picked one by one, which beats a sort. */
+#define MOST_PICKED 8
+#define LENGTH_PER_PICK 8
+
 enum {
     KEYS,
     POSITIONS
@@ -72,22 +76,51 @@ static void merge(struct sort *s, struct tile_shape shape)
     tile_merge(s->tiles[KEYS], s->tiles[POSITIONS], split, shape);
 }
 
-static void sort_input(struct sort *s, struct tile_shape shape)
+/* Loads the keys and their positions. @spare holds a row of several. */
+static void load_input(struct sort *s, struct tile_shape shape, void *spare)
 {
     int64_t *keys = s->tiles[KEYS], *positions = s->tiles[POSITIONS];
     const struct tile_shape row = { 1, shape.length, s->wide };
-    int64_t ramp[SORT_RUN / 2];
 
     tile_load_rows(0, 1, keys, SORT_INPUT, s->at, shape);
     make_keys(keys, positions, tensor_type(SORT_INPUT)->kind,
               tpc_arg(SORT_ARG_DESCENDING), shape);
     if (shape.rows > 1) {
-        tile_ramp_rows(ramp, 0, 1, row);
-        tile_unary(SPREAD_COLUMNS, positions, ramp, shape);
+        tile_ramp_rows(spare, 0, 1, row);
+        tile_unary(SPREAD_COLUMNS, positions, spare, shape);
     } else {
         tile_ramp_rows(positions, s->at[0], 1, row);
     }
-    tile_sort(keys, positions, shape);
+}
+
+/*
+ * Stores the position of each row's first least key, and then the next. A lane
+ * that has been picked gets the largest key and position, and so loses ties.
+ */
+static void pick_least(struct sort *s, struct tile_shape shape, void *spare)
+{
+    int64_t *keys = s->tiles[KEYS], *positions = s->tiles[POSITIONS];
+    long largest = s->wide ? INT64_MAX : INT32_MAX;
+
+    for (;;) {
+        tile_reduce_rows(IMIN, spare, keys, shape);
+        tile_unary(SPREAD_ROWS, spare, spare, shape);
+        tile_binary(IEQ, spare, spare, keys, shape);
+        tile_ternary(SELECT, QNPU_TILE_SCALAR_RS3, spare, spare, positions,
+                     largest, shape);
+        tile_reduce_rows(IMIN, spare, spare, shape);
+        tile_store_rows(0, 1, spare, SORT_OUTPUT, s->at,
+                        ((struct tile_shape){ shape.rows, 1, s->wide }));
+        if (++s->at[0] == tpc_size(SORT_OUTPUT, 0)) {
+            return;
+        }
+        tile_unary(SPREAD_ROWS, spare, spare, shape);
+        tile_binary(IEQ, spare, spare, positions, shape);
+        tile_ternary(SELECT, QNPU_TILE_SCALAR_RS2, keys, spare, largest, keys,
+                     shape);
+        tile_ternary(SELECT, QNPU_TILE_SCALAR_RS2, positions, spare, largest,
+                     positions, shape);
+    }
 }
 
 void tpc_main(long part, long block, long i2, long i3, long i4)
@@ -120,7 +153,15 @@ void tpc_main(long part, long block, long i2, long i3, long i4)
     if (s.launch) {
         merge(&s, shape);
     } else {
-        sort_input(&s, shape);
+        int64_t spare[SORT_RUN];
+        long k = tpc_size(SORT_OUTPUT, 0);
+
+        load_input(&s, shape, spare);
+        if (last && k <= MOST_PICKED && k * LENGTH_PER_PICK <= s.length) {
+            pick_least(&s, shape, spare);
+            return;
+        }
+        tile_sort(s.tiles[KEYS], s.tiles[POSITIONS], shape);
     }
     if (last) {
         tile_store_rows(QNPU_TILE_CLIPPED, 1, s.tiles[POSITIONS], SORT_OUTPUT,

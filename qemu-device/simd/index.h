@@ -70,5 +70,6 @@ void qnpu_simd_merge(const QnpuSortRow *row, size_t split, void *scratch);
 /* Returns how many lanes it kept. It may write all @count lanes of @dst. */
 size_t qnpu_simd_compact(void *dst, const void *src, const void *mask,
                          size_t count, bool wide);
+void qnpu_simd_reverse(uint8_t *tile, QnpuTileShape shape);
 
 #endif

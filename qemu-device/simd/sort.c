@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Sorts, merges and compacts lanes. No inner loop branches on the data. Each
- * function is specialised for its lane size, which is @size bytes.
+ * Sorts, merges, compacts and reverses lanes. No inner loop branches on the
+ * data. Each function is specialised for its lane size, which is @size bytes.
  */
 #include "target.h"
 
@@ -239,4 +239,49 @@ size_t qnpu_simd_compact(void *dst, const void *src, const void *mask,
 {
     return wide ? compact(dst, src, mask, count, 8)
                 : compact(dst, src, mask, count, 4);
+}
+
+typedef uint32_t Quad __attribute__((vector_size(16)));
+
+INLINE Quad load_reversed(const uint8_t *lanes, size_t size)
+{
+    Quad v;
+
+    memcpy(&v, lanes, sizeof(v));
+    return size == 4 ? (Quad){ v[3], v[2], v[1], v[0] }
+                     : (Quad){ v[2], v[3], v[0], v[1] };
+}
+
+/* The last pair of vectors may overlap, since both are loaded first. */
+INLINE void reverse(uint8_t *tile, QnpuTileShape shape, size_t size)
+{
+    for (size_t r = 0; r < shape.rows; r++, tile += shape.length * size) {
+        uint8_t *first = tile, *end = tile + shape.length * size;
+
+        for (; end - first >= (ptrdiff_t)sizeof(Quad);
+             first += sizeof(Quad), end -= sizeof(Quad)) {
+            Quad a = load_reversed(first, size),
+                 b = load_reversed(end - sizeof(b), size);
+
+            memcpy(first, &b, sizeof(b));
+            memcpy(end - sizeof(a), &a, sizeof(a));
+        }
+        /* At most three lanes are left. */
+        if (end > first) {
+            int64_t a = lane_at(first, 0, size),
+                    b = lane_at(end - size, 0, size);
+
+            set_lane(first, 0, size, b);
+            set_lane(end - size, 0, size, a);
+        }
+    }
+}
+
+void qnpu_simd_reverse(uint8_t *tile, QnpuTileShape shape)
+{
+    if (shape.wide) {
+        reverse(tile, shape, 8);
+    } else {
+        reverse(tile, shape, 4);
+    }
 }

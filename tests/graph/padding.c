@@ -130,12 +130,33 @@ static void an_op_with_nothing_to_do_hides_a_later_store(void **state)
     accel_recipe_destroy(recipe);
 }
 
+static void a_row_of_several_tiles_is_reversed(void **state)
+{
+    for (uint64_t seed = 0; seed < 8; seed++) {
+        struct trial t;
+
+        trial_begin(&t, seed);
+
+        int64_t length =
+            random_between(seed < 4 ? 5 : 8000, seed < 4 ? 40 : 20000);
+        struct array *x = trial_input(&t, random_dtype(), SIZES(3, length));
+        struct array *y = trial_expect(
+            &t, OP(t.graph, "reverse_rows", x->value), x->dtype, 2, x->shape);
+
+        for (size_t n = 0; n < x->count; n++) {
+            array_copy(y, n, x, n - n % length + length - 1 - n % length);
+        }
+        trial_end(*state, &t, NULL);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct CMUnitTest tests[] = {
         cmocka_unit_test(
             pad_adds_and_removes_elements_at_edges_and_between_them),
         cmocka_unit_test(reverse_and_tile_work_along_any_axes),
+        cmocka_unit_test(a_row_of_several_tiles_is_reversed),
         cmocka_unit_test(an_op_with_nothing_to_do_hides_a_later_store),
     };
 

@@ -265,35 +265,45 @@ static struct accel_value *build_extend_gradient(struct call *call)
     return graph_convert(call->graph, grad, call->operands[0]->dtype);
 }
 
-/* Adjacent axes are reversed as one. */
+/* Reverses the axes from @first up to @end as one, and may reshape @x. */
+static struct accel_value *reverse_axes(struct accel_value *x,
+                                        const struct accel_value *like,
+                                        unsigned first, unsigned end)
+{
+    struct accel_graph *graph = like->graph;
+    accel_dim outer = node_elements_between(like, 0, first);
+    accel_dim size = node_elements_between(like, first, end);
+    accel_dim inner = node_elements_between(like, end, like->rank);
+    struct accel_value *steps;
+
+    if (size == 1) {
+        return x;
+    }
+    if (inner == 1) {
+        return accel_graph_op(
+            graph, "reverse_rows",
+            OPERANDS(accel_graph_reshape(graph, x, DIMS(outer, size))), NULL);
+    }
+    steps = graph_count_to(graph, size);
+    steps = formula(graph, "i, n: n - 1 - i", steps,
+                    graph_size(graph, ACCEL_I64, size));
+    return graph_index_select(
+        graph, accel_graph_reshape(graph, x, DIMS(outer, size, inner)), 1,
+        steps, QNPU_BOUNDS_FAIL);
+}
+
 static struct accel_value *build_reverse(struct call *call)
 {
-    struct accel_graph *graph = call->graph;
     struct accel_value *given = call->operands[0], *x = given;
     unsigned mask = 0;
 
-    BUILD_TRY(graph, call_check_axes(call, &call->args[0], x->rank, &mask));
+    BUILD_TRY(call->graph,
+              call_check_axes(call, &call->args[0], x->rank, &mask));
     for (unsigned first = 0, end = 0; first < given->rank; first = ++end) {
         end += __builtin_ctz(~(mask >> first));
-
-        accel_dim size = node_elements_between(given, first, end);
-
-        if (size == 1) {
-            continue;
-        }
-
-        struct accel_value *steps = graph_count_to(graph, size);
-
-        x = accel_graph_reshape(
-            graph, x,
-            DIMS(node_elements_between(given, 0, first), size,
-                 node_elements_between(given, end, given->rank)));
-        x = graph_index_select(graph, x, 1,
-                               formula(graph, "i, n: n - 1 - i", steps,
-                                       graph_size(graph, ACCEL_I64, size)),
-                               QNPU_BOUNDS_FAIL);
+        x = reverse_axes(x, given, first, end);
     }
-    return graph_reshape_like(graph, x, given);
+    return graph_reshape_like(call->graph, x, given);
 }
 
 static struct accel_value *build_update_slice(struct call *call)

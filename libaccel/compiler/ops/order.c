@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Ops that produce indices: a row's sorted order, and a mask's positions. */
+/* Ops on the order of a row: sorting, reversal, and a mask's positions. */
 #include <string.h>
 
+#include "compiler/backend/outer_dims.h"
 #include "compiler/ops/indexed.h"
 
 /* Up to this length, sorting many rows at once beats filtering each. */
@@ -43,9 +44,9 @@ static struct qnpu_launch *begin_sort(struct packet *packet,
     struct qnpu_launch *launch =
         packet_begin_launch(packet, program, node, kernel);
 
-    layouts_collapse(sides, 2, 1);
+    lower_outer_dims(sides, 2, 1);
     packet_set(packet, &launch->grid[0],
-               dim_mul(dims, parts, dim_min(dims, node->attr[TOP_K_COUNT], 1)));
+               dim_mul(dims, parts, dim_min(dims, node_inner_dim(node, 0), 1)));
     packet_set(
         packet, &launch->grid[1],
         dim_div(dims, dim_add(dims, sizes[1], dim_sub(dims, rows, 1)), rows));
@@ -54,6 +55,13 @@ static struct qnpu_launch *begin_sort(struct packet *packet,
     launch->args[SORT_ARG_DESCENDING] = !node->attr[TOP_K_SMALLEST];
     packet_add_tensors(packet, sides, 2, SORT_OUTPUT);
     return launch;
+}
+
+/* How many rows of this length share an instance. */
+static accel_dim rows_in_tile(struct dim_table *dims, accel_dim length)
+{
+    return dim_max(dims, dim_div(dims, SORT_RUN / 2, dim_max(dims, length, 1)),
+                   1);
 }
 
 static enum accel_status add_runs(struct program *program,
@@ -84,10 +92,13 @@ static enum accel_status lower_sort(struct program *program,
 {
     struct dim_table *dims = node_dims(node);
     accel_dim parts = dim_div_up(dims, length, SORT_RUN);
-    accel_dim rows =
-        dim_max(dims, dim_div(dims, SORT_RUN / 2, dim_max(dims, length, 1)), 1);
+    accel_dim rows = rows_in_tile(dims, length);
     struct layout runs;
 
+    if (node->rank > QNPU_DIMS) {
+        return node_error(node, ACCEL_ERROR_UNSUPPORTED,
+                          "it takes at most %d axes; reshape first", QNPU_DIMS);
+    }
     if (longest > SORT_RUN) {
         TRY(add_runs(program, node, &runs));
     }
@@ -166,6 +177,40 @@ struct accel_value *accel_graph_top_k(struct accel_graph *graph,
 {
     return accel_graph_op(graph, "top_k", OPERANDS(x), ATTRS({ "k", k }));
 }
+
+static enum accel_status infer_reverse(struct accel_value *node)
+{
+    node->dtype = node->inputs[0]->dtype;
+    node_shape_like(node, node->inputs[0]);
+    return ACCEL_OK;
+}
+
+static enum accel_status lower_reverse(struct program *program,
+                                       const struct accel_value *node)
+{
+    struct dim_table *dims = node_dims(node);
+    accel_dim length = node_inner_dim(node, 0);
+    struct packet packet;
+    struct qnpu_launch *launch = begin_sort(
+        &packet, program, node, &kernel_reverse,
+        dim_div_up(dims, length, SORT_RUN), rows_in_tile(dims, length));
+
+    /* Unsigned integers pass through lanes unchanged. */
+    launch->tensors[SORT_INPUT].dtype = launch->tensors[SORT_OUTPUT].dtype =
+        dtype_with(QNPU_KIND_UNSIGNED, accel_dtype_size(node->dtype));
+    return packet_end(&packet);
+}
+
+const struct op op_reverse_rows = {
+    .name = "reverse_rows",
+    TAKES(1),
+    .operands = "x",
+    .summary = "x, reversed along its last axis.",
+    .infer = infer_reverse,
+    .lower = lower_reverse,
+    .follows_rows = follows_rows_but_last_axis,
+    .link = link_leading_axes,
+};
 
 static enum accel_status infer_compact(struct accel_value *node)
 {

@@ -131,6 +131,7 @@ static const struct form {
     { INDEX(SORT), BY_F2, "tile.", "sort", "(d),(1)" },
     { INDEX(MERGE), BY_F2, "tile.", "merge", "(d),(1),2" },
     { INDEX(COMPACT), BY_F2, "tile.", "compact", "(d),(1),(2),(3)" },
+    { INDEX(REVERSE), BY_F2, "tile.", "reverse", "(d)" },
 };
 
 static uint32_t bits(uint32_t word, unsigned low, unsigned count)

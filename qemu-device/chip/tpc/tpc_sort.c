@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Decodes QNPU_TILE_OPCODE_INDEX, and runs its sorts and compaction. */
+/* Decodes QNPU_TILE_OPCODE_INDEX, and runs the part that reorders a tile. */
 #include "tpc.h"
 
 #include <string.h>
@@ -81,6 +81,25 @@ static bool compact(const struct qnpu_tpc *tpc, uint32_t insn)
     return true;
 }
 
+static bool reverse(const struct qnpu_tpc *tpc, uint32_t insn)
+{
+    const struct qnpu_core *core = tpc->core;
+    unsigned lanes = qnpu_tile_lanes(core), size = qnpu_tile_lane_size(core);
+    uint8_t *tile;
+
+    qnpu_tally_lanes(tpc, lanes, size, 1);
+    if (!lanes || qnpu_timing_only(tpc->worker->config)) {
+        return true;
+    }
+    tile = qnpu_tile_destination(tpc, QNPU_RD(insn), lanes, size);
+    if (tile) {
+        qnpu_simd_reverse(tile,
+                          (QnpuTileShape){ core->tile_rows, core->tile_length,
+                                           core->tile_wide });
+    }
+    return tile;
+}
+
 bool qnpu_tpc_index(const struct qnpu_tpc *tpc, uint32_t insn)
 {
     unsigned op = QNPU_FUNCT3(insn);
@@ -91,5 +110,7 @@ bool qnpu_tpc_index(const struct qnpu_tpc *tpc, uint32_t insn)
     if (op >= QNPU_INDEX_END || QNPU_FUNCT2(insn)) {
         return qnpu_tpc_illegal(tpc, insn);
     }
-    return op == QNPU_INDEX_COMPACT ? compact(tpc, insn) : sort(tpc, insn);
+    return op == QNPU_INDEX_COMPACT   ? compact(tpc, insn)
+           : op == QNPU_INDEX_REVERSE ? reverse(tpc, insn)
+                                      : sort(tpc, insn);
 }
