@@ -54,12 +54,22 @@ static bool is_function(uint32_t insn)
             (op >= QNPU_UNARY_EXPM1 && op <= QNPU_UNARY_ERFC));
 }
 
+/*
+ * Loads and stores have issue slots of their own. Silicon rounds to 16 bits as
+ * a part of the arithmetic before.
+ */
+static bool takes_no_cycle(uint32_t insn)
+{
+    return qnpu_tpc_is_transfer(insn) ||
+           (is_unary(insn) && (QNPU_FUNCT7(insn) == QNPU_UNARY_ROUND_BF16 ||
+                               QNPU_FUNCT7(insn) == QNPU_UNARY_ROUND_F16));
+}
+
 void qnpu_tally_tile(const struct qnpu_tpc *tpc, uint32_t insn)
 {
-    /* Loads and stores have issue slots of their own. */
     uint64_t cycles = is_function(insn)
                           ? figures_of(tpc)[QNPU_FIGURE_TPC_FUNCTION_CYCLES]
-                          : !qnpu_tpc_is_transfer(insn);
+                          : !takes_no_cycle(insn);
 
     qnpu_tally_lanes(tpc, qnpu_tile_lanes(tpc->core),
                      is_unary(insn) && qnpu_tile_resizes(QNPU_FUNCT7(insn))
