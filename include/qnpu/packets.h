@@ -240,6 +240,9 @@ struct qnpu_indexed {
 
 #define QNPU_GEMM_BATCH_DIMS 3
 
+/* A term whose element of A is zero is left out, even if B's is not finite. */
+#define QNPU_GEMM_SKIP_ZEROS 1
+
 /* A batch of matrices: dimension 0 is the column, 1 the row, 2 to 4 the batch. */
 struct qnpu_matrix {
 	__le32 dtype;
@@ -253,12 +256,12 @@ struct qnpu_matrix {
  * @n: columns of B and C
  * @k: columns of A and rows of B; if zero, the product is zero
  * @batch: the sizes of the batch dimensions, 1 where unused
- * @alpha: the bits of an f32; must be 1.0 for integers
- * @reserved: zero
- * @a: any type of float, or QNPU_I8
- * @b: any type of float if @a is one, else QNPU_I8
- * @c: QNPU_F32, QNPU_BF16 or QNPU_F16 for floats, which are summed in f32;
- *	QNPU_I32 for integers, whose sums wrap
+ * @alpha: the bits of an f32; must be 1.0 unless the sums are f32
+ * @flags: a mask of QNPU_GEMM_*; zero in a QUANTIZED_GEMM
+ * @a: any type of float, QNPU_I8, QNPU_I32 or QNPU_I64
+ * @b: any float of up to 32 bits if @a is one, else of the type of @a
+ * @c: QNPU_F32, QNPU_BF16 or QNPU_F16 for those floats, which are summed in f32;
+ *	QNPU_I32 for QNPU_I8; else of the type of @a. Sums of integers wrap.
  * @bias: one row, added to every row, so its row stride must be zero; of a type
  *	that @c could have; absent if all its fields are zero
  * @addend: shaped like @c, and may be @c itself; otherwise as @bias
@@ -271,7 +274,7 @@ struct qnpu_gemm {
 	__le64 k;
 	__le64 batch[QNPU_GEMM_BATCH_DIMS];
 	__le32 alpha;
-	__le32 reserved;
+	__le32 flags;
 	struct qnpu_matrix a;
 	struct qnpu_matrix b;
 	struct qnpu_matrix c;
@@ -305,6 +308,9 @@ struct qnpu_quantized_gemm {
 #define QNPU_CONV_MAX_SIZE	0x7fffffff
 #define QNPU_CONV_MAX_TERMS	262144
 
+/* A tap outside the input is left out, even if its weight is not finite. */
+#define QNPU_CONV_SKIP_PADDING	1
+
 /*
  * Along one axis, tap t of output o's window is at o * @stride + t * @dilation
  * - @pad. Where that is not from 0 to @input - 1, the input counts as zero.
@@ -326,7 +332,7 @@ struct qnpu_conv_axis {
  * @out_channels: of one group
  * @axis: x, then y
  * @alpha: as in a GEMM
- * @reserved: zero
+ * @flags: a mask of QNPU_CONV_SKIP_PADDING
  * @input: its dimensions are x, y, channel and image; typed as a GEMM's A
  * @weights: x, y, channel within the group, and filter; typed as B
  * @output: as @input; typed as C
@@ -340,7 +346,7 @@ struct qnpu_conv {
 	__le64 out_channels;
 	struct qnpu_conv_axis axis[2];
 	__le32 alpha;
-	__le32 reserved;
+	__le32 flags;
 	struct qnpu_matrix input;
 	struct qnpu_matrix weights;
 	struct qnpu_matrix output;

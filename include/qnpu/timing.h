@@ -23,8 +23,11 @@ static inline double qnpu_mme_peak(const uint64_t *figures, unsigned int a, unsi
 {
 	double percent = 100;
 
-	if (a == QNPU_F32 && b == QNPU_F32) {
+	if ((a == QNPU_F32 && b == QNPU_F32) || a == QNPU_I32) {
 		percent = figures[QNPU_FIGURE_MME_F32_RATE];
+	} else if (qnpu_dtype_size(a) == 8) {
+		/* A product of 64 bits takes four passes of 32-bit multipliers. */
+		percent = figures[QNPU_FIGURE_MME_F32_RATE] / 4.0;
 	} else if (a == QNPU_I8) {
 		percent = figures[QNPU_FIGURE_MME_INT8_RATE];
 	} else if (qnpu_dtype_size(a) == 1 && qnpu_dtype_size(b) == 1) {

@@ -239,7 +239,7 @@ enum qnpu_tile_mme {
 /**
  * struct qnpu_block - a matrix in local memory, or a part of a tensor
  * @tensor: the number of one of the launch's tensors, or QNPU_BLOCK_LOCAL
- * @local: the address of element (0, 0), an f32, in local memory
+ * @local: the address of element (0, 0) in local memory, where A and B are f32
  * @row: in local memory, the bytes from row to row; in a tensor, the dimension
  *	along which the row number runs
  * @column: the same for columns; a different dimension from @row
@@ -260,10 +260,12 @@ struct qnpu_block {
 #define QNPU_TILE_GEMM_MAX_WORK	(1 << 26)
 
 #define QNPU_TILE_GEMM_ACCUMULATE 1	/* add to C */
+#define QNPU_TILE_GEMM_SKIP_ZEROS 2	/* as QNPU_GEMM_SKIP_ZEROS */
 
 /*
  * C = @alpha * A B, summed as a GEMM packet would. @alpha is the bits of an
- * f32. A and B hold floats of any type, and C is in local memory.
+ * f32. A and B have types that a GEMM packet takes. C is in local memory, and has
+ * the type of the sums; so it is f32 unless A is a tensor of f64 or integers.
  */
 struct qnpu_tile_gemm {
 	__le32 m;

@@ -15,27 +15,33 @@
 #define CUT_COLS 128
 #define CUT_ROW_UNIT ((size_t)8 * STRIP_ROWS)
 
-static bool absent_or_like(const QnpuMatrix *matrix, bool floats)
+static bool is_narrow_float(enum qnpu_dtype dtype)
 {
-    return !matrix->data || (floats ? qnpu_dtype_is_float(matrix->dtype)
-                                    : matrix->dtype == QNPU_I32);
+    return qnpu_dtype_is_float(dtype) && dtype != QNPU_F64;
+}
+
+/* A @dtype of zero stands for any float of at most 32 bits. */
+static bool absent_or(const QnpuMatrix *matrix, enum qnpu_dtype dtype)
+{
+    return !matrix->data ||
+           (dtype ? matrix->dtype == dtype : is_narrow_float(matrix->dtype));
 }
 
 bool qnpu_simd_gemm_types_valid(const QnpuGemm *gemm)
 {
-    bool int8 = gemm->a.dtype == QNPU_I8 && gemm->b.dtype == QNPU_I8;
-    bool floats = qnpu_dtype_is_float(gemm->a.dtype) &&
-                  qnpu_dtype_is_float(gemm->quantization.format
-                                          ? gemm->quantization.scales.dtype
-                                          : gemm->b.dtype);
-    bool float_c = qnpu_dtype_is_float(gemm->c.dtype);
+    enum qnpu_dtype sums = qnpu_sum_dtype(gemm->a.dtype);
+    enum qnpu_dtype b = gemm->quantization.format
+                            ? gemm->quantization.scales.dtype
+                            : gemm->b.dtype;
+    bool factors = sums == QNPU_F32
+                       ? is_narrow_float(gemm->a.dtype) && is_narrow_float(b)
+                       : b == gemm->a.dtype && !gemm->quantization.format;
+    bool float_c = is_narrow_float(gemm->c.dtype) && !is_uniform(gemm);
 
-    return (int8 || floats) &&
-           (float_c || (int8 && gemm->c.dtype == QNPU_I32)) &&
-           absent_or_like(&gemm->bias, float_c) &&
-           absent_or_like(&gemm->addend, float_c) &&
-           (!gemm->carry.data ||
-            gemm->carry.dtype == (int8 ? QNPU_I32 : QNPU_F32));
+    return factors && (float_c || gemm->c.dtype == sums) &&
+           absent_or(&gemm->bias, float_c ? 0 : sums) &&
+           absent_or(&gemm->addend, float_c ? 0 : sums) &&
+           absent_or(&gemm->carry, sums) && absent_or(&gemm->prior, sums);
 }
 
 static bool fits_bf16(enum qnpu_dtype dtype)
@@ -58,8 +64,13 @@ static bool better_turned(const QnpuGemm *gemm)
 {
     ptrdiff_t size = qnpu_dtype_size(gemm->c.dtype);
 
-    if (gemm->quantization.format) {
+    if (gemm->quantization.format || gemm->skip_zeros) {
         return false;
+    }
+    /* Those kernels read A in place, but would transpose B by element. */
+    if (is_uniform(gemm) && MIN_OF(gemm->m, gemm->n) <= THIN_ROWS) {
+        return gemm->n < gemm->m ? gemm->a.col_stride != size
+                                 : gemm->b.row_stride == size;
     }
     if (gemm->m <= THIN_ROWS || gemm->n <= THIN_ROWS) {
         return gemm->n < gemm->m;
@@ -113,8 +124,10 @@ void qnpu_simd_gemm_problem(const QnpuSimd *simd, const QnpuGemm *gemm,
     p->bias = view_of(simd, &gemm->bias, m, n, turned);
     p->addend = view_of(simd, &gemm->addend, m, n, turned);
     p->carry = view_of(simd, &gemm->carry, m, n, turned);
+    p->prior = view_of(simd, &gemm->prior, m, n, turned);
     p->weights = weights_of(simd, gemm);
     p->alpha = gemm->alpha;
+    p->skip_zeros = gemm->skip_zeros && qnpu_dtype_is_float(gemm->a.dtype);
     p->turned = turned;
 }
 
@@ -128,6 +141,14 @@ static size_t shared_block(size_t total, size_t limit, size_t unit,
     return MIN_OF(ALIGN_UP(size, unit), total);
 }
 
+/* How many times longer a vector of terms takes than one of f32. */
+static size_t step_cost(enum qnpu_dtype dtype)
+{
+    return dtype == QNPU_I64                        ? 4
+           : dtype == QNPU_I32 || dtype == QNPU_F64 ? 2
+                                                    : 1;
+}
+
 QnpuGemmCut qnpu_simd_gemm_cut(const QnpuSimd *simd, const QnpuGemm *gemm,
                                size_t workers)
 {
@@ -139,11 +160,14 @@ QnpuGemmCut qnpu_simd_gemm_cut(const QnpuSimd *simd, const QnpuGemm *gemm,
     size_t m = MAX_OF(p.c.rows, 1), n = MAX_OF(p.c.cols, 1);
     size_t k = MIN_OF(MAX_OF(gemm->k, 1), QNPU_GEMM_WHOLE_K);
     /* Storing a vector of C counts as a few steps more. */
-    size_t steps = DIV_UP(k, p.kernels->group) + FETCH_ROWS;
+    size_t steps =
+        (DIV_UP(k, p.kernels->group) + FETCH_ROWS) * step_cost(gemm->a.dtype);
     size_t area = SLICE_STEPS / steps * lanes;
 
     if (gemm->k > k) {
-        area = MIN_OF(area, QNPU_GEMM_MAX_CARRY);
+        size_t sum_size = qnpu_dtype_size(qnpu_sum_dtype(gemm->a.dtype));
+
+        area = MIN_OF(area, (size_t)QNPU_GEMM_MAX_CARRY * 4 / sum_size);
     }
 
     double hand_offs = ((double)m + FETCH_ROWS) * (double)n / (double)lanes *

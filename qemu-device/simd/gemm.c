@@ -4,7 +4,7 @@
  *
  * A block of B is packed to stay in L2, and strips of A's rows pass over it.
  * With few rows, packing would cost more than it saves, so B passes over them.
- * Sums are kept unrounded between blocks of K, so blocking changes no bits.
+ * Blocks of K hold whole runs of a sum, so blocking changes no bits.
  */
 #include <string.h>
 
@@ -44,12 +44,47 @@ static bool has_int_sums(const Problem *p)
     return p->a.format == FORMAT_I8;
 }
 
+static void load_carry(const Problem *p, Sums sums, size_t row, size_t rows,
+                       size_t col, size_t cols)
+{
+    View part = view_part(&p->carry, row, rows, col, cols);
+
+    p->tile->load(&part, sums);
+}
+
+/*
+ * A zero in A changes a sum only by making it NaN. So the fast kernels take all
+ * terms, and only a part that has a NaN is summed again.
+ */
+static void skip_zeros(const Problem *p, Sums sums, size_t row, size_t rows,
+                       size_t col, size_t cols)
+{
+    View a = view_part(&p->a, row, rows, 0, p->a.cols);
+    View b = view_part(&p->b, 0, p->b.rows, col, cols);
+
+    if (!p->kernels->has_nan(sums, rows, cols)) {
+        return;
+    }
+    memset(sums.data, 0, rows * sums.pitch);
+    if (p->carry.data) {
+        load_carry(p, sums, row, rows, col, cols);
+    }
+    p->kernels->multiply_nonzero(&a, &b, sums);
+}
+
 /* Turns the sums of the part of C at [@row, @col] into its elements. */
 static void finish(const Problem *p, Sums sums, size_t row, size_t rows,
                    size_t col, size_t cols)
 {
     View part;
 
+    if (p->skip_zeros) {
+        skip_zeros(p, sums, row, rows, col, cols);
+    }
+    if (p->prior.data) {
+        part = view_part(&p->prior, row, rows, col, cols);
+        p->tile->add(&part, sums);
+    }
     if (p->c.format != FORMAT_I32) {
         p->tile->scale(sums, rows, cols, p->alpha, has_int_sums(p));
     }
@@ -71,15 +106,8 @@ static bool sums_are_final(const Problem *p)
     bool same = has_int_sums(p) ? p->c.format == FORMAT_I32
                                 : p->c.format == FORMAT_F32 && p->alpha == 1;
 
-    return same && p->c.col_stride == 4 && !p->bias.data && !p->addend.data;
-}
-
-static void load_carry(const Problem *p, Sums sums, size_t row, size_t rows,
-                       size_t col, size_t cols)
-{
-    View part = view_part(&p->carry, row, rows, col, cols);
-
-    p->tile->load(&part, sums);
+    return same && p->c.col_stride == 4 && !p->bias.data && !p->addend.data &&
+           !p->prior.data && !p->skip_zeros;
 }
 
 /* Returns @a in place if it is already in word format, or else packs it. */
@@ -108,8 +136,10 @@ static void multiply_thin(const Problem *p, size_t row, Scratch *scratch)
         size_t cols = MIN_OF(p->c.cols - col, width);
         size_t pitch = PITCH(cols);
         Sums sums = { scratch->partial, (ptrdiff_t)pitch };
+        Sums run = { sums.data + rows * pitch, sums.pitch };
+        bool has_runs = !has_int_sums(p) && !p->weights.format;
 
-        memset(sums.data, 0, rows * pitch);
+        memset(sums.data, 0, (1 + has_runs) * rows * pitch);
         if (p->carry.data) {
             load_carry(p, sums, row, rows, col, cols);
         }
@@ -124,7 +154,7 @@ static void multiply_thin(const Problem *p, size_t row, Scratch *scratch)
             } else {
                 View b = view_part(&p->b, k, depth, col, cols);
 
-                p->kernels->multiply_in_place(&words, &b, sums);
+                p->kernels->multiply_in_place(&words, &b, sums, run);
             }
         }
         finish(p, sums, row, rows, col, cols);
@@ -294,7 +324,9 @@ static void multiply_blocked(const Problem *p, Scratch *scratch)
     /* A is widened again for each block, and FP8 is slow to widen. */
     bool fp8 = format_size(p->a.format) == 1 && !has_int_sums(p);
     size_t deepest = BLOCK_WORDS_PER_LANE * kernels->lanes / (fp8 ? 2 : 1);
-    size_t words = even_block(DIV_UP(k, kernels->group), deepest, MAX_LANES);
+    size_t all = DIV_UP(k, kernels->group);
+    size_t words =
+        even_block(all, deepest, all > deepest ? RUN_WORDS : MAX_LANES);
     size_t area = BLOCK_BYTES_PER_LANE * kernels->lanes / 4;
     size_t widest = MIN_OF(area / words, BLOCK_COLS) / unit * unit;
     size_t width = even_block(n, widest, unit);
@@ -341,6 +373,10 @@ void qnpu_simd_gemm(const QnpuSimd *simd, const QnpuGemm *gemm, void *scratch)
         return;
     }
     qnpu_simd_gemm_problem(simd, gemm, &p);
+    if (is_uniform(gemm)) {
+        qnpu_simd_gemm_uniform(simd, &p, gemm->a.dtype, scratch);
+        return;
+    }
     if (p.c.rows > THIN_ROWS && gemm->k) {
         multiply_blocked(&p, scratch);
         return;

@@ -5,20 +5,28 @@
 
 #include "kernels.h"
 
-/* Up to this many rows of A, B is read in place and never packed. */
-#define THIN_ROWS 8
-
 typedef struct Problem {
     const GemmKernels *kernels;
     const TileKernels *tile;
-    View a, b, c, bias, addend, carry;
+    View a, b, c, bias, addend, carry, prior;
     Weights weights; /* in place of @b, if it has a format */
     float alpha;
+    bool skip_zeros;
     bool turned; /* it computes the transpose of what was asked, as B' x A' */
 } Problem;
 
 void qnpu_simd_gemm_problem(const QnpuSimd *simd, const QnpuGemm *gemm,
                             Problem *problem);
+
+/* Whether all operands have the type of the sums, which is not f32. */
+static inline bool is_uniform(const QnpuGemm *gemm)
+{
+    return gemm->a.dtype != QNPU_F32 &&
+           gemm->a.dtype == qnpu_sum_dtype(gemm->a.dtype);
+}
+
+void qnpu_simd_gemm_uniform(const QnpuSimd *simd, const Problem *p,
+                            enum qnpu_dtype dtype, void *scratch);
 
 /* The size of equal blocks of at most @limit. Both are multiples of @unit. */
 static inline size_t even_block(size_t total, size_t limit, size_t unit)

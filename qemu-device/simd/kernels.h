@@ -131,6 +131,10 @@ typedef struct Run {
 } Run;
 
 #define STRIP_ROWS 6
+/* Up to this many rows of A, B is read in place and never packed. */
+#define THIN_ROWS 8
+/* The length of a run of a sum of floats; see QnpuGemm. */
+#define RUN_WORDS ((size_t)128)
 
 /* to = from + a x packed_b, in whole vectors, for up to STRIP_ROWS rows. */
 typedef struct Strip {
@@ -153,13 +157,39 @@ typedef struct GemmKernels {
     void (*pack_a)(const View *a, char *packed, ptrdiff_t pitch);
     void (*pack_b)(const View *b, uint32_t *packed);
     void (*multiply_packed)(const Strip *strip);
-    /* sums += a x b, in whole vectors, reading @b once and in order. */
-    void (*multiply_in_place)(const Words *a, const View *b, Sums sums);
+    /*
+     * sums += a x b, in whole vectors, reading @b once and in order. @run is
+     * working memory of the same shape, and holds zeros before and after.
+     */
+    void (*multiply_in_place)(const Words *a, const View *b, Sums sums,
+                              Sums run);
+    /* Only the kernels for floats have these two, for at most THIN_ROWS rows.
+     */
+    bool (*has_nan)(Sums sums, size_t rows, size_t cols);
+    /* sums += a x b, without the terms whose element of @a is zero. */
+    void (*multiply_nonzero)(const View *a, const View *b, Sums sums);
     /* The same for quantised weights, which only the f32 kernels take. */
     void (*pack_weights)(const Weights *b, uint32_t *packed);
     void (*multiply_packed_weights)(const Strip *strip);
     void (*multiply_weights)(const Words *a, const Weights *b, Sums sums);
 } GemmKernels;
+
+/*
+ * to += a x b, in whole vectors, for a GEMM whose operands all have the type of
+ * its sums. @a has up to STRIP_ROWS rows and RUN_WORDS columns.
+ */
+typedef struct UniformStrip {
+    View a;
+    enum qnpu_dtype dtype;
+    bool skip_zeros;
+    Sums b, to;
+    size_t bytes; /* in a row of @b, at most a panel's */
+} UniformStrip;
+
+typedef struct UniformKernels {
+    size_t vector_bytes, panel_bytes;
+    void (*multiply)(const UniformStrip *strip);
+} UniformKernels;
 
 typedef void UnaryKernel(char *dst, const char *src, size_t count);
 typedef void RowsKernel(char *dst, const char *src, size_t rows, size_t length);
@@ -204,6 +234,7 @@ struct QnpuSimdLevel {
     const GemmKernels *f32;  /* any float types */
     const GemmKernels *bf16; /* bf16 and FP8 only */
     const GemmKernels *int8;
+    const UniformKernels *uniform; /* f64, i32 and i64 */
     const TileKernels *tile;
 };
 
@@ -211,6 +242,8 @@ extern const GemmKernels qnpu_simd_portable_f32, qnpu_simd_portable_i16;
 extern const GemmKernels qnpu_simd_avx2_f32, qnpu_simd_avx2_i16;
 extern const GemmKernels qnpu_simd_avx512_f32, qnpu_simd_avx512_i16;
 extern const GemmKernels qnpu_simd_avx512_vnni, qnpu_simd_avx512_bf16;
+extern const UniformKernels qnpu_simd_portable_uniform, qnpu_simd_avx2_uniform,
+    qnpu_simd_avx512_uniform;
 extern const TileKernels qnpu_simd_portable_tile, qnpu_simd_avx2_tile,
     qnpu_simd_avx512_tile;
 extern const LaneKernels qnpu_simd_portable_narrow, qnpu_simd_portable_wide;

@@ -15,16 +15,19 @@ static const QnpuSimdLevel levels[] = {
 #ifdef __x86_64__
     { "avx512-bf16", HAS_AVX2 | HAS_AVX512 | HAS_VNNI | HAS_BF16,
       &qnpu_simd_avx512_f32, &qnpu_simd_avx512_bf16, &qnpu_simd_avx512_vnni,
-      &qnpu_simd_avx512_tile },
+      &qnpu_simd_avx512_uniform, &qnpu_simd_avx512_tile },
     { "avx512-vnni", HAS_AVX2 | HAS_AVX512 | HAS_VNNI, &qnpu_simd_avx512_f32,
-      &qnpu_simd_avx512_f32, &qnpu_simd_avx512_vnni, &qnpu_simd_avx512_tile },
+      &qnpu_simd_avx512_f32, &qnpu_simd_avx512_vnni, &qnpu_simd_avx512_uniform,
+      &qnpu_simd_avx512_tile },
     { "avx512", HAS_AVX2 | HAS_AVX512, &qnpu_simd_avx512_f32,
-      &qnpu_simd_avx512_f32, &qnpu_simd_avx512_i16, &qnpu_simd_avx512_tile },
+      &qnpu_simd_avx512_f32, &qnpu_simd_avx512_i16, &qnpu_simd_avx512_uniform,
+      &qnpu_simd_avx512_tile },
     { "avx2", HAS_AVX2, &qnpu_simd_avx2_f32, &qnpu_simd_avx2_f32,
-      &qnpu_simd_avx2_i16, &qnpu_simd_avx2_tile },
+      &qnpu_simd_avx2_i16, &qnpu_simd_avx2_uniform, &qnpu_simd_avx2_tile },
 #endif
     { "portable", 0, &qnpu_simd_portable_f32, &qnpu_simd_portable_f32,
-      &qnpu_simd_portable_i16, &qnpu_simd_portable_tile },
+      &qnpu_simd_portable_i16, &qnpu_simd_portable_uniform,
+      &qnpu_simd_portable_tile },
 };
 
 #ifdef __x86_64__

@@ -40,6 +40,15 @@ typedef struct QnpuMatrix {
     ptrdiff_t col_stride;
 } QnpuMatrix;
 
+/* The type in which a GEMM sums, if its A has the type @a. */
+static inline enum qnpu_dtype qnpu_sum_dtype(enum qnpu_dtype a)
+{
+    if (a == QNPU_F64 || a == QNPU_I64) {
+        return a;
+    }
+    return a == QNPU_I8 || a == QNPU_I32 ? QNPU_I32 : QNPU_F32;
+}
+
 /*
  * Makes a GEMM's @b quantised: it is then QNPU_U8, with qnpu_weight_bytes()
  * rows. Row i of the weights uses the scales in row (@phase + i) / @block. Both
@@ -54,19 +63,24 @@ typedef struct QnpuQuantization {
 } QnpuQuantization;
 
 /*
- * c = alpha * (carry + a x b) + bias + addend
+ * c = alpha * ((carry + a x b) + prior) + bias + addend
  *
- * Either @a and @b are any two float types, summed in f32, or both are QNPU_I8,
- * summed exactly in wrapping int32. @c, @bias and @addend are any float types.
- * For int8 they may instead all be QNPU_I32, and then @alpha is ignored.
+ * The type of @a decides that of the sums; see qnpu_sum_dtype(). For f32 sums,
+ * every operand is any float type but f64. Two QNPU_I8 are summed in wrapping
+ * int32, and @c, @bias and @addend are floats or all QNPU_I32. For QNPU_F64,
+ * QNPU_I32 and QNPU_I64, all operands have that one type. @alpha is ignored
+ * unless @c is a float of at most 32 bits.
  *
- * Each sum runs through K in order, so its bits depend only on the values, the
- * types of @a and @b, and the level: not on m, n, blocking, strides or
- * alignment. At "avx512-bf16", with only bf16 and FP8 inputs, subnormals count
- * as zero.
+ * A sum of floats cuts K into runs of a fixed length. Each run is summed in
+ * order from zero, and then added to the total, which keeps the error of a long
+ * sum small. So the bits depend only on the values, the types of @a and @b, and
+ * the level: not on m, n, blocking, strides or alignment. At "avx512-bf16",
+ * with only bf16 and FP8 inputs, subnormals count as zero.
  *
  * To split K, give each part but the last a @c of the sums' own type, an @alpha
- * of 1 and no @bias or @addend, and pass that @c as the next part's @carry.
+ * of 1 and no @bias or @addend, and pass that @c to the next part. As its
+ * @carry, it gives the bits of one unsplit sum. As its @prior, it gives a
+ * smaller error.
  */
 typedef struct QnpuGemm {
     size_t m, n, k; /* any may be 0 */
@@ -74,11 +88,16 @@ typedef struct QnpuGemm {
     QnpuMatrix b;   /* k x n */
     QnpuMatrix c;   /* m x n */
     float alpha;
-    /* These three are m x n, absent if their data is NULL, and may be @c. */
+    /* These four are m x n, absent if their data is NULL, and may be @c. */
     QnpuMatrix bias; /* a row_stride of 0 gives one value a column */
     QnpuMatrix addend;
-    QnpuMatrix carry; /* QNPU_F32, or QNPU_I32 for int8 */
+    QnpuMatrix carry, prior; /* of the sums' type */
     QnpuQuantization quantization;
+    /*
+     * Leaves out the terms whose element of @a is zero, so that an infinity or
+     * a NaN in @b does not reach them. Not for quantised weights.
+     */
+    bool skip_zeros;
 } QnpuGemm;
 
 /*
@@ -87,8 +106,12 @@ typedef struct QnpuGemm {
  */
 #define QNPU_GEMM_SCRATCH_SIZE ((size_t)4 << 20)
 #define QNPU_GEMM_SCRATCH_ALIGN 64
-/* Splitting K at a multiple of this does not change the result. */
-#define QNPU_GEMM_K_ALIGN 4
+
+/* Splitting K at a multiple of this, with a carry, does not change the bits. */
+static inline size_t qnpu_gemm_k_unit(enum qnpu_dtype a, enum qnpu_dtype b)
+{
+    return qnpu_dtype_size(a) >= 4 || qnpu_dtype_size(b) >= 4 ? 128 : 256;
+}
 
 /* Whether the types of the operands that are present go together. */
 bool qnpu_simd_gemm_types_valid(const QnpuGemm *gemm);
@@ -101,8 +124,8 @@ typedef struct QnpuGemmCut {
 /*
  * Chooses a block size. Blocks should take a few milliseconds at most, lose
  * little to repacking, and keep @workers threads busy if the work is worth a
- * hand-off. K stays whole up to QNPU_GEMM_WHOLE_K. If it is split, m * n is at
- * most QNPU_GEMM_MAX_CARRY. The data pointers are not used.
+ * hand-off. K stays whole up to QNPU_GEMM_WHOLE_K. If it is split, m * n sums
+ * fit in QNPU_GEMM_MAX_CARRY 32-bit lanes. The data pointers are not used.
  */
 QnpuGemmCut qnpu_simd_gemm_cut(const QnpuSimd *simd, const QnpuGemm *gemm,
                                size_t workers);

@@ -276,7 +276,7 @@ static void bad_fields_are_named(void **state)
     REFUSES(images, 1ULL << 31);
     REFUSES(axis[1].pad, -1);
     REFUSES(in_channels, QNPU_CONV_MAX_TERMS + 1);
-    REFUSES(reserved, 1);
+    REFUSES(flags, 2);
     REFUSES(input.reserved, 1);
     REFUSES(weights.dtype, QNPU_I8);
     REFUSES(output.dtype, QNPU_I32);

@@ -458,7 +458,7 @@ static void bad_fields_are_named(void **state)
     REFUSES(QNPU_I8, b.dtype, QNPU_F32);
     REFUSES(QNPU_I8, c.dtype, QNPU_F32);
     REFUSES(QNPU_I8, alpha, 0);
-    REFUSES(QNPU_F32, reserved, 1);
+    REFUSES(QNPU_F32, flags, 2);
     REFUSES(QNPU_F32, c.reserved, 1);
     REFUSES(QNPU_F32, bias.view.stride[1], 4);
     REFUSES(QNPU_F32, b.view.stride[0], -4);

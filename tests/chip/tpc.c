@@ -715,7 +715,7 @@ static void a_kernel_multiplies_local_blocks_by_tensors(void **state)
     assert_true(out[0] == 0);
     FAILS(NONE, m, 0);
     FAILS(TPC_INSTRUCTION, k, QNPU_TILE_GEMM_MAX_SIDE + 1);
-    FAILS(TPC_INSTRUCTION, flags, 2);
+    FAILS(TPC_INSTRUCTION, flags, 4);
     FAILS(TPC_INSTRUCTION, reserved, 1);
     FAILS(TPC_ACCESS, b.at[2], ROWS - N + 1);
     FAILS(TPC_ACCESS, b.at[0], -1);

@@ -381,7 +381,7 @@ static void bits_do_not_depend_on_cut_layout_or_alignment(void **state)
 {
     static const size_t heights[] = { 1, 2, 4, 7, 9, 25, 100 };
     static const size_t widths[] = { 3, 16, 23, 64, 100 };
-    static const size_t depths[] = { 17, 64, 129, 200, 1100 };
+    static const size_t depths[] = { 17, 64, 129, 256, 777, 1100 };
 
     for (size_t round = 0; round < 80; round++) {
         size_t m = 1 + random_below(30), n = 1 + random_below(100);
@@ -401,7 +401,8 @@ static void bits_do_not_depend_on_cut_layout_or_alignment(void **state)
         g.b = b.matrix;
         g.c = c.matrix;
         if (round % 2) {
-            cut.k = QNPU_GEMM_K_ALIGN * (1 + random_below(g.k / 4));
+            cut.k =
+                qnpu_gemm_k_unit(g.a.dtype, g.b.dtype) * (1 + random_below(3));
         }
         for (size_t i = 0; i < m; i += cut.m) {
             for (size_t j = 0; j < n; j += cut.n) {
@@ -412,6 +413,117 @@ static void bits_do_not_depend_on_cut_layout_or_alignment(void **state)
         fenced_free(&a.memory);
         fenced_free(&b.memory);
         fenced_free(&c.memory);
+        case_free(&t);
+    }
+}
+
+/* Summed in order, this constant would be wrong by 6 parts in 10,000. */
+static void a_long_sum_does_not_drift(void **state)
+{
+    const size_t k = QNPU_GEMM_WHOLE_K;
+
+    for (size_t m = 1; m <= 9; m += 8) {
+        Case t = case_plain(state, QNPU_F32, m, 9, 1, BY_ROWS, BY_ROWS);
+        float *a = t.gemm.a.data, *b = t.gemm.b.data, *c = t.gemm.c.data;
+
+        for (size_t i = 0; i < 9; i++) {
+            a[i % m] = 0.1f;
+            b[i] = 1;
+        }
+        t.gemm.k = k;
+        t.gemm.a.col_stride = 0;
+        t.gemm.b.row_stride = 0;
+        run(&t, &t.gemm);
+        for (size_t i = 0; i < m * 9; i++) {
+            assert_true(fabs(c[i] / ((double)0.1f * (double)k) - 1) < 1e-5);
+        }
+        case_free(&t);
+    }
+}
+
+static void skipped_zeros_hide_nan_and_change_no_other_bits(void **state)
+{
+    for (size_t round = 0; round < 60; round++) {
+        enum qnpu_dtype dtype = PICK(floats);
+        size_t size = qnpu_dtype_size(dtype), k = 1 + random_below(700);
+        size_t m = 2 + random_below(20), n = 1 + random_below(70);
+        size_t hidden = random_below(k), seer = random_below(m);
+        Case t = case_plain(state, dtype, m, n, k, ANY_LAYOUT, ANY_LAYOUT);
+        Operand want;
+
+        for (size_t i = 0; i < m; i++) {
+            if (i != seer) {
+                memset(at(&t.a.matrix, i, hidden), 0, size);
+            }
+        }
+        run(&t, &t.gemm);
+        want = operand_copy(&t.c, BY_ROWS);
+        for (size_t j = 0; j < n; j += 3) {
+            memset(at(&t.b.matrix, hidden, j), 0xff, size);
+            memcpy(at(&want.matrix, seer, j), &(uint32_t){ 0x7fc00000 }, 4);
+        }
+        t.gemm.skip_zeros = true;
+        run(&t, &t.gemm);
+        assert_same_bits(&t.c, &want);
+        fenced_free(&want.memory);
+        case_free(&t);
+    }
+}
+
+/* An f64 is an integer of 20 bits here, so that its sums are exact too. */
+static Operand uniform_random(enum qnpu_dtype dtype, size_t rows, size_t cols)
+{
+    Operand operand = operand_new(dtype, rows, cols, ANY_OR_BROADCAST);
+
+    for (size_t i = 0; i < rows * cols; i++) {
+        uint64_t bits = (uint64_t)random_bits() << 32 | random_bits();
+        double real = (int32_t)bits >> 12;
+
+        memcpy(at(&operand.matrix, i / cols, i % cols),
+               dtype == QNPU_F64 ? (void *)&real : &bits,
+               qnpu_dtype_size(dtype));
+    }
+    return operand;
+}
+
+static uint64_t uniform_at(const Operand *operand, size_t row, size_t col)
+{
+    enum qnpu_dtype dtype = operand->matrix.dtype;
+    uint64_t bits = 0;
+    double real;
+
+    memcpy(&bits, at(&operand->matrix, row, col), qnpu_dtype_size(dtype));
+    memcpy(&real, &bits, sizeof(real));
+    return dtype == QNPU_F64 ? (uint64_t)(int64_t)real : bits;
+}
+
+static void f64_and_wide_integers_are_exact(void **state)
+{
+    static const enum qnpu_dtype types[] = { QNPU_F64, QNPU_I32, QNPU_I64 };
+
+    for (size_t round = 0; round < 150; round++) {
+        enum qnpu_dtype dtype = types[round % 3];
+        size_t m = round < 3 ? 500 : PICK(extents);
+        size_t n = round / 3 == 1 ? 300 : PICK(extents);
+        size_t k = round / 3 == 2 ? 300 : PICK(extents);
+        Case t = { .simd = *(QnpuSimd *)*state,
+                   .a = uniform_random(dtype, m, k),
+                   .b = uniform_random(dtype, k, n),
+                   .c = operand_new(dtype, m, n, ANY_LAYOUT),
+                   .addend = uniform_random(dtype, m, n) };
+
+        case_link(&t);
+        t.gemm.prior = t.gemm.addend;
+        run(&t, &t.gemm);
+        for (size_t i = 0; i < m * n; i++) {
+            uint64_t sum = 2 * uniform_at(&t.addend, i / n, i % n);
+
+            for (size_t j = 0; j < k; j++) {
+                sum += uniform_at(&t.a, i / n, j) * uniform_at(&t.b, j, i % n);
+            }
+            assert_int_equal(uniform_at(&t.c, i / n, i % n),
+                             dtype == QNPU_I32 ? (uint32_t)sum : sum);
+        }
         case_free(&t);
     }
 }
@@ -484,6 +596,12 @@ static void types_that_do_not_go_together_are_refused(void **state)
         { QNPU_F32, QNPU_F32, QNPU_F32, QNPU_I32 },
         { QNPU_I8, QNPU_I8, QNPU_I32, QNPU_F32 },
         { QNPU_I8, QNPU_I8, QNPU_I8, QNPU_I32 },
+        { QNPU_F64, QNPU_F32, QNPU_F64, QNPU_F64 },
+        { QNPU_F32, QNPU_F64, QNPU_F32, QNPU_F32 },
+        { QNPU_F32, QNPU_F32, QNPU_F64, QNPU_F32 },
+        { QNPU_F64, QNPU_F64, QNPU_F32, QNPU_F32 },
+        { QNPU_I32, QNPU_I32, QNPU_F32, QNPU_F32 },
+        { QNPU_I64, QNPU_I64, QNPU_I64, QNPU_I32 },
         { QNPU_F32, QNPU_DTYPE_END, QNPU_F32, QNPU_F32 },
     };
 
@@ -521,7 +639,7 @@ static void cuts_are_bounded_for_any_shape(void **state)
         assert_in_range(cut.k, least(g.k, QNPU_GEMM_WHOLE_K), g.k ? g.k : 1);
         assert_true((double)cut.m * (double)cut.n * (double)cut.k <= 0x1p32);
         if (cut.k < g.k) {
-            assert_int_equal(cut.k % QNPU_GEMM_K_ALIGN, 0);
+            assert_int_equal(cut.k % qnpu_gemm_k_unit(g.a.dtype, g.b.dtype), 0);
             assert_in_range(cut.m * cut.n, 1, QNPU_GEMM_MAX_CARRY);
         }
     }
@@ -552,6 +670,9 @@ int main(void)
         cmocka_unit_test(shapes_past_each_block_size_agree_with_double),
         cmocka_unit_test(more_rows_than_the_scratch_holds_are_all_computed),
         cmocka_unit_test(bits_do_not_depend_on_cut_layout_or_alignment),
+        cmocka_unit_test(a_long_sum_does_not_drift),
+        cmocka_unit_test(skipped_zeros_hide_nan_and_change_no_other_bits),
+        cmocka_unit_test(f64_and_wide_integers_are_exact),
         cmocka_unit_test(c_may_be_its_own_addend),
         cmocka_unit_test(every_fp8_code_multiplies_as_its_value),
         cmocka_unit_test(int8_sums_wrap_and_never_saturate),

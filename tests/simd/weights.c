@@ -49,40 +49,34 @@ static int weight(const Matrix *codes, bool nibbles, size_t row, size_t col)
     return *(int8_t *)at(codes, row, col);
 }
 
-static QnpuMatrix part(const Matrix *matrix, size_t row, size_t col)
+/* Every level but the portable one rounds a multiply and an add only once. */
+static float add_product(bool fused, float sum, float a, float b)
 {
-    QnpuMatrix view = matrix->view;
-
-    view.data = at(matrix, row, col);
-    return view;
+    return fused ? fmaf(a, b, sum) : sum + (float)((double)a * b);
 }
 
 /* @whole's B is the bare weights. Each unit of them has a row of @scales. */
 static void multiply_in_two_steps(const QnpuSimd *simd, QnpuGemm whole,
                                   const Matrix *scales)
 {
-    size_t m = whole.m, n = whole.n, units = (whole.k + UNIT - 1) / UNIT;
-    Matrix sums = matrix_new(QNPU_F32, units * m, n, true);
+    bool fused = strcmp(qnpu_simd_level_name(simd->level), "portable") != 0;
+    const float *a = whole.a.data, *b = whole.b.data;
 
-    for (size_t k = 0; k < whole.k; k += UNIT) {
-        QnpuGemm unit = whole;
+    for (size_t i = 0; i < whole.m * whole.n; i++) {
+        size_t row = i / whole.n, col = i % whole.n;
+        float total = 0, sum = 0;
 
-        unit.k = whole.k - k < UNIT ? whole.k - k : UNIT;
-        unit.a.data = (float *)whole.a.data + k;
-        unit.b.data = (float *)whole.b.data + k * n;
-        unit.c = part(&sums, k / UNIT * m, 0);
-        qnpu_simd_gemm(simd, &unit, scratch.data);
+        for (size_t k = 0; k < whole.k; k++) {
+            sum = add_product(fused, sum, a[row * whole.k + k],
+                              b[k * whole.n + col]);
+            if ((k + 1) % UNIT == 0 || k + 1 == whole.k) {
+                total = add_product(fused, total, sum,
+                                    *(float *)at(scales, k / UNIT, col));
+                sum = 0;
+            }
+        }
+        ((float *)whole.c.data)[i] = isnan(total) ? NAN : total;
     }
-    for (size_t col = 0; col < n; col++) {
-        QnpuGemm column = {
-            m, 1, units, part(&sums, 0, col), part(scales, 0, col), whole.c, 1
-        };
-
-        column.a.col_stride = (ptrdiff_t)m * sums.view.row_stride;
-        column.c.data = (float *)whole.c.data + col;
-        qnpu_simd_gemm(simd, &column, scratch.data);
-    }
-    fenced_free(&sums.memory);
 }
 
 static void check(const QnpuSimd *simd, size_t m, size_t n, size_t k)

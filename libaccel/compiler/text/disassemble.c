@@ -55,8 +55,9 @@ struct field {
     FIELDS(PLAIN(sync, NUMBERS, object), PLAIN(sync, NUMBERS, value))
 #define GEMM_FIELDS                                                            \
     PLAIN(gemm, NUMBERS, m), PLAIN(gemm, NUMBERS, n), PLAIN(gemm, NUMBERS, k), \
-        PLAIN(gemm, NUMBERS, batch), PLAIN(gemm, F32, alpha), MATRIX(a),       \
-        MATRIX(b), MATRIX(c), MATRIX(bias), MATRIX(addend)
+        PLAIN(gemm, NUMBERS, batch), PLAIN(gemm, F32, alpha),                  \
+        PLAIN(gemm, U32, flags), MATRIX(a), MATRIX(b), MATRIX(c),              \
+        MATRIX(bias), MATRIX(addend)
 #define CONV_AXIS(name, i)                                    \
     LINE(name), FIELD(conv, "input", NUMBERS, axis[i].input), \
         FIELD(conv, "output", NUMBERS, axis[i].output),       \
@@ -118,12 +119,12 @@ static const struct format {
              PLAIN(quantized_gemm, U32, format),
              PLAIN(quantized_gemm, NUMBERS, block)) },
     { QNPU_OP_CONV, "conv", sizeof(struct qnpu_conv),
-      FIELDS(PLAIN(conv, NUMBERS, images), PLAIN(conv, NUMBERS, groups),
-             PLAIN(conv, NUMBERS, in_channels),
-             PLAIN(conv, NUMBERS, out_channels), PLAIN(conv, F32, alpha),
-             CONV_AXIS("x", 0), CONV_AXIS("y", 1), OPERAND(conv, input),
-             OPERAND(conv, weights), OPERAND(conv, output), OPERAND(conv, bias),
-             OPERAND(conv, addend)) },
+      FIELDS(
+          PLAIN(conv, NUMBERS, images), PLAIN(conv, NUMBERS, groups),
+          PLAIN(conv, NUMBERS, in_channels), PLAIN(conv, NUMBERS, out_channels),
+          PLAIN(conv, F32, alpha), PLAIN(conv, U32, flags), CONV_AXIS("x", 0),
+          CONV_AXIS("y", 1), OPERAND(conv, input), OPERAND(conv, weights),
+          OPERAND(conv, output), OPERAND(conv, bias), OPERAND(conv, addend)) },
     { QNPU_OP_LAUNCH, "launch", sizeof(struct qnpu_launch),
       FIELDS(PLAIN(launch, NUMBERS, image_addr), PLAIN(launch, U32, image_size),
              PLAIN(launch, U32, entry), PLAIN(launch, U32, flags),

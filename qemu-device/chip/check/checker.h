@@ -133,7 +133,8 @@ void qnpu_checker_tensor(const struct qnpu_kernel_site *site,
                          const __le64 at[QNPU_DIMS],
                          const __le64 size[QNPU_DIMS], bool write);
 void qnpu_checker_issue(const struct qnpu_kernel_site *site,
-                        const struct qnpu_tile_quantized_gemm *issued);
+                        const struct qnpu_tile_quantized_gemm *issued,
+                        unsigned sum_size);
 /* Checks that a tile in local memory does not race with a GEMM in flight. */
 bool qnpu_checker_tile(struct qnpu_worker *worker,
                        const struct qnpu_checker *checker, uint64_t addr,

@@ -65,7 +65,7 @@ bool qnpu_checker_end_launch(struct qnpu_worker *worker,
 
 static void note_block(const struct qnpu_kernel_site *site,
                        const struct qnpu_block *block, uint64_t rows,
-                       uint64_t columns, unsigned use)
+                       uint64_t columns, unsigned lane, unsigned use)
 {
     struct qnpu_checker *checker = site->checker;
     __le64 size[QNPU_DIMS] = { 1, 1, 1, 1, 1 };
@@ -85,7 +85,7 @@ static void note_block(const struct qnpu_kernel_site *site,
         size[0] = columns;
         size[1] = rows;
         checker->in_flight[checker->in_flight_count++] = (struct qnpu_access){
-            .bytes = qnpu_footprint(&view, size, QNPU_LANE),
+            .bytes = qnpu_footprint(&view, size, lane),
             .use = use,
             .packet = site->pc,
         };
@@ -94,18 +94,20 @@ static void note_block(const struct qnpu_kernel_site *site,
 
 /* The TPC has already validated the GEMM's blocks. */
 void qnpu_checker_issue(const struct qnpu_kernel_site *site,
-                        const struct qnpu_tile_quantized_gemm *issued)
+                        const struct qnpu_tile_quantized_gemm *issued,
+                        unsigned sum_size)
 {
     const struct qnpu_tile_gemm *gemm = &issued->gemm;
 
     if (issued->format) {
         note_block(site, &issued->scales,
-                   qnpu_div_round_up(gemm->k, issued->block), gemm->n, 0);
+                   qnpu_div_round_up(gemm->k, issued->block), gemm->n,
+                   QNPU_LANE, 0);
     }
-    note_block(site, &gemm->a, gemm->m, gemm->k, 0);
+    note_block(site, &gemm->a, gemm->m, gemm->k, QNPU_LANE, 0);
     note_block(site, &gemm->b, qnpu_weight_bytes(issued->format, gemm->k),
-               gemm->n, 0);
-    note_block(site, &gemm->c, gemm->m, gemm->n, QNPU_USE_WRITE);
+               gemm->n, QNPU_LANE, 0);
+    note_block(site, &gemm->c, gemm->m, gemm->n, sum_size, QNPU_USE_WRITE);
 }
 
 bool qnpu_checker_tile(struct qnpu_worker *worker,

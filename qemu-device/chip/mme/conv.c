@@ -31,10 +31,11 @@ static bool check_numbers(struct qnpu_worker *worker, struct qnpu_work *work)
     if (work->conv.terms > QNPU_CONV_MAX_TERMS) {
         return qnpu_work_refuse(worker, work, &conv->in_channels);
     }
-    if (conv->input.dtype == QNPU_I8 && conv->alpha != QNPU_ONE_AS_F32) {
+    if (!qnpu_alpha_is_valid(conv->alpha, conv->input.dtype)) {
         return qnpu_work_refuse(worker, work, &conv->alpha);
     }
-    return !conv->reserved || qnpu_work_refuse(worker, work, &conv->reserved);
+    return !(conv->flags & ~QNPU_CONV_SKIP_PADDING) ||
+           qnpu_work_refuse(worker, work, &conv->flags);
 }
 
 static void size_operand(const struct qnpu_conv *conv, unsigned role,
@@ -74,7 +75,7 @@ static bool check_operand(struct qnpu_worker *worker, struct qnpu_work *work,
     if (role > QNPU_ROLE_C && !memcmp(operand, &absent, sizeof(absent))) {
         return true;
     }
-    if (!qnpu_role_takes(role, operand->dtype, conv->input.dtype == QNPU_I8)) {
+    if (!qnpu_role_takes(role, operand->dtype, conv->input.dtype)) {
         return qnpu_work_refuse(worker, work, &operand->dtype);
     }
     if (operand->reserved) {
@@ -139,7 +140,8 @@ static void plan_matrices(const struct qnpu_conv *conv,
                                       QNPU_CONV_Y };
 
     plan->depthwise = conv->groups > 1 && conv->in_channels == 1 &&
-                      conv->out_channels == 1 && conv->input.dtype != QNPU_I8;
+                      conv->out_channels == 1 &&
+                      qnpu_sum_dtype(conv->input.dtype) == QNPU_F32;
     plan->rows = UINT64_MAX;
     for (unsigned role = QNPU_ROLE_C; role < QNPU_CONV_OPERANDS; role++) {
         plan->rows = qnpu_min(
@@ -194,7 +196,8 @@ static void plan_block(const struct qnpu_conv *conv,
         area = qnpu_min(rows, DEPTHWISE_LANES);
         rows = even_piece(plan->rows, area / qnpu_min(plan->columns, area), 1);
     } else if (plan->gather_input || plan->gather_weights) {
-        area = qnpu_min(area, QNPU_CONV_AREA);
+        area =
+            qnpu_min(area, QNPU_OUTPUT_ROOM / qnpu_sum_size(conv->input.dtype));
         rows = qnpu_min(rows, QNPU_CONV_LINES);
         depth = QNPU_CONV_LINE_BYTES /
                 qnpu_max(qnpu_dtype_size(conv->input.dtype),
@@ -212,7 +215,10 @@ static void plan_block(const struct qnpu_conv *conv,
             qnpu_min(columns, qnpu_max(plan->columns / workers, COLUMN_UNIT));
     }
     block[1] = even_piece(plan->columns, columns, COLUMN_UNIT);
-    block[2] = depth < terms ? even_piece(terms, depth, 32) : terms;
+    block[2] = depth < terms ? even_piece(terms, depth,
+                                          qnpu_gemm_k_unit(conv->input.dtype,
+                                                           conv->weights.dtype))
+                             : terms;
 }
 
 static void count_units(struct qnpu_work *work)

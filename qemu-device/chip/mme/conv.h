@@ -23,8 +23,6 @@ enum {
  */
 #define QNPU_CONV_LINES 240
 #define QNPU_CONV_LINE_BYTES 2560
-/* The most output elements in a block whose operands are gathered. */
-#define QNPU_CONV_AREA 65536
 
 /* The packet's state during one time slice. */
 struct qnpu_conv_run {

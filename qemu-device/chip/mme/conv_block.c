@@ -5,14 +5,14 @@
  */
 #include "conv.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "../engine/plane.h"
 
 _Static_assert((QNPU_CONV_LINE_BYTES + QNPU_CACHE_LINE) *
-                           (uint64_t)QNPU_CONV_LINES <=
-                       QNPU_INPUT_ROOM &&
-                   (uint64_t)4 * QNPU_CONV_AREA <= QNPU_OUTPUT_ROOM,
+                       (uint64_t)QNPU_CONV_LINES <=
+                   QNPU_INPUT_ROOM,
                "every block fits");
 
 struct pixel {
@@ -84,6 +84,27 @@ static int64_t tap_place(const struct qnpu_conv_axis *axis, uint64_t at,
            (int64_t)axis->pad;
 }
 
+static void next_pixel(const struct qnpu_conv *conv, struct pixel *at)
+{
+    if (++at->x == conv->axis[0].output) {
+        at->x = 0;
+        if (++at->y == conv->axis[1].output) {
+            at->y = 0;
+            at->image++;
+        }
+    }
+}
+
+/* Whether tap number @tap of a pixel's window lies in the input. */
+static bool tap_is_inside(const struct qnpu_conv *conv, struct pixel at,
+                          uint64_t tap)
+{
+    const struct qnpu_conv_axis *x = &conv->axis[0], *y = &conv->axis[1];
+
+    return (uint64_t)tap_place(x, at.x, tap % x->window) < x->input &&
+           (uint64_t)tap_place(y, at.y, tap / x->window) < y->input;
+}
+
 static int64_t clamp(int64_t value, int64_t low, int64_t high)
 {
     return value < low ? low : value > high ? high : value;
@@ -134,13 +155,7 @@ static bool gather_segment(const struct block *block, struct segment segment,
                 step, high - low, to + (low - start) * size)) {
             return false;
         }
-        if (++at.x == conv->axis[0].output) {
-            at.x = 0;
-            if (++at.y == conv->axis[1].output) {
-                at.y = 0;
-                at.image++;
-            }
-        }
+        next_pixel(conv, &at);
     }
     return true;
 }
@@ -224,26 +239,133 @@ static bool gather_weights(const struct block *block, uint64_t k,
     return true;
 }
 
-static bool multiply(const struct block *block)
+/*
+ * Adds the terms from @start up to @end to @sums. The @first such call for a
+ * block starts from zero, and the @last one stores the output.
+ */
+static bool multiply(const struct block *block, void *sums, uint64_t start,
+                     uint64_t end, bool first, bool last)
 {
     const struct qnpu_conv_plan *plan = block->run->plan;
-    uint64_t at[3] = { 0 };
+    uint64_t at[3] = { 0, 0, start };
 
     do {
+        const uint64_t size[3] = { plan->block[0], plan->block[1],
+                                   qnpu_min(plan->block[2], end - at[2]) };
         struct qnpu_product part = block->product;
 
-        qnpu_product_narrow(&part, at, plan->block);
-        qnpu_product_chain(&part,
-                           qnpu_product_room(block->worker, QNPU_ROLE_COUNT),
-                           !at[2], at[2] + part.k == plan->terms);
+        qnpu_product_narrow(&part, at, size);
+        qnpu_product_chain(&part, QNPU_ROLE_CARRY, sums,
+                           first && at[2] == start,
+                           last && at[2] + size[2] == end);
         if ((plan->gather_input && !gather_input(block, at[2], &part)) ||
             (plan->gather_weights && !gather_weights(block, at[2], &part)) ||
             !qnpu_product_run(block->worker, &part)) {
             return false;
         }
-        at[2] += plan->block[2];
-    } while (at[2] < plan->terms);
+        at[2] += size[2];
+    } while (at[2] < end);
     return true;
+}
+
+/* Applies the epilogue to sums that are complete. */
+static bool store_sums(struct block *block, void *sums)
+{
+    block->product.k = 0;
+    qnpu_product_chain(&block->product, QNPU_ROLE_CARRY, sums, false, true);
+    return qnpu_product_run(block->worker, &block->product);
+}
+
+static bool skips_padding(const struct qnpu_conv *conv,
+                          const struct qnpu_conv_plan *plan)
+{
+    return conv->flags & QNPU_CONV_SKIP_PADDING && plan->gather_input &&
+           plan->terms && qnpu_dtype_is_float(conv->input.dtype);
+}
+
+/* Sums @count of the columns of one pixel again, without its padding. */
+static bool sum_inner_taps(const struct block *block, struct pixel at,
+                           uint64_t column, uint64_t count, uint8_t *sums)
+{
+    const struct qnpu_conv *conv = block->run->conv;
+    uint64_t channels = conv->in_channels;
+    struct block part = *block;
+
+    part.first = at;
+    part.filter += column;
+    qnpu_product_narrow(&part.product, (uint64_t[]){ 0, column, 0 },
+                        (uint64_t[]){ 1, count, part.product.k });
+    memset(sums, 0, count * qnpu_sum_size(conv->input.dtype));
+    for (uint64_t k = 0; k < part.product.k; k += channels) {
+        if (tap_is_inside(conv, at, k / channels) &&
+            !multiply(&part, sums, k, k + channels, false, false)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* The first of @count sums, from @at on, for which isnan() is @wanted. */
+static uint64_t find_sum(const void *sums, unsigned size, uint64_t at,
+                         uint64_t count, bool wanted)
+{
+    while (at < count &&
+           (bool)isnan(size == sizeof(double)
+                           ? ((const double *)sums)[at]
+                           : ((const float *)sums)[at]) != wanted) {
+        at++;
+    }
+    return at;
+}
+
+/*
+ * Padding changes a sum only by making it NaN, if a weight is not finite. So it
+ * is multiplied as usual, and only the NaNs at the borders are summed again.
+ */
+static bool multiply_without_padding(struct block *block)
+{
+    const struct qnpu_conv *conv = block->run->conv;
+    uint8_t *sums = qnpu_product_room(block->worker, QNPU_ROLE_PRIOR);
+    uint64_t n = block->product.n, terms = block->product.k;
+    uint64_t last_tap = terms / conv->in_channels - 1;
+    unsigned size = qnpu_sum_size(conv->input.dtype);
+    struct pixel at = block->first;
+
+    if (!multiply(block, sums, 0, terms, true, false)) {
+        return false;
+    }
+    for (uint64_t i = 0; i < block->product.m; i++, next_pixel(conv, &at)) {
+        uint8_t *row = sums + i * n * size;
+        uint64_t start, end = 0;
+
+        if (tap_is_inside(conv, at, 0) && tap_is_inside(conv, at, last_tap)) {
+            continue;
+        }
+        while ((start = find_sum(row, size, end, n, true)) < n) {
+            end = find_sum(row, size, start, n, false);
+            if (!sum_inner_taps(block, at, start, end - start,
+                                row + start * size)) {
+                return false;
+            }
+        }
+    }
+    return store_sums(block, sums);
+}
+
+/* Zeroes the row of @weights of each pixel that has this @tap in the padding.
+ */
+static void clear_padded_rows(const struct block *block, uint64_t tap,
+                              uint8_t *weights)
+{
+    uint64_t pitch = block->product.n * sizeof(float);
+    struct pixel at = block->first;
+
+    for (uint64_t row = 0; row < block->product.m; row++) {
+        if (!tap_is_inside(block->run->conv, at, tap)) {
+            memset(weights + row * pitch, 0, pitch);
+        }
+        next_pixel(block->run->conv, &at);
+    }
 }
 
 /* Each column is a group, so a tap is an elementwise product of two tiles. */
@@ -254,7 +376,7 @@ static bool multiply_depthwise(struct block *block)
     struct qnpu_product *product = &block->product;
     uint64_t n = product->n, lanes = product->m * n;
     uint64_t size = qnpu_dtype_size(conv->input.dtype);
-    uint8_t *sums = qnpu_product_room(block->worker, QNPU_ROLE_COUNT);
+    uint8_t *sums = qnpu_product_room(block->worker, QNPU_ROLE_PRIOR);
     uint8_t *raw = sums + 4 * lanes, *a = raw + 4 * lanes, *b = a + 4 * lanes;
 
     memset(sums, 0, 4 * lanes);
@@ -272,6 +394,9 @@ static bool multiply_depthwise(struct block *block)
         for (uint64_t done = n; done < lanes; done *= 2) {
             memcpy(b + 4 * done, b, 4 * qnpu_min(done, lanes - done));
         }
+        if (conv->flags & QNPU_CONV_SKIP_PADDING) {
+            clear_padded_rows(block, k, b);
+        }
         if (!gather_segment(block, segment, raw, n * size)) {
             return false;
         }
@@ -282,9 +407,7 @@ static bool multiply_depthwise(struct block *block)
             (QnpuTileShape){ 1, lanes, false });
     }
     block->worker->counters[QNPU_COUNTER_MME_OPS] += 2 * lanes * product->k;
-    product->k = 0;
-    qnpu_product_chain(product, sums, false, true);
-    return qnpu_product_run(block->worker, product);
+    return store_sums(block, sums);
 }
 
 /* Whether @count gathered rows of A, or columns of B, fit their buffer. */
@@ -303,7 +426,7 @@ bool qnpu_conv_block_fits(const struct qnpu_conv *conv,
 {
     const uint64_t *size = plan->block;
     const uint64_t whole[3] = { size[0], size[1], qnpu_max(plan->terms, 1) };
-    uint64_t tile_bytes = 4 * size[0] * size[1];
+    uint64_t tile_bytes = qnpu_sum_size(conv->input.dtype) * size[0] * size[1];
 
     if (!qnpu_product_split_is_valid(whole, plan->terms) ||
         !qnpu_product_split_is_valid(size, plan->terms)) {
@@ -312,7 +435,8 @@ bool qnpu_conv_block_fits(const struct qnpu_conv *conv,
     if (plan->depthwise) {
         return 4 * tile_bytes <= QNPU_OUTPUT_ROOM;
     }
-    return (size[2] >= plan->terms || tile_bytes <= QNPU_OUTPUT_ROOM) &&
+    return ((size[2] >= plan->terms && !skips_padding(conv, plan)) ||
+            tile_bytes <= QNPU_OUTPUT_ROOM) &&
            (!plan->gather_input || lines_fit(&conv->input, size[0], size[2])) &&
            (!plan->gather_weights ||
             lines_fit(&conv->weights, size[1], size[2]));
@@ -371,5 +495,12 @@ bool qnpu_conv_block(struct qnpu_worker *worker, const void *arg, uint64_t unit)
     for (unsigned role = 0; role < QNPU_CONV_OPERANDS; role++) {
         block.product.factors[role] = factor_of(&block, role);
     }
-    return plan->depthwise ? multiply_depthwise(&block) : multiply(&block);
+    if (plan->depthwise) {
+        return multiply_depthwise(&block);
+    }
+    if (skips_padding(conv, plan)) {
+        return multiply_without_padding(&block);
+    }
+    return multiply(&block, qnpu_product_room(worker, QNPU_ROLE_PRIOR), 0,
+                    plan->terms, true, true);
 }

@@ -41,14 +41,15 @@ static const struct qnpu_matrix *matrix_for(const struct qnpu_work *work,
     return matrices[role];
 }
 
-bool qnpu_role_takes(unsigned role, unsigned dtype, bool integers)
+bool qnpu_role_takes(unsigned role, unsigned dtype, unsigned a)
 {
-    if (role <= QNPU_ROLE_B || role == QNPU_ROLE_SCALES) {
-        return integers ? dtype == QNPU_I8 : qnpu_dtype_is_float(dtype);
+    bool is_factor = role <= QNPU_ROLE_B || role == QNPU_ROLE_SCALES;
+
+    if (qnpu_sum_dtype(a) != QNPU_F32) {
+        return dtype == (is_factor ? a : qnpu_sum_dtype(a));
     }
-    return integers
-               ? dtype == QNPU_I32
-               : dtype == QNPU_F32 || dtype == QNPU_BF16 || dtype == QNPU_F16;
+    return dtype == QNPU_F32 || dtype == QNPU_BF16 || dtype == QNPU_F16 ||
+           (is_factor && (dtype == QNPU_E4M3 || dtype == QNPU_E5M2));
 }
 
 static bool fits_role(const struct qnpu_work *work, unsigned role)
@@ -57,10 +58,9 @@ static bool fits_role(const struct qnpu_work *work, unsigned role)
 
     if (quantized(work)) {
         return role == QNPU_ROLE_B ? dtype == QNPU_U8
-                                   : qnpu_role_takes(role, dtype, false);
+                                   : qnpu_role_takes(role, dtype, QNPU_F32);
     }
-    return qnpu_role_takes(role, dtype,
-                           matrix_for(work, QNPU_ROLE_A)->dtype == QNPU_I8);
+    return qnpu_role_takes(role, dtype, matrix_for(work, QNPU_ROLE_A)->dtype);
 }
 
 static bool check_matrix(struct qnpu_worker *worker, struct qnpu_work *work,
@@ -111,8 +111,12 @@ static void describe(const struct qnpu_work *work, struct qnpu_product *product)
     const struct qnpu_gemm *gemm = (const void *)work->body;
     const struct qnpu_quantized_gemm *weights = quantized(work);
 
-    *product =
-        (struct qnpu_product){ .m = gemm->m, .n = gemm->n, .k = gemm->k };
+    *product = (struct qnpu_product){
+        .m = gemm->m,
+        .n = gemm->n,
+        .k = gemm->k,
+        .skip_zeros = gemm->flags & QNPU_GEMM_SKIP_ZEROS,
+    };
     if (weights) {
         product->format = weights->format;
         product->block = weights->block ? weights->block : WHOLE_COLUMN;
@@ -171,7 +175,8 @@ bool qnpu_gemm_apply_split(struct qnpu_work *work)
     const uint64_t *size = work->gemm.block;
 
     if (!qnpu_product_split_is_valid(size, gemm->k) ||
-        (size[2] < gemm->k && size[0] * size[1] > QNPU_GEMM_MAX_CARRY)) {
+        (size[2] < gemm->k && size[0] * size[1] * qnpu_sum_size(gemm->a.dtype) >
+                                  QNPU_GEMM_MAX_CARRY * sizeof(float))) {
         return false;
     }
     count_units(work);
@@ -204,11 +209,11 @@ bool qnpu_gemm_check(struct qnpu_worker *worker, struct qnpu_work *work)
     if (quantized(work) && !check_quantization(worker, work)) {
         return false;
     }
-    if (gemm->a.dtype == QNPU_I8 && gemm->alpha != QNPU_ONE_AS_F32) {
+    if (!qnpu_alpha_is_valid(gemm->alpha, gemm->a.dtype)) {
         return qnpu_work_refuse(worker, work, &gemm->alpha);
     }
-    if (gemm->reserved) {
-        return qnpu_work_refuse(worker, work, &gemm->reserved);
+    if (gemm->flags & ~(quantized(work) ? 0 : QNPU_GEMM_SKIP_ZEROS)) {
+        return qnpu_work_refuse(worker, work, &gemm->flags);
     }
     describe(work, &product);
     for (unsigned role = 0; role < QNPU_GEMM_OPERANDS; role++) {
@@ -268,7 +273,7 @@ static bool run_block(struct qnpu_worker *worker, const void *arg,
     select_batch(run->work, unit, &block);
     qnpu_product_narrow(&block, at, size);
     if (run->blocks[2] > 1) {
-        qnpu_product_chain(&block, run->carry, !at[2],
+        qnpu_product_chain(&block, QNPU_ROLE_PRIOR, run->carry, !at[2],
                            at[2] + block.k == run->whole.k);
     }
     return qnpu_product_run(worker, &block);

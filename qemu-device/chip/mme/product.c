@@ -73,18 +73,22 @@ void qnpu_product_narrow(struct qnpu_product *product, const uint64_t at[3],
     product->k = qnpu_min(size[2], product->k - at[2]);
 }
 
-void qnpu_product_chain(struct qnpu_product *product, void *sums, bool first,
-                        bool last)
+void qnpu_product_chain(struct qnpu_product *product, unsigned role, void *sums,
+                        bool first, bool last)
 {
     struct qnpu_factor *factors = product->factors;
+    unsigned size = qnpu_sum_size(factors[QNPU_ROLE_A].dtype);
     struct qnpu_factor kept = {
         .dtype = qnpu_sum_dtype(factors[QNPU_ROLE_A].dtype),
         .data = sums,
-        .stride = { 4, 4 * product->n },
+        .stride = { size, size * product->n },
     };
 
     if (!first) {
-        factors[QNPU_ROLE_CARRY] = kept;
+        factors[role] = kept;
+    }
+    if (!last && role == QNPU_ROLE_CARRY) {
+        factors[QNPU_ROLE_PRIOR] = (struct qnpu_factor){ 0 };
     }
     if (!last) {
         factors[QNPU_ROLE_C] = kept;
@@ -113,6 +117,8 @@ static QnpuGemm describe(const struct qnpu_product *product)
         .bias = matrix_of(&product->factors[QNPU_ROLE_BIAS]),
         .addend = matrix_of(&product->factors[QNPU_ROLE_ADDEND]),
         .carry = matrix_of(&product->factors[QNPU_ROLE_CARRY]),
+        .prior = matrix_of(&product->factors[QNPU_ROLE_PRIOR]),
+        .skip_zeros = product->skip_zeros,
         .quantization = { product->format, product->block, product->phase,
                           matrix_of(&product->factors[QNPU_ROLE_SCALES]) },
     };
@@ -242,13 +248,18 @@ static bool run_piece(struct qnpu_worker *worker, struct qnpu_product *piece)
 static void size_pieces(const struct qnpu_product *product, uint64_t size[3])
 {
     bool scales = needs_finding(product, QNPU_ROLE_SCALES);
+    enum qnpu_dtype a = product->factors[QNPU_ROLE_A].dtype;
+    uint64_t area = QNPU_OUTPUT_ROOM / qnpu_sum_size(a);
     uint64_t unit =
-        product->format ? QNPU_WEIGHT_BLOCK_UNIT : QNPU_GEMM_K_ALIGN;
+        product->format
+            ? QNPU_WEIGHT_BLOCK_UNIT
+            : qnpu_gemm_k_unit(a, product->factors[QNPU_ROLE_B].dtype);
 
     size[0] = qnpu_min(product->m, PIECE_SIDE);
-    size[1] = qnpu_min(product->n, scales || needs_finding(product, QNPU_ROLE_B)
-                                       ? PIECE_SIDE
-                                       : PIECE_AREA / size[0]);
+    size[1] = qnpu_min(product->n, area / size[0]);
+    if (scales || needs_finding(product, QNPU_ROLE_B)) {
+        size[1] = qnpu_min(size[1], PIECE_SIDE);
+    }
     size[2] = scales ? qnpu_min(product->k, SCALED_DEPTH) : product->k;
     for (unsigned role = QNPU_ROLE_A; role <= QNPU_ROLE_B; role++) {
         uint64_t line =
@@ -273,7 +284,7 @@ static bool run_in_pieces(struct qnpu_worker *worker,
                 struct qnpu_product piece = *product;
 
                 qnpu_product_narrow(&piece, at, size);
-                qnpu_product_chain(&piece,
+                qnpu_product_chain(&piece, QNPU_ROLE_CARRY,
                                    qnpu_product_room(worker, QNPU_ROLE_CARRY),
                                    !at[2], at[2] + piece.k == product->k);
                 if (!run_piece(worker, &piece)) {

@@ -16,7 +16,9 @@ enum qnpu_role {
     QNPU_ROLE_BIAS,
     QNPU_ROLE_ADDEND,
     QNPU_ROLE_SCALES,
+    /* These two always have their @data. */
     QNPU_ROLE_CARRY,
+    QNPU_ROLE_PRIOR,
     QNPU_ROLE_COUNT
 };
 
@@ -33,15 +35,23 @@ struct qnpu_factor {
 struct qnpu_product {
     uint64_t m, n, k;
     float alpha;
+    bool skip_zeros;
     /* As in a QnpuQuantization. */
     enum qnpu_weight_format format;
     uint64_t block, phase;
     struct qnpu_factor factors[QNPU_ROLE_COUNT];
 };
 
-static inline enum qnpu_dtype qnpu_sum_dtype(enum qnpu_dtype input)
+/* The bytes in one sum of a product whose A has the type @a. */
+static inline unsigned qnpu_sum_size(enum qnpu_dtype a)
 {
-    return input == QNPU_I8 ? QNPU_I32 : QNPU_F32;
+    return qnpu_dtype_size(qnpu_sum_dtype(a));
+}
+
+/* Only sums in f32 can be scaled. @alpha is the bits of an f32. */
+static inline bool qnpu_alpha_is_valid(uint32_t alpha, enum qnpu_dtype a)
+{
+    return alpha == QNPU_ONE_AS_F32 || qnpu_sum_dtype(a) == QNPU_F32;
 }
 
 /* Moves the origin of @factor to its element (@row, @column). */
@@ -59,14 +69,14 @@ static inline void qnpu_factor_advance(struct qnpu_factor *factor, uint64_t row,
 /*
  * The bounce buffer has an area for a piece of A, one for B, and a smaller one
  * for each other role. The caller of qnpu_product_run() may use the area of
- * QNPU_ROLE_COUNT, and that of a factor that is absent or has @data.
+ * QNPU_ROLE_PRIOR, and that of a factor that is absent or has @data.
  */
 #define QNPU_INPUT_ROOM QNPU_MIB
 #define QNPU_OUTPUT_ROOM (256 * QNPU_KIB)
 uint8_t *qnpu_product_room(struct qnpu_worker *worker, unsigned role);
 
-/* Whether @dtype is valid for @role in a product of floats, or of @integers. */
-bool qnpu_role_takes(unsigned role, unsigned dtype, bool integers);
+/* Whether @dtype is valid for @role in a product whose A has the type @a. */
+bool qnpu_role_takes(unsigned role, unsigned dtype, unsigned a);
 /* How many rows the factor in @role would have if the sizes were @m and @k. */
 uint64_t qnpu_product_rows(const struct qnpu_product *product, unsigned role,
                            uint64_t m, uint64_t k);
@@ -75,12 +85,15 @@ uint64_t qnpu_product_estimate(uint64_t m, uint64_t n, uint64_t k);
 /* Narrows @product to the part of at most @size that starts at @at: m, n, k. */
 void qnpu_product_narrow(struct qnpu_product *product, const uint64_t at[3],
                          const uint64_t size[3]);
-/* Makes it one part of a split K, with the partial sums packed at @sums. */
-void qnpu_product_chain(struct qnpu_product *product, void *sums, bool first,
-                        bool last);
+/*
+ * Makes it one part of a split K, with the partial sums packed at @sums. They
+ * enter in @role, which is QNPU_ROLE_CARRY or QNPU_ROLE_PRIOR; see QnpuGemm.
+ */
+void qnpu_product_chain(struct qnpu_product *product, unsigned role, void *sums,
+                        bool first, bool last);
 /*
  * Chooses the m, n and k of blocks that each take a few milliseconds at most.
- * If k is less than the product's, m * n is at most QNPU_GEMM_MAX_CARRY.
+ * If k is less than the product's, m * n sums fit in QNPU_GEMM_MAX_CARRY lanes.
  */
 void qnpu_product_split(const QnpuSimd *simd,
                         const struct qnpu_product *product, unsigned workers,

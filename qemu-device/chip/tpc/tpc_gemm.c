@@ -14,25 +14,34 @@ _Static_assert(QNPU_TILE_GEMM_MAX_SIDE <= QNPU_GEMM_WHOLE_K,
 
 static bool place_locally(const struct qnpu_tpc *tpc,
                           const struct qnpu_block *block, uint64_t rows,
-                          uint64_t columns, struct qnpu_factor *factor)
+                          uint64_t columns, enum qnpu_dtype dtype,
+                          struct qnpu_factor *factor)
 {
     *factor = (struct qnpu_factor){
-        .dtype = QNPU_F32,
+        .dtype = dtype,
         .stride = { block->column, block->row },
     };
     if (!rows || !columns) {
         return true;
     }
-    factor->data = qnpu_tpc_writable(
-        tpc, block->local,
-        (rows - 1) * block->row + (columns - 1) * block->column + QNPU_LANE);
+    factor->data = qnpu_tpc_writable(tpc, block->local,
+                                     (rows - 1) * block->row +
+                                         (columns - 1) * block->column +
+                                         qnpu_dtype_size(dtype));
     return factor->data;
 }
 
-static bool has_type(const struct qnpu_tensor *tensor, bool codes)
+/* Whether a factor of @dtype fits the parts of @product that are set. */
+static bool has_type(const struct qnpu_product *product, unsigned role,
+                     enum qnpu_dtype dtype)
 {
-    return codes ? tensor->dtype == QNPU_U8 || tensor->dtype == QNPU_I8
-                 : qnpu_dtype_is_float(tensor->dtype);
+    if (product->format) {
+        return role == QNPU_ROLE_B ? dtype == QNPU_U8 || dtype == QNPU_I8
+                                   : qnpu_role_takes(role, dtype, QNPU_F32);
+    }
+    return qnpu_role_takes(
+        role, dtype,
+        role == QNPU_ROLE_A ? dtype : product->factors[QNPU_ROLE_A].dtype);
 }
 
 /*
@@ -40,13 +49,16 @@ static bool has_type(const struct qnpu_tensor *tensor, bool codes)
  */
 static bool place_in_tensor(const struct qnpu_tpc *tpc,
                             const struct qnpu_block *block, uint64_t rows,
-                            uint64_t columns, bool codes,
-                            struct qnpu_factor *factor)
+                            uint64_t columns, struct qnpu_product *product,
+                            unsigned role)
 {
     const struct qnpu_tensor *tensor = qnpu_tpc_tensor(tpc, block->tensor);
+    struct qnpu_factor *factor = &product->factors[role];
+    bool codes = role == QNPU_ROLE_B && product->format;
 
-    if (!tensor || !has_type(tensor, codes) || block->row >= QNPU_DIMS ||
-        block->column >= QNPU_DIMS || block->row == block->column) {
+    if (!tensor || !has_type(product, role, tensor->dtype) ||
+        block->row >= QNPU_DIMS || block->column >= QNPU_DIMS ||
+        block->row == block->column) {
         return false;
     }
     *factor = (struct qnpu_factor){
@@ -77,12 +89,15 @@ static bool place(const struct qnpu_tpc *tpc, const struct qnpu_block *block,
     struct qnpu_factor *factor = &product->factors[role];
     uint64_t rows = qnpu_product_rows(product, role, product->m, product->k);
     uint64_t columns = role == QNPU_ROLE_A ? product->k : product->n;
-    bool codes = role == QNPU_ROLE_B && product->format;
+    enum qnpu_dtype local =
+        role == QNPU_ROLE_C
+            ? qnpu_sum_dtype(product->factors[QNPU_ROLE_A].dtype)
+            : QNPU_F32;
 
-    if (block->tensor == QNPU_BLOCK_LOCAL && !codes) {
-        return place_locally(tpc, block, rows, columns, factor);
+    if (block->tensor == QNPU_BLOCK_LOCAL && has_type(product, role, local)) {
+        return place_locally(tpc, block, rows, columns, local, factor);
     }
-    if (!place_in_tensor(tpc, block, rows, columns, codes, factor)) {
+    if (!place_in_tensor(tpc, block, rows, columns, product, role)) {
         return qnpu_tpc_outside(tpc, tpc->core->gemm_addr);
     }
     if (!rows || !columns || tpc->core->gemm_blocks_done) {
@@ -106,14 +121,16 @@ static bool is_tile_gemm(const struct qnpu_tile_gemm *gemm)
            gemm->k <= QNPU_TILE_GEMM_MAX_SIDE &&
            (uint64_t)gemm->m * gemm->n * qnpu_max(gemm->k, 1) <=
                QNPU_TILE_GEMM_MAX_WORK &&
-           !(gemm->flags & ~QNPU_TILE_GEMM_ACCUMULATE) && !gemm->reserved &&
-           gemm->c.tensor == QNPU_BLOCK_LOCAL;
+           !(gemm->flags &
+             ~(QNPU_TILE_GEMM_ACCUMULATE | QNPU_TILE_GEMM_SKIP_ZEROS)) &&
+           !gemm->reserved && gemm->c.tensor == QNPU_BLOCK_LOCAL;
 }
 
 static bool is_quantization(const struct qnpu_tile_quantized_gemm *issued)
 {
     return issued->format && issued->format < QNPU_WEIGHTS_END &&
-           issued->block && issued->block % QNPU_WEIGHT_BLOCK_UNIT == 0;
+           !(issued->gemm.flags & QNPU_TILE_GEMM_SKIP_ZEROS) && issued->block &&
+           issued->block % QNPU_WEIGHT_BLOCK_UNIT == 0;
 }
 
 static uint64_t count_blocks(const struct qnpu_core *core)
@@ -154,6 +171,7 @@ bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc)
         .m = gemm->m,
         .n = gemm->n,
         .k = gemm->k,
+        .skip_zeros = gemm->flags & QNPU_TILE_GEMM_SKIP_ZEROS,
         .format = core->issued.format,
         .block = core->issued.block,
     };
@@ -167,6 +185,9 @@ bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc)
         (product.format &&
          !place(tpc, &core->issued.scales, &product, QNPU_ROLE_SCALES))) {
         return false;
+    }
+    if (!qnpu_alpha_is_valid(gemm->alpha, factors[QNPU_ROLE_A].dtype)) {
+        return qnpu_tpc_outside(tpc, core->gemm_addr);
     }
     if (!done) {
         qnpu_tally_gemm(tpc, &product);
@@ -182,7 +203,8 @@ bool qnpu_tpc_gemm_step(const struct qnpu_tpc *tpc)
     if (tpc->checker && !done) {
         const struct qnpu_kernel_site site = qnpu_tpc_site(tpc);
 
-        qnpu_checker_issue(&site, &core->issued);
+        qnpu_checker_issue(&site, &core->issued,
+                           qnpu_dtype_size(factors[QNPU_ROLE_C].dtype));
     }
     if (gemm->flags & QNPU_TILE_GEMM_ACCUMULATE) {
         factors[QNPU_ROLE_ADDEND] = factors[QNPU_ROLE_C];

@@ -64,6 +64,59 @@ INLINE void tile_steps(size_t rows, size_t vecs,
     }
 }
 
+INLINE void add_tile(size_t rows, size_t vecs, Vec sums[STRIP_ROWS][PANEL_VECS],
+                     Sums from)
+{
+    UNROLL
+    for (size_t i = 0; i < rows; i++) {
+        const char *p = from.data + (ptrdiff_t)i * from.pitch;
+
+        UNROLL
+        for (size_t j = 0; j < vecs; j++) {
+            sums[i][j] = add_sums(sums[i][j], load(p + j * VEC_BYTES));
+        }
+    }
+}
+
+/*
+ * Sets @sums to @from plus each run of floats. Between runs the totals wait in
+ * memory.
+ */
+INLINE void run_steps(size_t rows, size_t vecs,
+                      Vec sums[STRIP_ROWS][PANEL_VECS], Sums from, Words a,
+                      const uint32_t *b, Lookahead *ahead)
+{
+    Vec totals[STRIP_ROWS][PANEL_VECS];
+
+    for (size_t left = a.words;; left -= RUN_WORDS) {
+        UNROLL
+        for (size_t i = 0; i < rows; i++) {
+            UNROLL
+            for (size_t j = 0; j < vecs; j++) {
+                sums[i][j] = splat(0);
+            }
+        }
+        a.words = MIN_OF(left, RUN_WORDS);
+        tile_steps(rows, vecs, sums, a, b, ahead);
+        add_tile(rows, vecs, sums, from);
+        if (left <= RUN_WORDS) {
+            return;
+        }
+        from = (Sums){ (char *)totals, sizeof(totals[0]) };
+        OPAQUE(from.data);
+        UNROLL
+        for (size_t i = 0; i < rows; i++) {
+            UNROLL
+            for (size_t j = 0; j < vecs; j++) {
+                store(from.data + i * sizeof(totals[0]) + j * VEC_BYTES,
+                      sums[i][j]);
+            }
+        }
+        a.data += RUN_WORDS * 4;
+        b += RUN_WORDS * PANEL_COLS;
+    }
+}
+
 /*
  * The same for quantised weights. The sums of each unit (see weight-unit.h) are
  * scaled and added to @totals, which stays in memory.
@@ -97,8 +150,9 @@ INLINE void tile(bool scaled, size_t rows, size_t vecs, const Strip *strip,
     size_t words = strip->a.words;
     const uint32_t *b =
         strip->packed_b + col * (scaled ? packed_weight_words(words) : words);
+    static const Vec zeros[PANEL_VECS];
     Lookahead ahead = *shared;
-    Sums from = strip->from;
+    Sums from = { (char *)zeros, 0 };
     Vec sums[STRIP_ROWS][PANEL_VECS];
 
     UNROLL
@@ -108,21 +162,22 @@ INLINE void tile(bool scaled, size_t rows, size_t vecs, const Strip *strip,
             sums[i][j] = splat(B_FLIP ? -excess[i] : 0);
         }
     }
-    if (from.data) {
-        UNROLL
-        for (size_t i = 0; i < rows; i++) {
-            const char *p = from.data + (ptrdiff_t)i * from.pitch + col * 4;
-
-            UNROLL
-            for (size_t j = 0; j < vecs; j++) {
-                sums[i][j] += load(p + j * VEC_BYTES);
-            }
-        }
+    if (strip->from.data) {
+        from = (Sums){ strip->from.data + col * 4, strip->from.pitch };
     }
 
     if (scaled) {
+        for (size_t i = 0; i < rows; i++) {
+            memcpy(sums[i], from.data + (ptrdiff_t)i * from.pitch,
+                   vecs * VEC_BYTES);
+        }
         scaled_steps(rows, vecs, sums, strip->a, b, &ahead);
+    } else if (FLOAT_SUMS) {
+        run_steps(rows, vecs, sums, from, strip->a, b, &ahead);
     } else {
+        if (strip->from.data) {
+            add_tile(rows, vecs, sums, from);
+        }
         tile_steps(rows, vecs, sums, strip->a, b, &ahead);
     }
     *shared = ahead;

@@ -17,13 +17,41 @@
  */
 #define BAND_WORDS ((size_t)MIN_OF(8 / GROUP, LANES))
 
-/* A sweep's output: B is packed into @packed, or @a x B is added to @sums. */
+/*
+ * A sweep's output: B is packed into @packed, or @a x B is added to @sums. For
+ * floats, @sums holds the current run, which is added to @totals when it ends.
+ */
 typedef struct Sink {
     uint32_t *packed;
     size_t words;
     Words a;
-    Sums sums;
+    Sums sums, totals;
 } Sink;
+
+INLINE Vec add_sums(Vec a, Vec b)
+{
+    return FLOAT_SUMS ? (Vec)((VecF)a + (VecF)b) : a + b;
+}
+
+/* Ends the runs of the columns from @col up to @end. */
+INLINE void end_runs(const Sink *sink, size_t col, size_t end)
+{
+    for (size_t row = 0; row < sink->a.rows; row++) {
+        char *run = sink->sums.data + (ptrdiff_t)row * sink->sums.pitch;
+        char *total = sink->totals.data + (ptrdiff_t)row * sink->totals.pitch;
+
+        for (size_t at = col * 4; at < end * 4; at += VEC_BYTES) {
+            store(total + at, add_sums(load(total + at), load(run + at)));
+            store(run + at, splat(0));
+        }
+    }
+}
+
+/* Whether a sweep that has taken @words words is at the end of a run. */
+INLINE bool ends_run(bool pack, size_t words)
+{
+    return FLOAT_SUMS && !pack && words % RUN_WORDS == 0;
+}
 
 INLINE uint32_t *packed_at(const Sink *sink, size_t word, size_t col)
 {
@@ -128,10 +156,12 @@ NOINLINE void sweep_any(const View *b, Sink sink, size_t word, size_t col,
 
             if (count == LANES) {
                 deliver(sink.packed, &sink, v, LANES, 1, w, col);
-                continue;
             }
-            for (size_t i = 0; i < count; i++) {
+            for (size_t i = 0; count < LANES && i < count; i++) {
                 deliver(sink.packed, &sink, &v[i], 1, 1, w + i, col);
+            }
+            if (ends_run(sink.packed, w + count)) {
+                end_runs(&sink, col, col + LANES);
             }
         }
     }
@@ -245,6 +275,9 @@ INLINE void sweep_columns(Format format, bool pack, const View *b,
         fetch(&next, span, piece);
         sweep_square(format, pack, sink, p, staged ? CACHE_LINE : stride,
                      at / 4 * words_per_lane(format), sink_col);
+        if (ends_run(pack, (at + piece) / 4 * words_per_lane(format))) {
+            end_runs(sink, sink_col, sink_col + span);
+        }
     }
 }
 
@@ -265,7 +298,9 @@ INLINE Swept sweep_along_k(Format format, bool pack, const View *b, Sink sink)
 
         /* One row's sums stay in registers, which cuts their latency. */
         Vec sums[2];
-        Sink one = { .a = sink.a, .sums = { (char *)sums, 0 } };
+        Sink one = { .a = sink.a,
+                     .sums = { (char *)sums, 0 },
+                     .totals = { sink.totals.data + col * 4, 0 } };
 
         one.a.rows = 1;
         UNROLL
@@ -313,6 +348,9 @@ INLINE Swept sweep_along_n(Format format, bool pack, const View *b, Sink sink)
                 v[i] = to_words(format, interleave(format, rows));
             }
             deliver(pack, &sink, v, BAND_WORDS, 1, band * BAND_WORDS, col);
+        }
+        if (ends_run(pack, (band + 1) * BAND_WORDS)) {
+            end_runs(&sink, 0, cols);
         }
     }
     return (Swept){ bands * BAND_WORDS, cols };
@@ -380,10 +418,18 @@ INLINE uint32_t flip_excess(const Words *a, size_t row)
     return total;
 }
 
-static void multiply_in_place(const Words *a, const View *b, Sums sums)
+static void multiply_in_place(const Words *a, const View *b, Sums sums,
+                              Sums run)
 {
-    sweep(false, b, (Sink){ .words = a->words, .a = *a, .sums = sums });
+    Sink sink = { .words = a->words,
+                  .a = *a,
+                  .sums = FLOAT_SUMS ? run : sums,
+                  .totals = sums };
 
+    sweep(false, b, sink);
+    if (FLOAT_SUMS && a->words % RUN_WORDS) {
+        end_runs(&sink, 0, b->cols);
+    }
     for (size_t row = 0; B_FLIP && row < a->rows; row++) {
         char *p = sums.data + (ptrdiff_t)row * sums.pitch;
         uint32_t excess = flip_excess(a, row);
