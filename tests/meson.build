@@ -57,6 +57,7 @@ table = [
   ['graph/functions.c', 'host', 'reference libaccel'],
   ['graph/folds.c', 'host', 'reference libaccel', 'graph/arrays.c'],
   ['graph/index_misuse.c', 'host', 'reference libaccel'],
+  ['graph/{attention,convolutions,dots}.c', 'host', 'libaccel', 'graph/operands.c'],
   ['graph/races.c', 'host', 'reference libaccel-parts wrap-emit'],
   ['kubernetes/selector.c', 'host', 'jansson', '../tools/smi/selector.c'],
   ['llm/test_sampler.c', 'host', 'llm glib-2.0', '../tools/llm/{model/sampler,util/memory}.c'],

@@ -213,9 +213,10 @@ struct accel_value *accel_graph_select(struct accel_graph *graph,
 
 /*
  * [..., M, K] times [..., K, N], with the leading axes broadcast. The operands
- * may be of any two float types; the products are then accumulated in f32, and
- * @dtype is ACCEL_F32, ACCEL_BF16 or ACCEL_F16. Two ACCEL_I8 give ACCEL_I32. A
- * transposed operand costs nothing; operands that are both bf16, FP8 or int8
+ * are both floats or both integers, and floats cannot give an integer @dtype.
+ * A float result is accumulated in f32, or in f64 if any of the types is f64.
+ * An integer one is exact and wraps, and a bool says whether any term is true.
+ * A transposed operand costs nothing; operands that are both bf16, FP8 or int8
  * are the fastest.
  */
 struct accel_value *accel_graph_matmul(struct accel_graph *graph,
@@ -355,7 +356,8 @@ enum accel_rope_style {
  * Rotary embedding of @x, [tokens, heads, D] or [batch, tokens, heads, D]. Pair
  * i of a head is rotated by positions[token] * frequencies[i] radians.
  * @positions holds integers and broadcasts over the batch. @frequencies is [R],
- * and the elements past 2R are left as they are.
+ * and the elements past 2R are left as they are. All 64 bits of a position
+ * count. Past position 4096 the angle is not rounded to f32.
  */
 struct accel_value *accel_graph_rope(struct accel_graph *graph,
                                      struct accel_value *x,
@@ -384,7 +386,10 @@ struct accel_attention_options {
  * heads, D], @k is [S, groups, D] and @v is [S, groups, E], and either all or
  * none of them have a leading batch axis. heads must be a multiple of groups.
  * The result is [T, heads, E], of @q's type. A query that sees no key gives
- * zeros. D and E are at most 1024. @options may be NULL.
+ * zeros. A key is hidden by causality, or by a mask of -inf or false; nothing
+ * in it then reaches that query, not even a NaN. @options may be NULL.
+ *
+ * In f64, or if D or E is above 1024, the scores are stored after all.
  */
 struct accel_value *
 accel_graph_attention(struct accel_graph *graph, struct accel_value *q,
@@ -398,7 +403,8 @@ accel_graph_attention(struct accel_graph *graph, struct accel_value *q,
  * lengths[i] keys in the pages page_table[i][0], page_table[i][1], ...
  * @page_table, @starts and @lengths hold integers; a value that is out of range
  * fails the job. The result of a query that is in no sequence is unspecified.
- * There can be no mask. Pages of 64 keys or more are the fastest.
+ * It takes no mask, no f64, and a D and an E of at most 1024. Pages of 64 keys
+ * or more are the fastest.
  */
 struct accel_value *accel_graph_paged_attention(
     struct accel_graph *graph, struct accel_value *q, struct accel_value *k,

@@ -8,6 +8,8 @@
 #ifndef GGML_QNPU_OPS_H
 #define GGML_QNPU_OPS_H
 
+#include "accel/ops.h"
+
 #include "blocks.h"
 #include "sketch.h"
 
@@ -54,6 +56,12 @@ extern const Op op_mul_mat, op_mul_mat_id, op_soft_max, op_flash_attn;
 /* As it is stored: a quantised tensor is bytes. */
 Value *load_raw(const Tensor *tensor);
 Value *load_part(const Tensor *tensor, Part part);
+/*
+ * Whether @source is an @op that ran just before @node and changed no memory,
+ * so that @node may compute from that op's sources instead.
+ */
+bool directly_follows(const Tensor *node, const Tensor *source,
+                      enum ggml_op op);
 
 /* values.c */
 
@@ -103,8 +111,17 @@ Value *with(Graph *graph, Value *x, enum accel_binary op, float number);
 
 /*
  * The product a b, where consecutive matrices of @a on axes 0 and 1 share one
- * matrix of @b.
+ * matrix of @b. If @a holds @weights of attention, its zeros hide rows of @b.
  */
-Value *grouped_matmul(Graph *graph, Value *a, Value *b);
+Value *shared_matmul(Graph *graph, Value *a, Value *b, bool weights);
+
+/* attention.c */
+
+/*
+ * Whether a MUL_MAT is the last step of attention, as llama.cpp writes it with
+ * flash attention off; and that attention as one op.
+ */
+bool ends_attention(const Tensor *node);
+Value *whole_attention(const Tensor *node);
 
 #endif

@@ -137,6 +137,19 @@ Value *load_part(const Tensor *tensor, Part part)
     return *input;
 }
 
+bool directly_follows(const Tensor *node, const Tensor *source, enum ggml_op op)
+{
+    const Structure *own = structure_of(source);
+    const Tensor *next = source + 1;
+
+    while (next < node && next->op == GGML_OP_NONE) {
+        next++;
+    }
+    return source->op == op && next == node &&
+           source == &source->translation->tensors[own->root] &&
+           !(own->flags & TENSOR_IN_MEMORY);
+}
+
 static enum accel_status compute(struct Translation *t, const Tensor *node)
 {
     const Structure *own = structure_of(node);

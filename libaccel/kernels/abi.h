@@ -66,15 +66,46 @@ enum {
 
 enum {
     ATTENTION_ARG_SCALE,
-    ATTENTION_ARG_CAUSAL,
+    ATTENTION_ARG_CAUSAL, /* an enum attention_causality */
     ATTENTION_ARG_ROWS,
     ATTENTION_ARG_PAGED,
+    /*
+     * No key is hidden: the mask is only added. So results are NaN exactly
+     * where two products with a softmax between them would give NaN.
+     */
+    ATTENTION_ARG_LITERAL,
+};
+
+enum attention_causality {
+    ATTENTION_SEES_ALL,
+    /* The last query sees the last key. */
+    ATTENTION_LOWER_RIGHT,
+    /* The first query sees only the first key. */
+    ATTENTION_UPPER_LEFT,
 };
 
 #define ATTENTION_MAX_HEAD_SIZE 1024
 #define ATTENTION_MAX_ROWS 64
 /* Lanes for the queries and results of one block: rows * (D + E). */
 #define ATTENTION_ROW_LANES 24576
+
+/*
+ * grouped_matmul: one instance for each (block of columns, first block of rows,
+ * group). If the rows are grouped, one more group has those after the last.
+ */
+enum {
+    GROUPED_A,      /* [K, M] */
+    GROUPED_B,      /* [N, K, groups], or [N, K] if the terms are grouped */
+    GROUPED_ENDS,   /* [groups] */
+    GROUPED_OUTPUT, /* [N, M], or [N, M, groups] if the terms are grouped */
+};
+enum {
+    GROUPED_ARG_TERMS,
+    GROUPED_ARG_WIDE
+};
+/* A block's rows, and the 32-bit lanes in each. */
+#define GROUPED_ROWS 192
+#define GROUPED_LANES 256
 
 /*
  * scan: one instance for each (group of lines, three more dimensions of lines).

@@ -1,16 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Attention for one block of rows. It walks the keys a block at a time with a
- * running softmax, so the scores never leave local memory. No branch depends on
- * a score, so the modelled time does not either. It does skip the keys that a
- * mask hides at the end of a block, such as the padding of a cache.
+ * running softmax, so the scores never leave local memory. It skips the keys
+ * that a mask hides at the end of a block, such as the padding of a cache.
+ *
+ * Other hidden keys get a weight of zero, which an infinity or a NaN in K or V
+ * would turn into NaN. Guarding against that costs time, so only a block that
+ * has a result which is not finite is computed again, with care. For finite
+ * data, no branch depends on a score, so the modelled time does not either.
  */
 #include <float.h>
 #include <math.h>
 
-#include "tpc/tpc.h"
-
 #include "abi.h"
+#include "wide_index.h"
 
 /* Fixed, so that a row's sums do not depend on the rows beside it. */
 #define KEYS 512
@@ -27,6 +30,7 @@ struct query {
     long key_end;
     /* The running maximum of the scores, and the sum of exp(score - max). */
     float max, sum;
+    bool stored;
 };
 
 struct block {
@@ -37,6 +41,8 @@ struct block {
     long rows;
     long key_size, value_size;
     float *q, *result;
+    /* Whether @result holds sums yet, and whether this is the second pass. */
+    bool started, careful;
     struct query queries[ATTENTION_MAX_ROWS];
 };
 
@@ -50,9 +56,20 @@ static bool is_masked(void)
     return tpc_launch()->tensor_count == ATTENTION_MASK + 1;
 }
 
+static bool is_literal(void)
+{
+    return tpc_arg(ATTENTION_ARG_LITERAL);
+}
+
 static long share(void)
 {
     return tpc_size(ATTENTION_Q, 1) / tpc_size(ATTENTION_K, 1);
+}
+
+static long start_of(long sequence, long limit)
+{
+    return tpc_check_index(load_index(ATTENTION_STARTS, sequence, 0),
+                           limit + 1);
 }
 
 /*
@@ -60,7 +77,7 @@ static long share(void)
  */
 static long first_block(long sequence)
 {
-    return tpc_load_int(ATTENTION_STARTS, sequence) * share() /
+    return start_of(sequence, tpc_size(ATTENTION_Q, 2)) * share() /
                tpc_arg(ATTENTION_ARG_ROWS) +
            sequence;
 }
@@ -90,15 +107,13 @@ static void find_sequence(struct block *block, long sequence)
     block->keys = tpc_size(ATTENTION_K, 2);
     if (is_paged()) {
         long capacity = block->keys * tpc_size(ATTENTION_PAGE_TABLE, 0);
-        long end = tpc_check_index(tpc_load_int(ATTENTION_STARTS, sequence + 1),
-                                   block->tokens + 1);
+        long end = start_of(sequence + 1, block->tokens);
 
         block->batch = 0;
-        block->first_token =
-            tpc_check_index(tpc_load_int(ATTENTION_STARTS, sequence), end + 1);
+        block->first_token = start_of(sequence, end);
         block->tokens = end - block->first_token;
-        block->keys = tpc_check_index(tpc_load_int(ATTENTION_LENGTHS, sequence),
-                                      capacity + 1);
+        block->keys = tpc_check_index(
+            load_index(ATTENTION_LENGTHS, sequence, 0), capacity + 1);
     }
 }
 
@@ -109,20 +124,30 @@ static long find_keys(const struct block *block, struct qnpu_block *part,
                       long key, long wanted)
 {
     long page_size = tpc_size(ATTENTION_K, 2);
-    const long at[QNPU_DIMS] = { key / page_size, block->sequence };
-    int32_t page = block->batch;
+    long page = is_paged() ? load_index(ATTENTION_PAGE_TABLE, key / page_size,
+                                        block->sequence)
+                           : block->batch;
 
-    if (is_paged()) {
-        tile_load(&page, ATTENTION_PAGE_TABLE, at, 1);
-    }
     part->at[2] = key % page_size;
     part->at[3] = tpc_check_index(page, tpc_size(ATTENTION_K, 3));
     return tpc_min(wanted, page_size - key % page_size);
 }
 
+static long key_end_of(const struct block *block, long token)
+{
+    switch (tpc_arg(ATTENTION_ARG_CAUSAL)) {
+    case ATTENTION_LOWER_RIGHT:
+        return token + 1 + block->keys - block->tokens;
+    case ATTENTION_UPPER_LEFT:
+        return tpc_min(token + 1, block->keys);
+    default:
+        return block->keys;
+    }
+}
+
 static void load_queries(struct block *block, long first_row)
 {
-    long heads = share(), tokens = block->tokens, keys = block->keys;
+    long heads = share(), tokens = block->tokens;
 
     block->rows =
         tpc_min(tokens * heads - first_row, tpc_arg(ATTENTION_ARG_ROWS));
@@ -135,8 +160,7 @@ static void load_queries(struct block *block, long first_row)
         block->queries[r] = (struct query){
             .token = at[2],
             .head = head,
-            .key_end = tpc_arg(ATTENTION_ARG_CAUSAL) ? token + 1 + keys - tokens
-                                                     : keys,
+            .key_end = key_end_of(block, token),
             .max = -FLT_MAX,
         };
         tile_load(block->q + r * block->key_size, ATTENTION_Q, at,
@@ -185,6 +209,35 @@ static long without_hidden(const struct block *block, long first_key, long keys)
     return tpc_min(needed * SKIP_UNIT, keys);
 }
 
+static void add_mask(const struct block *block, long r, float *scores,
+                     long first_key, long keys)
+{
+    float mask[KEYS];
+    int32_t hidden[KEYS];
+
+    load_mask(block, r, mask, first_key, keys);
+    tile_add(scores, scores, mask, keys);
+    if (block->careful && !is_literal()) {
+        tile_eq_s(hidden, mask, -INFINITY, keys);
+        tile_select(scores, hidden, mask, scores, keys);
+    }
+}
+
+/*
+ * The careful pass has the MME skip weights of zero. So a weight that only
+ * underflows must stay above zero, since its key is not hidden.
+ */
+static void exponentiate_carefully(float *scores, long keys)
+{
+    float positive[KEYS];
+    int32_t hidden[KEYS];
+
+    tile_eq_s(hidden, scores, -INFINITY, keys);
+    tile_exp(scores, scores, keys);
+    tile_max_s(positive, scores, FLT_TRUE_MIN, keys);
+    tile_select(scores, hidden, scores, positive, keys);
+}
+
 /*
  * Turns one row of scores into weights, and rescales what has been summed. Of
  * the block's @all keys, the first @keys have scores.
@@ -200,15 +253,19 @@ static void weigh(struct block *block, long r, float *scores, long first_key,
     long seen = tpc_min(own, keys);
 
     if (is_masked()) {
-        float mask[KEYS];
-
-        load_mask(block, r, mask, first_key, seen);
-        tile_add(scores, scores, mask, seen);
+        add_mask(block, r, scores, first_key, seen);
+    }
+    if (block->careful && is_literal()) {
+        /* The first pass found the maximum and the sum that a softmax uses. */
+        tile_sub_s(scores, scores, query->max, seen);
+        tile_exp(scores, scores, seen);
+        tile_mul_s(scores, scores, 1 / query->sum, seen);
+        return;
     }
 
     float max = fmaxf(tile_reduce_max(scores, seen), query->max);
 
-    if (first_key > 0) {
+    if (block->started) {
         float shrink = expf(query->max - max);
         float *result = block->result + r * block->value_size;
 
@@ -217,7 +274,11 @@ static void weigh(struct block *block, long r, float *scores, long first_key,
     }
     query->max = max;
     tile_sub_s(scores, scores, query->max, seen);
-    tile_exp(scores, scores, seen);
+    if (block->careful) {
+        exponentiate_carefully(scores, seen);
+    } else {
+        tile_exp(scores, scores, seen);
+    }
     if (seen < all) {
         tile_fill(scores + seen, 0, all - seen);
     }
@@ -240,7 +301,8 @@ static void attend(struct block *block, float *scores)
         .m = block->rows,
         .n = block->value_size,
         .alpha = tpc_float_bits(1),
-        .flags = QNPU_TILE_GEMM_ACCUMULATE,
+        .flags =
+            block->careful && !is_literal() ? QNPU_TILE_GEMM_SKIP_ZEROS : 0,
         .b = { .tensor = ATTENTION_V,
                .row = 2,
                .column = 0,
@@ -249,9 +311,12 @@ static void attend(struct block *block, float *scores)
     };
     long key_end = block->queries[block->rows - 1].key_end;
 
+    block->started = false;
     for (long first = 0; first < key_end; first += KEYS) {
         long all = tpc_min(key_end - first, KEYS);
-        long keys = is_masked() ? without_hidden(block, first, all) : all;
+        long keys = is_masked() && !is_literal()
+                        ? without_hidden(block, first, all)
+                        : all;
 
         if (!keys) {
             continue;
@@ -269,7 +334,9 @@ static void attend(struct block *block, float *scores)
             pv.k = find_keys(block, &pv.b, first + done, keys - done);
             pv.a = tpc_local_block(scores + done, SCORE_STRIDE);
             tpc_mme_issue(&pv);
+            pv.flags |= QNPU_TILE_GEMM_ACCUMULATE;
         }
+        block->started = true;
         /*
          * The next block's scores will overwrite the ones that are being read.
          */
@@ -277,18 +344,58 @@ static void attend(struct block *block, float *scores)
     }
 }
 
-static void store_results(const struct block *block)
+static void normalize(const struct block *block)
 {
     for (long r = 0; r < block->rows; r++) {
-        const struct query *query = &block->queries[r];
+        float *result = block->result + r * block->value_size;
+        float sum = block->queries[r].sum;
+
+        if (!block->started) {
+            tile_fill(result, 0, block->value_size);
+        } else if (!is_literal()) {
+            tile_mul_s(result, result, 1 / fmaxf(sum, FLT_MIN),
+                       block->value_size);
+        } else if (!block->careful) {
+            tile_mul_s(result, result, 1 / sum, block->value_size);
+        }
+    }
+}
+
+/* It may also give false for finite lanes, if their sum overflows. */
+static bool are_finite(const float *lanes, long count)
+{
+    float sum = 0;
+
+    for (long done = 0; done < count; done += QNPU_TILE_MAX_LENGTH) {
+        sum += tile_reduce_sum(lanes + done,
+                               tpc_min(count - done, QNPU_TILE_MAX_LENGTH));
+    }
+    return isfinite(sum);
+}
+
+/* Returns false if it has left some rows for the careful pass. */
+static bool store_results(struct block *block)
+{
+    long size = block->value_size;
+    bool final =
+        block->careful || are_finite(block->result, block->rows * size);
+
+    for (long r = 0; r < block->rows; r++) {
+        struct query *query = &block->queries[r];
         const long at[QNPU_DIMS] = { 0, query->head, query->token,
                                      block->batch };
-        float *result = block->result + r * block->value_size;
+        float *result = block->result + r * size;
 
-        tile_mul_s(result, result, 1 / fmaxf(query->sum, FLT_MIN),
-                   block->value_size);
-        tile_store(result, ATTENTION_OUTPUT, at, block->value_size);
+        if (!query->stored && (final || are_finite(result, size))) {
+            tile_store(result, ATTENTION_OUTPUT, at, size);
+            query->stored = true;
+        }
+        if (!final && !is_literal()) {
+            query->max = -FLT_MAX;
+            query->sum = 0;
+        }
     }
+    return final;
 }
 
 void tpc_main(long row_block, long group, long sequence, long i3, long i4)
@@ -319,11 +426,11 @@ void tpc_main(long row_block, long group, long sequence, long i3, long i4)
         return;
     }
     block.result = lanes + block.rows * block.key_size;
-    for (long done = 0, all = block.rows * block.value_size; done < all;
-         done += QNPU_TILE_MAX_LENGTH) {
-        tile_fill(block.result + done, 0,
-                  tpc_min(all - done, QNPU_TILE_MAX_LENGTH));
+    for (block.careful = false;; block.careful = true) {
+        attend(&block, scores);
+        normalize(&block);
+        if (store_results(&block)) {
+            return;
+        }
     }
-    attend(&block, scores);
-    store_results(&block);
 }

@@ -15,6 +15,7 @@ extern const struct kernel_image kernel_combine;
 extern const struct kernel_image kernel_compact;
 extern const struct kernel_image kernel_embedding_bag;
 extern const struct kernel_image kernel_indexed;
+extern const struct kernel_image kernel_grouped_matmul;
 extern const struct kernel_image kernel_norm;
 extern const struct kernel_image kernel_pool;
 extern const struct kernel_image kernel_random;

@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /* Rotary position embedding of all heads of one token. */
-#include "tpc/tpc.h"
-
 #include "abi.h"
+#include "wide_index.h"
 
 #define PAIRS 512
+/* Up to here, rounding an angle to f32 costs at most 2^-12 of a frequency. */
+#define NEAR 4096
+/* This many bits of a position, times an f32, are exact in f64. */
+#define LIMB_BITS 24
 
 static void rotate_heads(long first_pair, long n, long token, long batch,
                          const float *cos, const float *sin)
@@ -28,22 +31,69 @@ static void rotate_heads(long first_pair, long n, long token, long batch,
     }
 }
 
+/* Rotates (@cos, @sin) by @limb times each frequency. */
+static void turn(int64_t *cos, int64_t *sin, const int64_t *frequency,
+                 long limb, bool is_unsigned, long n)
+{
+    struct tile_shape shape = tile_wide_rows(1, n), one = tile_wide_rows(1, 1);
+    int64_t c[PAIRS], s[PAIRS], cross[PAIRS];
+
+    if (is_unsigned) {
+        tile_unary(UINT_TO_FLOAT, &limb, &limb, one);
+    } else {
+        tile_unary(TO_FLOAT, &limb, &limb, one);
+    }
+    tile_binary_s(MUL, s, frequency, limb, shape);
+    tile_unary(COS, c, s, shape);
+    tile_unary(SIN, s, s, shape);
+    tile_binary(MUL, cross, cos, s, shape);
+    tile_binary(MUL, s, sin, s, shape);
+    tile_binary(MUL, cos, cos, c, shape);
+    tile_binary(SUB, cos, cos, s, shape);
+    tile_binary(MUL, sin, sin, c, shape);
+    tile_binary(ADD, sin, sin, cross, shape);
+}
+
+/* The angles are never rounded, however large the position is. */
+static void find_far_angles(float *cos, float *sin, const long *at,
+                            long position, bool is_unsigned, long n)
+{
+    const int64_t one = 0x3ff0000000000000;
+    struct tile_shape shape = tile_wide_rows(1, n);
+    int64_t frequency[PAIRS], c[PAIRS], s[PAIRS];
+
+    tile_load_rows(0, 1, frequency, ROPE_FREQUENCIES, at, shape);
+    tile_ramp_rows(c, one, 0, shape);
+    tile_ramp_rows(s, 0, 0, shape);
+    for (unsigned end = LIMB_BITS; position; end += LIMB_BITS) {
+        long limb = end < 64 ? position & ((1L << end) - 1) : position;
+
+        turn(c, s, frequency, limb, is_unsigned, n);
+        position ^= limb;
+    }
+    tile_unary(NARROW_FLOAT, cos, c, shape);
+    tile_unary(NARROW_FLOAT, sin, s, shape);
+}
+
 void tpc_main(long token, long batch, long i2, long i3, long i4)
 {
-    const long at_position[QNPU_DIMS] = { token, batch };
+    bool is_unsigned = tpc_launch()->tensors[ROPE_POSITIONS].dtype == QNPU_U64;
+    long position = load_index(ROPE_POSITIONS, token, batch);
     long pairs = tpc_size(ROPE_FREQUENCIES, 0);
     float angle[PAIRS], cos[PAIRS], sin[PAIRS];
-    int32_t position = 0;
 
-    tile_load(&position, ROPE_POSITIONS, at_position, 1);
     for (long first = 0; first < pairs; first += PAIRS) {
         const long at[QNPU_DIMS] = { first };
         long n = tpc_min(pairs - first, PAIRS);
 
-        tile_load(angle, ROPE_FREQUENCIES, at, n);
-        tile_mul_s(angle, angle, (float)position, n);
-        tile_cos(cos, angle, n);
-        tile_sin(sin, angle, n);
+        if (position > NEAR || position < (is_unsigned ? 0 : -NEAR)) {
+            find_far_angles(cos, sin, at, position, is_unsigned, n);
+        } else {
+            tile_load(angle, ROPE_FREQUENCIES, at, n);
+            tile_mul_s(angle, angle, (float)position, n);
+            tile_cos(cos, angle, n);
+            tile_sin(sin, angle, n);
+        }
         rotate_heads(first, n, token, batch, cos, sin);
     }
 }

@@ -2,6 +2,7 @@
 /*
  * Tests the backend through ggml's API, on paths that llama.cpp does not use.
  */
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -243,6 +244,42 @@ static void a_full_device_fails_a_graph_and_no_more(void **state)
     check_product(f, weights, 3, 2);
 }
 
+/* Of 8 cells, the last two have overflowed f16, and the mask hides them. */
+static void a_hidden_cell_that_overflowed_spoils_no_attention(void **state)
+{
+    static const ggml_fp16_t hidden[8] = { [6] = 0xfc00, [7] = 0xfc00 };
+    Fixture *f = *state;
+    struct ggml_context *c = f->context;
+    struct ggml_tensor *mask =
+        ggml_new_tensor_1d(f->weights_context, GGML_TYPE_F16, 8);
+
+    f->weights = ggml_backend_alloc_ctx_tensors(f->weights_context, f->backend);
+    ggml_backend_tensor_set(mask, hidden, 0, sizeof(hidden));
+    /* With flash attention and without, and each with a soft cap. */
+    for (int form = 0; form < 4; form++) {
+        struct ggml_tensor *x = new_input(f, 8), *y;
+        struct ggml_tensor *cells =
+            ggml_cast(c, ggml_scale(c, x, 160), GGML_TYPE_F16);
+        struct ggml_tensor *q = ggml_scale(c, ggml_view_1d(c, x, K, 0), 0);
+
+        if (form < 2) {
+            y = ggml_flash_attn_ext(c, q, cells, cells, mask, 1, 0,
+                                    (float)form);
+        } else {
+            y = ggml_mul_mat(c, cells, q);
+            y = ggml_soft_max_ext(c, form == 3 ? ggml_tanh(c, y) : y, mask, 1,
+                                  0);
+            y = ggml_mul_mat(c, ggml_cont(c, ggml_transpose(c, cells)), y);
+        }
+
+        const float *found = compute(f, x, y);
+
+        for (int i = 0; i < K; i++) {
+            assert_true(fabsf(found[i] - (float)(160 + i) * 160) < 32);
+        }
+    }
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -252,6 +289,7 @@ int main(void)
         TEST(a_tensor_with_memory_of_its_own_can_be_read),
         TEST(one_recipe_comes_to_serve_every_number_of_rows),
         TEST(repacked_weights_follow_a_change_and_go_with_their_buffer),
+        TEST(a_hidden_cell_that_overflowed_spoils_no_attention),
         TEST(a_full_device_fails_a_graph_and_no_more),
     };
 

@@ -5,9 +5,6 @@
 
 #include "ops.h"
 
-/* The limit of accel_graph_attention(). */
-#define MAX_HEAD_SIZE 1024
-
 enum {
     PARAM_SCALE,
     PARAM_MAX_BIAS,
@@ -56,6 +53,15 @@ static Value *load_mask(const Tensor *node, const Tensor *mask, Shape scores)
                : x;
 }
 
+/* A NaN or an infinity in the score of a hidden key is dropped. */
+static Value *add_mask(Graph *g, Value *x, Value *mask)
+{
+    Value *hidden =
+        binary(g, ACCEL_EQ, mask, accel_graph_scalar(g, ACCEL_F32, -INFINITY));
+
+    return accel_graph_select(g, hidden, mask, binary(g, ACCEL_ADD, x, mask));
+}
+
 /* A head's sink takes part as one more score. A masked row gives zeros. */
 static Value *soft_max_with(Graph *g, Value *x, const Tensor *sinks)
 {
@@ -79,8 +85,7 @@ static Value *soft_max(const Tensor *node)
                     float_param(node, PARAM_SCALE));
 
     if (node->src[1]) {
-        x = binary(g, ACCEL_ADD, x,
-                   load_mask(node, node->src[1], shape_of(node)));
+        x = add_mask(g, x, load_mask(node, node->src[1], shape_of(node)));
     }
     return node->src[2] ? soft_max_with(g, x, node->src[2])
                         : accel_graph_softmax(g, x, 3);
@@ -101,8 +106,7 @@ static bool supports_flash_attn(const struct ggml_tensor *node)
     for (int i = Q; i <= V; i++) {
         const struct ggml_tensor *x = node->src[i];
 
-        if (!(is_float(x->type) || format_of(x->type)) ||
-            x->ne[0] > MAX_HEAD_SIZE) {
+        if (!is_float(x->type) && !format_of(x->type)) {
             return false;
         }
     }
@@ -115,45 +119,79 @@ static Value *attend_in_steps(const Tensor *node, Value *const in[])
     float scale = float_param(node, PARAM_SCALE);
     float cap = float_param(node, PARAM_SOFT_CAP);
     Graph *g = node->graph;
-    Value *x = grouped_matmul(g, in[Q], accel_graph_transpose(g, in[K], 2, 3));
+    Value *x =
+        shared_matmul(g, in[Q], accel_graph_transpose(g, in[K], 2, 3), false);
 
     x = with(g, x, ACCEL_MUL, cap != 0 ? scale / cap : scale);
     if (cap != 0) {
         x = with(g, unary(g, ACCEL_TANH, x), ACCEL_MUL, cap);
     }
     if (node->src[MASK]) {
-        x = binary(g, ACCEL_ADD, x, in[MASK]);
+        x = add_mask(g, x, in[MASK]);
     }
-    x = grouped_matmul(g, soft_max_with(g, x, node->src[SINKS]), in[V]);
+    x = shared_matmul(g, soft_max_with(g, x, node->src[SINKS]), in[V], true);
     return accel_graph_transpose(g, x, 1, 2);
+}
+
+/* The operands are [batch, heads, tokens, D]. The result has heads inside. */
+static Value *attend(Graph *g, Value *in[], bool masked, float scale)
+{
+    const struct accel_attr attrs[] = { { "scale", .real = scale }, { 0 } };
+
+    for (int i = Q; i <= V; i++) {
+        in[i] = accel_graph_transpose(g, in[i], 1, 2);
+    }
+    return accel_graph_op(g, "attention", in, MASK + masked, attrs);
 }
 
 static Value *flash_attn(const Tensor *node)
 {
-    struct accel_attention_options options = {
-        .struct_size = sizeof(options),
-        .scale = float_param(node, PARAM_SCALE),
-        .masked = node->src[MASK] != NULL,
-    };
     Shape scores = shape_of(node->src[Q]);
     Value *in[MASK + 1] = { NULL };
-    Graph *g = node->graph;
 
     for (int i = Q; i <= V; i++) {
         in[i] = i == Q ? load_f32(node->src[i]) : load(node->src[i]);
     }
     scores.dims[3] = node->src[K]->ne[1];
-    if (options.masked) {
-        options.mask = in[MASK] = load_mask(node, node->src[MASK], scores);
+    if (node->src[MASK]) {
+        in[MASK] = load_mask(node, node->src[MASK], scores);
     }
-    if (node->src[SINKS] || float_param(node, PARAM_SOFT_CAP) != 0 ||
-        options.scale == 0) {
+    if (node->src[SINKS] || float_param(node, PARAM_SOFT_CAP) != 0) {
         return attend_in_steps(node, in);
     }
-    for (int i = Q; i <= V; i++) {
-        in[i] = accel_graph_transpose(g, in[i], 1, 2);
-    }
-    return accel_graph_attention(g, in[Q], in[K], in[V], &options);
+    return attend(node->graph, in, node->src[MASK],
+                  float_param(node, PARAM_SCALE));
 }
 
 const Op op_flash_attn = { SINKS + 1, supports_flash_attn, flash_attn };
+
+bool ends_attention(const Tensor *node)
+{
+    const Tensor *v = node->src[0], *weights = node->src[1];
+
+    if (!directly_follows(node, weights, GGML_OP_SOFT_MAX) || weights->src[2] ||
+        !directly_follows(weights, weights->src[0], GGML_OP_MUL_MAT)) {
+        return false;
+    }
+
+    const Tensor *k = weights->src[0]->src[0], *q = weights->src[0]->src[1];
+
+    return k->ne[2] == v->ne[2] && k->ne[3] == q->ne[3] &&
+           v->ne[3] == q->ne[3] && is_fixed(q->ne[2]) && is_fixed(k->ne[2]);
+}
+
+Value *whole_attention(const Tensor *node)
+{
+    const Tensor *weights = node->src[1], *scores = weights->src[0];
+    const Tensor *mask = weights->src[1];
+    Graph *g = node->graph;
+    Value *in[] = {
+        [Q] = load_f32(scores->src[1]),
+        [K] = load(scores->src[0]),
+        [V] = accel_graph_transpose(g, load(node->src[0]), 2, 3),
+        [MASK] = mask ? load_mask(weights, mask, shape_of(weights)) : NULL,
+    };
+
+    return accel_graph_transpose(
+        g, attend(g, in, mask, float_param(weights, PARAM_SCALE)), 1, 2);
+}

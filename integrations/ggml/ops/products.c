@@ -6,7 +6,16 @@
 /* The precision that the second source asks to keep. */
 #define PARAM_PRECISION 3
 
-Value *grouped_matmul(Graph *g, Value *a, Value *b)
+static Value *multiply(Graph *g, Value *a, Value *b, bool skip_zeros)
+{
+    const struct accel_attr attrs[] = { { "dtype", ACCEL_F32 },
+                                        { "skip_zeros", skip_zeros },
+                                        { 0 } };
+
+    return accel_graph_op(g, "matmul", (Value *[]){ a, b }, 2, attrs);
+}
+
+Value *shared_matmul(Graph *g, Value *a, Value *b, bool weights)
 {
     if (!a || !b) {
         return NULL;
@@ -20,12 +29,12 @@ Value *grouped_matmul(Graph *g, Value *a, Value *b)
         b = repeat_axis(g, b, 0, batch, true);
     }
     if (groups == 1 || groups == heads || !b) {
-        return accel_graph_matmul(g, a, b, ACCEL_F32);
+        return multiply(g, a, b, weights);
     }
     a = accel_graph_reshape(
         g, a, DIMS(batch, groups, accel_dim_div(g, heads, groups), m, k));
     b = accel_graph_reshape(g, b, DIMS(accel_value_dim(b, 0), groups, 1, k, n));
-    return accel_graph_reshape(g, accel_graph_matmul(g, a, b, ACCEL_F32),
+    return accel_graph_reshape(g, multiply(g, a, b, weights),
                                DIMS(batch, heads, m, n));
 }
 
@@ -91,6 +100,9 @@ static Value *mul_mat(const Tensor *node)
     const Tensor *weights = node->src[0];
     Graph *g = node->graph;
 
+    if (ends_attention(node)) {
+        return whole_attention(node);
+    }
     if (format_of(weights->type) && weights->ne[2] == 1 &&
         weights->ne[3] == 1) {
         return quantized_product(weights, node->src[1]);
@@ -103,7 +115,8 @@ static Value *mul_mat(const Tensor *node)
         node->params[PARAM_PRECISION] != GGML_PREC_F32) {
         x = accel_graph_cast(g, x, ACCEL_BF16);
     }
-    return grouped_matmul(g, x, accel_graph_transpose(g, load(weights), 2, 3));
+    return shared_matmul(g, x, accel_graph_transpose(g, load(weights), 2, 3),
+                         node->src[1]->op == GGML_OP_SOFT_MAX);
 }
 
 static bool has_one_matrix(const struct ggml_tensor *node)

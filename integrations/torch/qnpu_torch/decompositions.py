@@ -35,26 +35,8 @@ def attention_backward(
     attn_mask: Tensor | None = None,
     scale: float | None = None,
 ) -> tuple[Tensor, ...]:
-    """Recomputes the weights, so that the forward graph need not save them."""
-    scale = 1 / math.sqrt(q.shape[-1]) if scale is None else scale
-    groups = k.shape[1]
-    if groups != q.shape[1]:
-        k, v = (x.repeat_interleave(q.shape[1] // groups, 1) for x in (k, v))
-    scores = (q @ k.mT).float() * scale
-    if is_causal:
-        hidden = torch.arange(k.shape[-2]) > torch.arange(q.shape[-2])[:, None]
-        scores = scores.masked_fill(hidden, -math.inf)
-    if attn_mask is not None:
-        scores = scores + attn_mask
-    weights = aten._safe_softmax(scores, -1)
-    slopes = (grad @ v.mT).float()
-    slopes = (scale * weights * (slopes - (slopes * weights).sum(-1, keepdim=True))).to(q.dtype)
-    for_k, for_v = slopes.mT @ q, weights.to(q.dtype).mT @ grad
-    if groups != q.shape[1]:
-        for_k, for_v = (x.unflatten(1, (groups, -1)).sum(2) for x in (for_k, for_v))
-    # With the strides that the op promises, on which later views rely.
-    results = slopes @ k, for_k, for_v
-    return tuple(x.transpose(1, 2).contiguous().transpose(1, 2) for x in results)
+    """The forward graph then need not save `out` and `logsumexp`."""
+    return tuple(torch.ops.qnpu.attention_backward(grad, q, k, v, attn_mask, is_causal, scale))
 
 
 def diagonal_scatter(

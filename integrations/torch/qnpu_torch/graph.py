@@ -392,9 +392,6 @@ class Value:
     def scan(self, op: str) -> Value:
         return self.graph.op("scan", getattr(lib, f"SCAN_{op.upper()}"), self)
 
-    def __matmul__(self, other: Value) -> Value:
-        return self.graph.op("matmul", self, other, DTYPES[F32 if self.is_float else I32])
-
     def __neg__(self) -> Value:
         return self.unary("neg")
 

@@ -120,16 +120,3 @@ def launch(recipe: Any, stream: Any, tensors: Sequence[Binding], symbols: Sequen
         symbol_count=len(symbols),
     )
     lib.recipe_launch(recipe, stream, job)
-
-
-def conv_options(stride: Any, dilation: Any, groups: int, before: Any, after: Any) -> Any:
-    padding = {"pad_before": before, "pad_after": after}
-    return sized("conv_options", stride=stride, dilation=dilation, groups=groups, **padding)
-
-
-def pool_options(window: Any, stride: Any, before: Any, after: Any) -> Any:
-    return sized("pool_options", window=window, stride=stride, pad_before=before, pad_after=after)
-
-
-def attention_options(mask: Any, scale: float, causal: bool) -> Any:
-    return sized("attention_options", mask=mask or NULL, scale=scale, causal=causal)

@@ -279,9 +279,23 @@ extern const struct op op_shard;
 
 /* Up to two further inputs are added to the product; see matmul_can_add(). */
 enum {
-    MATMUL_ALPHA
+    MATMUL_ALPHA,
+    MATMUL_SKIP_ZEROS
 };
 extern const struct op op_matmul;
+
+/* Each of the pairs is for the height and then for the width. */
+enum {
+    CONV_STRIDE = MATMUL_ALPHA + 1,
+    CONV_PAD_BEFORE = CONV_STRIDE + 2,
+    /* conv2d is given the padding at the end, and conv2d_nhwc its own size. */
+    CONV_PAD_AFTER = CONV_PAD_BEFORE + 2,
+    CONV_OUTPUTS = CONV_PAD_AFTER,
+    CONV_DILATION = CONV_PAD_AFTER + 2,
+    CONV_GROUPS = CONV_DILATION + 2,
+    CONV_SKIP_PADDING,
+};
+extern const struct op op_conv2d_nhwc;
 
 enum {
     REDUCE_KIND,
@@ -339,7 +353,9 @@ bool matmul_can_add(const struct accel_value *matmul,
                     const struct accel_value *addend);
 /* What link() returns for the axis that a product sums over. */
 int matmul_link_terms(const struct accel_value *node);
+/* Whether sums in f32 can be stored as @dtype; and without overflowing. */
 bool matmul_can_store(enum accel_dtype dtype);
+bool matmul_keeps_range(enum accel_dtype dtype);
 bool matmul_is_bias(const struct accel_value *matmul,
                     const struct accel_value *addend);
 /* Checks the types of a product of its first two inputs; and its addends. */

@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "compiler/backend/packet.h"
-#include "compiler/ir/build.h"
+#include "compiler/expand/formula.h"
+#include "compiler/expand/products.h"
 #include "kernels/abi.h"
 #include "util/sized_struct.h"
 
@@ -38,60 +39,50 @@ static bool is_plain(accel_dim size, int64_t max)
     return dim_is_number(size) && size >= 1 && size <= max;
 }
 
-/*
- * Checks Q, K and V, except for their batch axes, and sets the result's shape.
- */
-static enum accel_status infer_heads(struct accel_value *node)
+_Static_assert((int)CAUSAL_LOWER_RIGHT == ATTENTION_LOWER_RIGHT &&
+                   (int)CAUSAL_UPPER_LEFT == ATTENTION_UPPER_LEFT,
+               "the attribute is the kernel's argument");
+
+static bool has_f64(const struct accel_value *node)
 {
-    struct dim_table *dims = node_dims(node);
-    accel_dim heads = size_of(node, Q, HEAD), groups = size_of(node, K, HEAD);
-    accel_dim d = size_of(node, K, ELEMENT), e = size_of(node, V, ELEMENT);
+    for (unsigned i = 0; i < node->input_count; i++) {
+        if (node->inputs[i]->dtype == ACCEL_F64) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool kernel_takes(const struct accel_value *node)
+{
+    return !has_f64(node) && is_plain(size_of(node, Q, HEAD), INT32_MAX) &&
+           is_plain(size_of(node, K, ELEMENT), ATTENTION_MAX_HEAD_SIZE) &&
+           is_plain(size_of(node, V, ELEMENT), ATTENTION_MAX_HEAD_SIZE);
+}
+
+/* Checks the kernel's limits, and fills in the default scale. */
+static enum accel_status infer_for_kernel(struct accel_value *node)
+{
     float scale = float_from_bits(node->attr[ATTENTION_SCALE]);
 
-    for (unsigned i = Q; i <= V; i++) {
-        TRY(node_check_float(node, node->inputs[i]));
-    }
-    if (!is_plain(heads, INT32_MAX) || !is_plain(groups, INT32_MAX) ||
-        heads % groups != 0) {
-        return node_invalid(node, "%s heads cannot share %s groups of keys",
-                            dim_text(dims, heads).text,
-                            dim_text(dims, groups).text);
-    }
-    if (!is_plain(d, ATTENTION_MAX_HEAD_SIZE) ||
-        !is_plain(e, ATTENTION_MAX_HEAD_SIZE)) {
+    if (!kernel_takes(node)) {
         return node_error(
             node, ACCEL_ERROR_UNSUPPORTED,
-            "head sizes of %s and %s are not numbers from 1 to %d",
-            dim_text(dims, d).text, dim_text(dims, e).text,
-            ATTENTION_MAX_HEAD_SIZE);
+            "the kernel takes no f64, a fixed number of heads, and "
+            "head sizes from 1 to %d; not %s %s and %s %s",
+            ATTENTION_MAX_HEAD_SIZE, accel_dtype_name(node->inputs[Q]->dtype),
+            node_shape_text(node->inputs[Q]).text,
+            accel_dtype_name(node->inputs[V]->dtype),
+            node_shape_text(node->inputs[V]).text);
     }
     if (!isfinite(scale)) {
         return node_invalid(node, "the scale is %g", scale);
     }
     if (scale == 0) {
-        node->attr[ATTENTION_SCALE] = float_bits((float)(1 / sqrt((double)d)));
+        node->attr[ATTENTION_SCALE] =
+            float_bits((float)(1 / sqrt((double)size_of(node, K, ELEMENT))));
     }
-    node->dtype = node->inputs[Q]->dtype;
-    node_shape_like(node, node->inputs[Q]);
-    node->shape[node->rank - 1] = e;
     return ACCEL_OK;
-}
-
-static enum accel_status check_shapes(const struct accel_value *node,
-                                      bool ranks_agree, const char *wanted)
-{
-    const struct accel_value *k = node->inputs[K];
-    struct accel_value like_k = *node->inputs[V];
-
-    if (ranks_agree && like_k.rank == k->rank) {
-        like_k.shape[k->rank - 1] = size_of(node, Q, ELEMENT);
-        if (node_has_shape(k, like_k.rank, like_k.shape)) {
-            return ACCEL_OK;
-        }
-    }
-    return node_invalid(
-        node, "%s, %s and %s are not %s", node_shape_text(node->inputs[Q]).text,
-        node_shape_text(k).text, node_shape_text(node->inputs[V]).text, wanted);
 }
 
 /* What the kernel is given; see abi.h. */
@@ -143,6 +134,7 @@ static enum accel_status launch(struct program *program,
     body->args[ATTENTION_ARG_CAUSAL] = node->attr[ATTENTION_CAUSAL];
     body->args[ATTENTION_ARG_ROWS] = rows;
     body->args[ATTENTION_ARG_PAGED] = operands->paged;
+    body->args[ATTENTION_ARG_LITERAL] = node->op == &op_matmul_attention;
     if (operands->count == ATTENTION_MASK + 1) {
         const accel_dim scores[] = { v[TOKEN], q[TOKEN], q[HEAD], q[BATCH] };
 
@@ -168,22 +160,36 @@ static enum accel_status lower_attention(struct program *program,
 
 static enum accel_status infer_attention(struct accel_value *node)
 {
-    unsigned rank = node->inputs[Q]->rank;
-    const accel_dim scores[] = { size_of(node, Q, BATCH),
-                                 size_of(node, Q, HEAD),
-                                 size_of(node, Q, TOKEN),
-                                 size_of(node, K, TOKEN) };
-
-    TRY(check_shapes(node,
-                     (rank == 3 || rank == 4) &&
-                         node->inputs[K]->rank == rank &&
-                         size_of(node, K, BATCH) == size_of(node, Q, BATCH),
-                     "[T, heads, D], [S, groups, D] and [S, groups, E]"));
+    TRY(attention_check_operands(node));
     if (node->input_count > MASK) {
         TRY(node_check_float(node, node->inputs[MASK]));
-        TRY(node_check_broadcast(node, node->inputs[MASK], 4, scores));
     }
-    return infer_heads(node);
+    return infer_for_kernel(node);
+}
+
+static struct accel_value *build_attention(struct call *call)
+{
+    const struct accel_attr *scale = &call->args[ATTENTION_SCALE];
+    struct accel_value *inputs[MASK + 1] = { NULL };
+    struct accel_value draft = call->draft, checked = draft;
+
+    BUILD_TRY(call->graph, attention_check_operands(&checked));
+    /* In the node, a scale of zero stands for the default. */
+    if (!kernel_takes(&draft) || (scale->name && (float)scale->real == 0)) {
+        return attention_in_steps(call);
+    }
+    for (unsigned i = 0; i < draft.input_count; i++) {
+        inputs[i] = call->operands[i];
+    }
+    if (inputs[MASK] && inputs[MASK]->dtype == ACCEL_BOOL) {
+        inputs[MASK] =
+            formula(call->graph, "seen, zero: seen ? zero : -inf", inputs[MASK],
+                    accel_graph_scalar(call->graph, ACCEL_F32, 0));
+    }
+    draft.inputs = inputs;
+    draft.attr[ATTENTION_SCALE] = float_bits((float)scale->real);
+    draft.attr[ATTENTION_CAUSAL] = causality_of(call);
+    return graph_add(call->graph, &draft);
 }
 
 static bool follows_batch(const struct accel_value *node, unsigned input)
@@ -215,8 +221,17 @@ const struct op op_attention = {
     .name = "attention",
     .flags = OP_ANY_FLOAT_RESULT,
     TAKES_BETWEEN(MASK, MASK + 1),
+    .operands = "q, k, v, mask",
+    .summary = "softmax(scale * Q K^T + mask) V; see accel_graph_attention(). "
+               "scale is by default 1 / sqrt(D). A mask of bools is true for "
+               "the keys that a query sees. If causal, the last query "
+               "sees the last key, or with upper_left the first query sees "
+               "only the first key.",
+    ATTENTION_PARAMS,
+    .build = build_attention,
     .attrs[ATTENTION_SCALE] = { "scale", ATTR_F32 },
-    .attrs[ATTENTION_CAUSAL] = { "causal", ATTR_BOOL },
+    .attrs[ATTENTION_CAUSAL] = { "causal", ATTR_ENUM,
+                                 ATTR_NAMES("false", "true", "upper_left") },
     .infer = infer_attention,
     .lower = lower_attention,
     .follows_rows = follows_batch,
@@ -264,8 +279,10 @@ accel_graph_attention(struct accel_graph *graph, struct accel_value *q,
         return NULL;
     }
     inputs[MASK] = options.mask;
-    draft.input_count += options.masked;
-    return graph_add(graph, &draft);
+    return accel_graph_op(
+        graph, "attention", inputs, MASK + options.masked,
+        ATTRS({ "causal", options.causal },
+              { options.scale != 0 ? "scale" : NULL, .real = options.scale }));
 }
 
 static enum accel_status infer_paged(struct accel_value *node)
@@ -274,9 +291,9 @@ static enum accel_status infer_paged(struct accel_value *node)
     accel_dim sequences = in[LENGTHS]->shape[0];
     accel_dim borders = dim_add(node_dims(node), sequences, 1);
 
-    TRY(check_shapes(node, in[Q]->rank == 3 && in[K]->rank == 4,
-                     "[T, heads, D], [pages, keys, groups, D] and "
-                     "[pages, keys, groups, E]"));
+    TRY(attention_check_heads(node, in[Q]->rank == 3 && in[K]->rank == 4,
+                              "[T, heads, D], [pages, keys, groups, D] and "
+                              "[pages, keys, groups, E]"));
     for (unsigned i = PAGE_TABLE; i <= LENGTHS; i++) {
         TRY(node_check_integer(node, in[i]));
     }
@@ -290,13 +307,19 @@ static enum accel_status infer_paged(struct accel_value *node)
                             node_shape_text(in[STARTS]).text,
                             node_shape_text(in[LENGTHS]).text);
     }
-    return infer_heads(node);
+    return infer_for_kernel(node);
 }
 
 const struct op op_paged_attention = {
     .name = "paged_attention",
     .flags = OP_ANY_FLOAT_RESULT,
     TAKES(LENGTHS + 1),
+    .operands = "q, k, v, page_table, starts, lengths",
+    .summary =
+        "Attention for several sequences whose keys are stored in pages; "
+        "see accel_graph_paged_attention(). A scale of 0 means 1 / sqrt(D).",
+    PARAMS({ "scale", ATTR_F32, PRESET(0) },
+           { "causal", ATTR_BOOL, PRESET(0) }),
     .attrs[ATTENTION_SCALE] = { "scale", ATTR_F32 },
     .attrs[ATTENTION_CAUSAL] = { "causal", ATTR_BOOL },
     .infer = infer_paged,
@@ -351,6 +374,9 @@ static enum accel_status infer_matmul_attention(struct accel_value *node)
 
     for (unsigned i = 0; i < node->input_count; i++) {
         TRY(node_check_float(node, in[i]));
+    }
+    if (has_f64(node)) {
+        return node_invalid(node, "it takes no f64");
     }
     if (!matrices_fit(in[Q], in[K], in[V])) {
         return node_invalid(

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Matrix multiplication, on the MME. */
+#include <string.h>
+
+#include "compiler/backend/outer_dims.h"
 #include "compiler/backend/packet.h"
-#include "compiler/ir/build.h"
+#include "compiler/expand/products.h"
 
 /* The inputs, and the dimensions of a layout. */
 enum {
@@ -26,6 +29,11 @@ bool matmul_can_store(enum accel_dtype dtype)
     return dtype == ACCEL_F32 || dtype == ACCEL_BF16 || dtype == ACCEL_F16;
 }
 
+bool matmul_keeps_range(enum accel_dtype dtype)
+{
+    return dtype == ACCEL_F32 || dtype == ACCEL_BF16;
+}
+
 /*
  * Decided by shape, as a later pass may replace a broadcast with a dense copy.
  */
@@ -47,8 +55,8 @@ bool matmul_can_add(const struct accel_value *matmul,
 {
     unsigned factors = matmul->op->factors;
 
-    if (dtype_is_float(matmul->dtype) ? !matmul_can_store(addend->dtype)
-                                      : addend->dtype != ACCEL_I32) {
+    if (matmul_can_store(matmul->dtype) ? !matmul_can_store(addend->dtype)
+                                        : addend->dtype != matmul->dtype) {
         return false;
     }
     return matmul->input_count == factors ||
@@ -56,21 +64,34 @@ bool matmul_can_add(const struct accel_value *matmul,
             matmul_is_bias(matmul, matmul->inputs[factors]));
 }
 
+static bool is_narrow_float(enum accel_dtype dtype)
+{
+    return dtype_is_float(dtype) && !dtype_is_wide(dtype);
+}
+
 enum accel_status matmul_check_types(const struct accel_value *node)
 {
     enum accel_dtype a = node->inputs[A]->dtype, b = node->inputs[B]->dtype;
+    enum accel_dtype sums = a == ACCEL_I8 ? ACCEL_I32 : a;
     const char *result = accel_dtype_name(node->dtype);
+    bool scaled =
+        node->op->factors && node->attr[MATMUL_ALPHA] != float_bits(1);
 
-    if (dtype_is_float(a) && dtype_is_float(b)
-            ? matmul_can_store(node->dtype)
-            : a == ACCEL_I8 && b == ACCEL_I8 && node->dtype == ACCEL_I32) {
+    if (is_narrow_float(a) && is_narrow_float(b) &&
+        matmul_can_store(node->dtype)) {
         return ACCEL_OK;
     }
-    return node_invalid(node,
-                        "%s times %s cannot give %s; floats give f32, bf16 or "
-                        "f16, and i8 gives i32",
-                        accel_dtype_name(a), accel_dtype_name(b),
-                        result ? result : "that type");
+    if (a != b || node->dtype != sums ||
+        (sums != ACCEL_I32 && sums != ACCEL_I64 && sums != ACCEL_F64)) {
+        return node_invalid(node,
+                            "on the MME, %s times %s cannot give %s; narrow "
+                            "floats give f32, bf16 or f16, i8 gives i32, and "
+                            "i32, i64 and f64 give their own type",
+                            accel_dtype_name(a), accel_dtype_name(b),
+                            result ? result : "that type");
+    }
+    return scaled ? node_invalid(node, "for %s, alpha must be 1", result)
+                  : ACCEL_OK;
 }
 
 enum accel_status matmul_check_addends(const struct accel_value *node)
@@ -139,6 +160,9 @@ static void fold_batches_into_rows(struct layout *sides, unsigned count,
     for (unsigned i = 0; i < count; i++) {
         if (i < 1 + B || i > factors) {
             sides[i] = trial[i];
+        } else {
+            memcpy(&sides[i].size[BATCH], &trial[0].size[BATCH],
+                   (ACCEL_MAX_RANK - BATCH) * sizeof(accel_dim));
         }
     }
 }
@@ -150,17 +174,24 @@ static void set_matrix(struct packet *packet, struct qnpu_matrix *matrix,
     packet_set_view(packet, &matrix->view, layout, access);
 }
 
-/* Sets every operand except B. */
+/* Sets every operand except B and the scales, whose layouts go to @weights. */
 static void set_product(struct packet *packet, struct qnpu_gemm *gemm,
-                        const struct accel_value *node)
+                        const struct accel_value *node, struct layout *weights)
 {
     struct layout sides[MAX_SIDES] = { layout_of(node) }, *c = &sides[0];
     unsigned count = 1 + node->input_count, factors = node->op->factors;
 
     for (unsigned i = 1; i < count; i++) {
         sides[i] = layout_broadcast(node->inputs[i - 1], c);
+        /* The matrices of the factors have sizes of their own. */
+        for (unsigned dim = 0; i > 1 + A && i <= factors && dim < BATCH;
+             dim++) {
+            sides[i].size[dim] = node_inner_dim(node->inputs[i - 1], dim);
+        }
     }
     fold_batches_into_rows(sides, count, factors);
+    lower_outer_dims(sides, count, BATCH);
+    memcpy(weights, &sides[1 + B], (factors - 1) * sizeof(*weights));
 
     gemm->alpha = node->attr[MATMUL_ALPHA];
     packet_set(packet, &gemm->m, c->size[ROW]);
@@ -181,12 +212,13 @@ static void set_product(struct packet *packet, struct qnpu_gemm *gemm,
 static enum accel_status lower_matmul(struct program *program,
                                       const struct accel_value *node)
 {
-    struct layout b = layout_of(node->inputs[B]);
+    struct layout b;
     struct packet packet;
     struct qnpu_gemm *gemm = packet_begin(
         &packet, program, node, QNPU_ENGINE_MME, QNPU_OP_GEMM, sizeof(*gemm));
 
-    set_product(&packet, gemm, node);
+    set_product(&packet, gemm, node, &b);
+    gemm->flags = node->attr[MATMUL_SKIP_ZEROS] ? QNPU_GEMM_SKIP_ZEROS : 0;
     set_matrix(&packet, &gemm->b, &b, ACCESS_READ);
     return packet_end(&packet);
 }
@@ -213,12 +245,47 @@ static int link_matmul(const struct accel_value *node, unsigned input,
                : link_broadcast(node, input, axis);
 }
 
+enum {
+    PARAM_DTYPE,
+    PARAM_SKIP_ZEROS
+};
+
+static struct accel_value *build_matmul(struct call *call)
+{
+    struct factors factors;
+
+    if (call->operand_count > 2) {
+        return call_invalid(call, "it takes 2 operands, not %u",
+                            call->operand_count);
+    }
+    if (!factors_convert(&factors, &call->draft,
+                         call->args[PARAM_DTYPE].integer)) {
+        return NULL;
+    }
+    return graph_convert(call->graph,
+                         graph_multiply(call->graph, factors.a, factors.b,
+                                        factors.stored,
+                                        call->args[PARAM_SKIP_ZEROS].integer),
+                         factors.result);
+}
+
 const struct op op_matmul = {
     .name = "matmul",
     TAKES_BETWEEN(2, 4),
+    .operands = "a, b",
+    .summary =
+        "The product of two matrices, whose leading axes are broadcast. "
+        "dtype is by default the operands' common type. Floats are summed "
+        "in f32, or in f64 if any type is f64. Integers wrap, and bools "
+        "give whether any term is true. With skip_zeros, a zero in a "
+        "hides an infinity or a NaN in b.",
+    PARAMS({ "dtype", ATTR_TYPE, PRESET(0) },
+           { "skip_zeros", ATTR_BOOL, PRESET(0) }),
+    .build = build_matmul,
     .factors = 2,
     .row_dims = 1 << ROW,
     .attrs[MATMUL_ALPHA] = { "alpha", ATTR_F32 },
+    .attrs[MATMUL_SKIP_ZEROS] = { "skip_zeros", ATTR_BOOL, PRESET(0) },
     .infer = infer_matmul,
     .lower = lower_matmul,
     .follows_rows = matmul_follows_rows,
@@ -230,14 +297,17 @@ struct accel_value *accel_graph_matmul(struct accel_graph *graph,
                                        struct accel_value *b,
                                        enum accel_dtype dtype)
 {
-    struct accel_value draft = {
-        .op = &op_matmul,
-        INPUTS(a, b),
-        .attr[MATMUL_ALPHA] = float_bits(1),
-        .dtype = dtype,
-    };
+    return accel_graph_op(graph, "matmul", OPERANDS(a, b),
+                          ATTRS({ "dtype", dtype }));
+}
 
-    return graph_add(graph, &draft);
+static enum accel_status check_narrow(const struct accel_value *node,
+                                      const struct accel_value *operand)
+{
+    TRY(node_check_float(node, operand));
+    return dtype_is_wide(operand->dtype)
+               ? node_invalid(node, "it takes no f64; add a cast")
+               : ACCEL_OK;
 }
 
 static enum accel_status check_weights(const struct accel_value *node)
@@ -270,7 +340,7 @@ static enum accel_status check_scales(const struct accel_value *node)
     accel_dim k = node_inner_dim(node->inputs[A], COLUMN);
     accel_dim blocks = node_inner_dim(scales, COLUMN);
 
-    TRY(node_check_float(node, scales));
+    TRY(check_narrow(node, scales));
     if (scales->rank != 2 || scales->shape[0] != n) {
         return node_invalid(
             node, "the scales are %s, and not a matrix of %s rows",
@@ -294,7 +364,7 @@ static enum accel_status infer_quantized(struct accel_value *node)
     const struct accel_value *a = node->inputs[A];
     const char *result = accel_dtype_name(node->dtype);
 
-    TRY(node_check_float(node, a));
+    TRY(check_narrow(node, a));
     if (!matmul_can_store(node->dtype)) {
         return node_invalid(node, "it gives f32, bf16 or f16, not %s",
                             result ? result : "that type");
@@ -317,23 +387,22 @@ static enum accel_status lower_quantized(struct program *program,
         [ACCEL_WEIGHTS_INT8] = QNPU_WEIGHTS_INT8,
         [ACCEL_WEIGHTS_INT4] = QNPU_WEIGHTS_INT4,
     };
-    struct layout codes = layout_of(node->inputs[B]);
-    struct layout scales = layout_of(node->inputs[SCALES]);
+    accel_dim blocks = node_inner_dim(node->inputs[SCALES], COLUMN);
+    struct layout weights[2];
     struct packet packet;
     struct qnpu_quantized_gemm *body =
         packet_begin(&packet, program, node, QNPU_ENGINE_MME,
                      QNPU_OP_QUANTIZED_GEMM, sizeof(*body));
 
-    layout_swap(&codes, COLUMN, ROW);
-    layout_swap(&scales, COLUMN, ROW);
-    set_product(&packet, &body->gemm, node);
-    set_matrix(&packet, &body->gemm.b, &codes, ACCESS_READ);
-    set_matrix(&packet, &body->scales, &scales, ACCESS_READ);
+    set_product(&packet, &body->gemm, node, weights);
+    layout_swap(&weights[0], COLUMN, ROW);
+    layout_swap(&weights[1], COLUMN, ROW);
+    set_matrix(&packet, &body->gemm.b, &weights[0], ACCESS_READ);
+    set_matrix(&packet, &body->scales, &weights[1], ACCESS_READ);
     body->gemm.b.dtype = QNPU_U8;
     body->format = formats[node->attr[QUANTIZED_FORMAT]];
-    if (scales.size[ROW] != 1) {
-        body->block =
-            node_inner_dim(node->inputs[A], COLUMN) / scales.size[ROW];
+    if (blocks != 1) {
+        body->block = node_inner_dim(node->inputs[A], COLUMN) / blocks;
     }
     return packet_end(&packet);
 }
@@ -354,14 +423,21 @@ static int link_quantized(const struct accel_value *node, unsigned input,
     return axis == 0 ? (int)node->rank - 1 : matmul_link_terms(node);
 }
 
+#define WEIGHT_FORMATS ATTR_NAMES("int8", "int4")
+
 const struct op op_quantized_matmul = {
     .name = "quantized_matmul",
     TAKES_BETWEEN(3, 5),
+    .operands = "a, weights, scales, bias, addend",
+    .summary = "a times the transpose of quantised weights; see "
+               "accel_graph_quantized_matmul().",
+    PARAMS({ "format", ATTR_ENUM, WEIGHT_FORMATS, PRESET(0) },
+           { "dtype", ATTR_TYPE, PRESET(ACCEL_F32) },
+           { "alpha", ATTR_F32, PRESET(1) }),
     .factors = 3,
     .row_dims = 1 << ROW,
     .attrs[MATMUL_ALPHA] = { "alpha", ATTR_F32 },
-    .attrs[QUANTIZED_FORMAT] = { "format", ATTR_ENUM,
-                                 ATTR_NAMES("int8", "int4") },
+    .attrs[QUANTIZED_FORMAT] = { "format", ATTR_ENUM, WEIGHT_FORMATS },
     .infer = infer_quantized,
     .lower = lower_quantized,
     .follows_rows = quantized_follows_rows,

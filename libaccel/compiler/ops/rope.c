@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Rotary position embedding. */
 #include "compiler/backend/packet.h"
-#include "compiler/ir/build.h"
+#include "compiler/expand/products.h"
 #include "kernels/abi.h"
 
 enum {
@@ -18,7 +18,7 @@ static accel_dim rotated_size(const struct accel_value *node)
     return dim_mul(node_dims(node), node->inputs[FREQUENCIES]->shape[0], 2);
 }
 
-static enum accel_status infer_rope(struct accel_value *node)
+static enum accel_status check_rope(struct accel_value *node)
 {
     const struct accel_value *x = node->inputs[X];
     const struct accel_value *frequencies = node->inputs[FREQUENCIES];
@@ -39,6 +39,27 @@ static enum accel_status infer_rope(struct accel_value *node)
     node_shape_like(node, x);
     return node_require(node, rotated_size(node), node_inner_dim(x, 0),
                         "the pairs take more elements than a head has");
+}
+
+static bool is_wide(const struct accel_value *node)
+{
+    return dtype_is_wide(node->inputs[X]->dtype) ||
+           dtype_is_wide(node->inputs[FREQUENCIES]->dtype);
+}
+
+static enum accel_status infer_rope(struct accel_value *node)
+{
+    return is_wide(node) ? node_invalid(node, "its kernel takes no f64")
+                         : check_rope(node);
+}
+
+static struct accel_value *build_rope(struct call *call)
+{
+    if (!is_wide(&call->draft)) {
+        return call_add_node(call);
+    }
+    BUILD_TRY(call->graph, check_rope(&call->draft));
+    return rope_in_steps(&call->draft, call->args[ROPE_STYLE].integer);
 }
 
 /* Splits a head into [pairs, 2], so that one kernel serves both styles. */
@@ -114,12 +135,17 @@ static int link_rope(const struct accel_value *node, unsigned input,
                               : link_leading_axes(node, input, axis);
 }
 
+#define STYLES ATTR_NAMES("halves", "interleaved")
+
 const struct op op_rope = {
     .name = "rope",
     .flags = OP_ANY_FLOAT_RESULT,
     TAKES(3),
-    .attrs[ROPE_STYLE] = { "style", ATTR_ENUM,
-                           ATTR_NAMES("halves", "interleaved") },
+    .operands = "x, positions, frequencies",
+    .summary = "Rotary position embedding; see accel_graph_rope().",
+    .build = build_rope,
+    PARAMS({ "style", ATTR_ENUM, STYLES, PRESET(ACCEL_ROPE_HALVES) }),
+    .attrs[ROPE_STYLE] = { "style", ATTR_ENUM, STYLES },
     .infer = infer_rope,
     .lower = lower_rope,
     .follows_rows = rope_follows_rows,
@@ -132,11 +158,6 @@ struct accel_value *accel_graph_rope(struct accel_graph *graph,
                                      struct accel_value *frequencies,
                                      enum accel_rope_style style)
 {
-    struct accel_value draft = {
-        .op = &op_rope,
-        INPUTS(x, positions, frequencies),
-        .attr[ROPE_STYLE] = style,
-    };
-
-    return graph_add(graph, &draft);
+    return accel_graph_op(graph, "rope", OPERANDS(x, positions, frequencies),
+                          ATTRS({ "style", style }));
 }

@@ -21,10 +21,19 @@ static bool can_fuse(const struct rewrite *rewrite,
         return rewrite_remark(rewrite, weights, node,
                               "it is not over the last axis");
     }
+    if (node->attr[MATMUL_SKIP_ZEROS] || scores->attr[MATMUL_SKIP_ZEROS]) {
+        return rewrite_remark(rewrite, weights, node, "a matmul skips zeros");
+    }
     if (node->input_count != 2 || node->attr[MATMUL_ALPHA] != float_bits(1)) {
         return rewrite_remark(
             rewrite, weights, node,
             "the second matmul has taken in a scale or an addend");
+    }
+    if (!matmul_keeps_range(scores->dtype) ||
+        !matmul_keeps_range(weights->dtype)) {
+        return rewrite_remark(rewrite, weights, node,
+                              "it is in %s, whose range is not the kernel's",
+                              accel_dtype_name(weights->dtype));
     }
     if (scores->input_count > 3) {
         return rewrite_remark(rewrite, scores, node,

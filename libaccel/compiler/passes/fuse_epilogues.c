@@ -24,7 +24,13 @@ static bool can_extend(const struct rewrite *rewrite,
             rewrite, matmul, node, "its %s is broadcast to %s",
             node_shape_text(matmul).text, node_shape_text(node).text);
     }
-    return matmul->dtype == node->dtype || node->dtype == ACCEL_F32 ||
+    if (matmul_can_store(matmul->dtype) && !matmul_keeps_range(matmul->dtype)) {
+        return rewrite_remark(rewrite, matmul, node,
+                              "its %s may overflow where the MME's sums do not",
+                              accel_dtype_name(matmul->dtype));
+    }
+    return matmul->dtype == node->dtype ||
+           (node->dtype == ACCEL_F32 && matmul_can_store(matmul->dtype)) ||
            rewrite_remark(rewrite, matmul, node, "the MME cannot store %s",
                           accel_dtype_name(node->dtype));
 }
@@ -32,7 +38,8 @@ static bool can_extend(const struct rewrite *rewrite,
 static bool can_scale(const struct accel_value *matmul,
                       const struct accel_value *factor)
 {
-    return factor->op == &op_scalar && dtype_is_float(matmul->dtype) &&
+    return factor->op == &op_scalar && !dtype_is_wide(factor->dtype) &&
+           matmul_can_store(matmul->dtype) &&
            matmul->input_count == matmul->op->factors &&
            matmul->attr[MATMUL_ALPHA] == float_bits(1);
 }
@@ -83,7 +90,7 @@ static enum accel_status fuse(struct rewrite *rewrite, struct accel_value *node)
         }
         rewrite_remark(rewrite, matmul, node, "%s",
                        add ? "the MME adds at most a row and then a matrix, of "
-                             "f32, bf16, f16 or i32"
+                             "a type that it can store"
                            : "the MME scales floats by one scalar, before it "
                              "adds anything");
     }
