@@ -20,15 +20,17 @@
     X(XOR, 0, x ^ y)
 
 #if WIDTH == 16
-#define EVERY_OTHER(i)                                                     \
-    i, i + 2, i + 4, i + 6, i + 8, i + 10, i + 12, i + 14, i + 16, i + 18, \
-        i + 20, i + 22, i + 24, i + 26, i + 28, i + 30
+#define EVERY_OTHER(i)                                                        \
+    i, (i) + 2, (i) + 4, (i) + 6, (i) + 8, (i) + 10, (i) + 12, (i) + 14,      \
+        (i) + 16, (i) + 18, (i) + 20, (i) + 22, (i) + 24, (i) + 26, (i) + 28, \
+        (i) + 30
 #elif WIDTH == 8
-#define EVERY_OTHER(i) i, i + 2, i + 4, i + 6, i + 8, i + 10, i + 12, i + 14
+#define EVERY_OTHER(i) \
+    i, (i) + 2, (i) + 4, (i) + 6, (i) + 8, (i) + 10, (i) + 12, (i) + 14
 #elif WIDTH == 4
-#define EVERY_OTHER(i) i, i + 2, i + 4, i + 6
+#define EVERY_OTHER(i) i, (i) + 2, (i) + 4, (i) + 6
 #else
-#define EVERY_OTHER(i) i, i + 2
+#define EVERY_OTHER(i) i, (i) + 2
 #endif
 
 /* A run of more vectors than this is split in two, so sums are pairwise. */
