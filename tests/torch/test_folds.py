@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 MAX_POOLS = {
     "max": partial(functional.max_pool2d, kernel_size=3, stride=2, padding=1, ceil_mode=True),
-    "dilated max": partial(functional.max_pool3d, kernel_size=2, stride=1, padding=1, dilation=2),
+    "dilated max": lambda x, **more: functional.max_pool3d(x.contiguous(), 2, 1, 1, 2, **more),
     "adaptive max": partial(functional.adaptive_max_pool2d, output_size=(3, 4)),
 }
 WINDOWS = {

@@ -90,13 +90,6 @@ struct accel_value *count_up(struct accel_graph *graph, enum accel_dtype dtype,
     return graph_iota(graph, dtype, 1, &count, 0);
 }
 
-struct accel_value *as_result(struct accel_graph *graph, struct accel_value *x,
-                              enum accel_dtype dtype)
-{
-    x = graph_convert(graph, x, dtype);
-    return x && node_base(x)->op == &op_input ? graph_add_copy(graph, x) : x;
-}
-
 struct accel_value *apply_binary(struct accel_graph *graph, const char *name,
                                  struct accel_value *a, struct accel_value *b)
 {
@@ -199,7 +192,7 @@ struct accel_value *reduce_over(struct accel_graph *graph, enum fold fold,
 
     axes = without_ones(x, axes);
     /* A view would come between an elementwise op and the reduction. */
-    if (!x->op->expand || x->op == &op_reduce || !has_long_rows(x, axes)) {
+    if (!x->op->expand || node_is(x, OP_REDUCES) || !has_long_rows(x, axes)) {
         x = merge_axes(graph, x, axes);
         if (!x) {
             return NULL;

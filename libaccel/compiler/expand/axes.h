@@ -55,9 +55,6 @@ struct accel_value *reshape_like(struct accel_graph *graph,
 /* The numbers below @count. */
 struct accel_value *count_up(struct accel_graph *graph, enum accel_dtype dtype,
                              accel_dim count);
-/* @x in this type, as a value that no later write to an input can change. */
-struct accel_value *as_result(struct accel_graph *graph, struct accel_value *x,
-                              enum accel_dtype dtype);
 /* Applies an elementwise op, by name, to two operands. */
 struct accel_value *apply_binary(struct accel_graph *graph, const char *name,
                                  struct accel_value *a, struct accel_value *b);

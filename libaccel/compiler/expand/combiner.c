@@ -57,8 +57,8 @@ enum accel_status tuple_with_inits(const struct call *call, struct tuple *x,
 
 struct accel_value *tuple_to_results(struct call *call, struct tuple tuple)
 {
-    TUPLE_SET(tuple,
-              as_result(call->graph, tuple.items[i], call->operands[i]->dtype));
+    TUPLE_SET(tuple, graph_convert(call->graph, tuple.items[i],
+                                   call->operands[i]->dtype));
     for (unsigned i = 1; i < tuple.count; i++) {
         call_set_result(call, i, tuple.items[i]);
     }
@@ -170,7 +170,8 @@ struct tuple combine(const struct combiner *combiner, struct tuple a,
                      struct tuple b)
 {
     struct accel_graph *graph = combiner->call->graph;
-    struct accel_value *arguments[2 * TUPLE_MAX] = { NULL }, *results[TUPLE_MAX];
+    struct accel_value *arguments[2 * TUPLE_MAX] = { NULL },
+                                      *results[TUPLE_MAX];
 
     if (!a.items[0] || !b.items[0]) {
         return failed;

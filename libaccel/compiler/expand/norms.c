@@ -139,7 +139,8 @@ static struct accel_value *finish_gradients(struct call *call,
     for (unsigned i = 0; i < 2; i++) {
         call_set_result(
             call, 1 + i,
-            reshape_like(graph, as_result(graph, parameters[i], weight->dtype),
+            reshape_like(graph,
+                         graph_convert(graph, parameters[i], weight->dtype),
                          weight));
     }
     return reshape_like(graph, graph_convert(graph, gradients.x, x->dtype), x);
@@ -219,7 +220,7 @@ static struct accel_value *build_normalize(struct call *call)
 
     BUILD_TRY(graph, call_axes(call, &call->args[0], n.x, &n.axes));
     y = normalize(&n, epsilon);
-    call_set_result(call, 1, as_result(graph, n.mean, n.x->dtype));
+    call_set_result(call, 1, graph_convert(graph, n.mean, n.x->dtype));
     call_set_result(call, 2, n.rstd);
     return is_layer_norm(call, &n) && epsilon >= 0 && epsilon <= FLT_MAX
                ? add_layer_norm(call, n.axes, epsilon)
@@ -415,7 +416,7 @@ static void update_running(struct call *call, unsigned operand,
     }
     call_set_result(
         call, operand,
-        reshape_like(graph, as_result(graph, old, like->dtype), like));
+        reshape_like(graph, graph_convert(graph, old, like->dtype), like));
 }
 
 static struct accel_value *build_batch_norm(struct call *call)
@@ -451,8 +452,8 @@ static struct accel_value *build_batch_norm(struct call *call)
     }
     y = formula(graph, "x, mean, rstd, w, b: (x - mean) * (rstd * w) + b", n.x,
                 n.mean, n.rstd, n.weight, n.bias);
-    call_set_result(call, 1,
-                    drop_axes(graph, as_result(graph, n.mean, dtype), n.axes));
+    call_set_result(
+        call, 1, drop_axes(graph, graph_convert(graph, n.mean, dtype), n.axes));
     call_set_result(call, 2, drop_axes(graph, n.rstd, n.axes));
     if (call->operand_count == BATCH_OPERANDS) {
         struct accel_value *unbiased =

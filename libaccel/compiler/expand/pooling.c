@@ -307,8 +307,7 @@ static struct accel_value *average(const struct pooling *p,
                                    p->windows[axis].before == 0));
     }
     if (global) {
-        return as_result(
-            graph, reduce_over(graph, FOLD_MEAN, x, pooled_axes(p)), x->dtype);
+        return reduce_over(graph, FOLD_MEAN, x, pooled_axes(p));
     }
     if (has_plain_mean(p, x)) {
         return crop(
@@ -382,9 +381,7 @@ static struct accel_value *sliding_maximum(struct call *call,
     if (call->result_count > 1) {
         call->results[1] = crop(p, find_maxima(p, x));
     }
-    return as_result(p->graph,
-                     crop(p, reduce_windows(p->graph, FOLD_MAX, x, p->windows)),
-                     x->dtype);
+    return crop(p, reduce_windows(p->graph, FOLD_MAX, x, p->windows));
 }
 
 /* Returns [outer, taps, windows, inner]. */

@@ -127,8 +127,8 @@ static struct accel_value *build_variance(struct call *call)
     y = formula(graph, "sum, n, correction: sum / max(n - correction, 0)", y,
                 count,
                 accel_graph_scalar(graph, wide, call->args[CORRECTION].real));
-    call_set_result(call, 1,
-                    drop_axes(graph, as_result(graph, mean, dtype), dropped));
+    call_set_result(
+        call, 1, drop_axes(graph, graph_convert(graph, mean, dtype), dropped));
     return drop_axes(graph, graph_convert(graph, y, dtype), dropped);
 }
 

@@ -280,7 +280,7 @@ static struct accel_value *resize(struct call *call, bool transposed)
                     y, fold_identity(graph, FOLD_MAX, x->dtype),
                     fold_identity(graph, FOLD_MIN, x->dtype));
     }
-    return as_result(graph, y, x->dtype);
+    return graph_convert(graph, y, x->dtype);
 }
 
 static struct accel_value *build_resize(struct call *call)

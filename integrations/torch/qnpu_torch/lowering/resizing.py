@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch._C import DispatchKey
 from torch._decomp.decompositions import upsample_compute_output_size
+from torch._prims_common import suggest_memory_format
 
 from ..graph import Size, Value
 from .registry import Call, lowers
@@ -60,21 +61,33 @@ def with_sizes(op: Any, x: Tensor, sizes: Any, *options: Any) -> Any:
     return op(x, sizes, *align_corners, *(scales or ()))
 
 
+def fake_gradient(grad: Tensor, _: Any, shape: Any, *options: Any) -> Tensor:
+    """PyTorch's own kernels for the device `meta` take no symbolic sizes."""
+    return grad.new_empty(shape).contiguous(memory_format=suggest_memory_format(grad))
+
+
+def tracing_kernels() -> Iterator[tuple[Any, dict[Any, Any]]]:
+    for name in MODES:
+        ops, gradient = getattr(torch.ops.aten, name), getattr(torch.ops.aten, name + "_backward")
+        own = ops.default.py_kernels
+        yield ops.default, {key: own[key] for key in own if key not in DECOMPOSING_KEYS}
+        yield ops.vec, dict.fromkeys(DECOMPOSING_KEYS, partial(with_sizes, ops.default))
+        yield gradient.default, {DispatchKey.Meta: fake_gradient}
+
+
+def set_kernels(kernels: dict[Any, dict[Any, Any]]) -> None:
+    for op, own in kernels.items():
+        op.py_kernels = own
+        op._dispatch_cache.clear()
+
+
 @contextmanager
 def whole_resizes() -> Iterator[None]:
     """While tracing, PyTorch otherwise breaks these ops into gathers before a backend sees them."""
-    packets = [getattr(torch.ops.aten, name) for name in MODES]
-    saved = {op: dict(op.py_kernels) for packet in packets for op in (packet.default, packet.vec)}
+    kernels = dict(tracing_kernels())
+    saved = {op: op.py_kernels for op in kernels}
+    set_kernels(kernels)
     try:
-        for packet in packets:
-            for key in DECOMPOSING_KEYS:
-                packet.default.py_kernels.pop(key, None)
-                packet.vec.py_kernels[key] = partial(with_sizes, packet.default)
-        for op in saved:
-            op._dispatch_cache.clear()
         yield
     finally:
-        for op, kernels in saved.items():
-            op.py_kernels.clear()
-            op.py_kernels.update(kernels)
-            op._dispatch_cache.clear()
+        set_kernels(saved)
