@@ -154,8 +154,8 @@ enum pool_finish {
 };
 
 /*
- * resample: one instance for each (block of the output's rows, RESAMPLE_TILE
- * columns, batch). If it is transposed, there is one block.
+ * resample: one instance for each (block of the output's rows, block of
+ * columns, batch). If it is transposed, there is one block of rows.
  */
 #define RESAMPLE_TILE 2048
 enum {
@@ -165,7 +165,9 @@ enum {
     RESAMPLE_WEIGHTS, /* likewise, if there are any */
 };
 enum {
-    RESAMPLE_ARG_ROWS, /* in a tile */
+    /* The size of a tile. */
+    RESAMPLE_ARG_ROWS,
+    RESAMPLE_ARG_COLUMNS,
     RESAMPLE_ARG_TRANSPOSED,
 };
 

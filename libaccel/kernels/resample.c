@@ -103,11 +103,12 @@ static void scatter_rows(long at[QNPU_DIMS], struct tile_shape shape)
 
 void tpc_main(long block, long part, long batch, long i3, long i4)
 {
-    long rows = tpc_arg(RESAMPLE_ARG_ROWS);
-    long at[QNPU_DIMS] = { part * RESAMPLE_TILE, block * rows, batch };
+    long rows = tpc_arg(RESAMPLE_ARG_ROWS),
+         columns = tpc_arg(RESAMPLE_ARG_COLUMNS);
+    long at[QNPU_DIMS] = { part * columns, block * rows, batch };
     struct tile_shape shape = {
         rows,
-        tpc_min(tpc_size(RESAMPLE_INPUT, 0) - at[0], RESAMPLE_TILE),
+        tpc_min(tpc_size(RESAMPLE_INPUT, 0) - at[0], columns),
         qnpu_dtype_size(dtype()) == sizeof(uint64_t),
     };
 

@@ -6,7 +6,11 @@
 #include "compiler/expand/formula.h"
 #include "compiler/expand/rows.h"
 
-/* All are in the type of the arithmetic. A weight or a bias may be absent. */
+/*
+ * All but @x are in the type of the arithmetic. A weight or a bias may be
+ * absent. A value of x's size that two kernels use would be stored, so each
+ * pass here reads @x itself and has its own way to subtract the mean.
+ */
 struct norm {
     struct accel_graph *graph;
     struct accel_value *x, *weight, *bias;
@@ -20,18 +24,25 @@ struct gradients {
     struct accel_value *x, *weight, *bias;
 };
 
-/* Checks that the operands are floats, and converts them for the arithmetic. */
-static enum accel_status widen_operands(struct call *call,
+/* Checks that the operands are floats, and converts those from @first on. */
+static enum accel_status widen_operands(struct call *call, unsigned first,
                                         struct accel_value **operands)
 {
     enum accel_dtype dtype = dtype_for_arithmetic(call->operands[0]->dtype);
 
     for (unsigned i = 0; i < call->operand_count; i++) {
-        TRY(node_check_float(&call->draft, call->operands[i]));
-        operands[i] = graph_convert(call->graph, call->operands[i], dtype);
+        struct accel_value *x = call->operands[i];
+
+        TRY(node_check_float(&call->draft, x));
+        operands[i] = i < first ? x : graph_convert(call->graph, x, dtype);
         TRY(graph_status(call->graph, operands[i]));
     }
     return ACCEL_OK;
+}
+
+static enum accel_dtype arithmetic(const struct norm *n)
+{
+    return dtype_for_arithmetic(n->x->dtype);
 }
 
 static struct accel_value *inverse_deviation(struct accel_graph *graph,
@@ -48,31 +59,32 @@ static struct accel_value *deviations(const struct norm *n)
     return n->centered ? apply_binary(n->graph, "sub", n->x, n->mean) : n->x;
 }
 
-/* Sets the statistics, and returns the deviations from the mean. */
-static struct accel_value *measure(struct norm *n, double epsilon)
+/* Sets the statistics. */
+static void measure(struct norm *n, double epsilon)
 {
     struct accel_graph *graph = n->graph;
+    struct accel_value *apart = graph_widen(graph, n->x);
 
-    n->mean = n->centered ? reduce_over(graph, FOLD_MEAN, n->x, n->axes) : NULL;
-
-    struct accel_value *apart = deviations(n);
-
+    if (n->centered) {
+        n->mean = reduce_over(graph, FOLD_MEAN, apart, n->axes);
+        apart = apply_binary(graph, "sub", n->mean, n->x);
+    }
     n->variance = reduce_over(
         graph, FOLD_MEAN, apply_binary(graph, "mul", apart, apart), n->axes);
     n->rstd = inverse_deviation(graph, n->variance, epsilon);
     if (!n->centered && n->rstd) {
         n->mean =
-            accel_graph_broadcast(graph, graph_integer(graph, n->x->dtype, 0),
+            accel_graph_broadcast(graph, graph_integer(graph, arithmetic(n), 0),
                                   n->rstd->rank, n->rstd->shape);
     }
-    return apart;
 }
 
 static struct accel_value *normalize(struct norm *n, double epsilon)
 {
-    struct accel_value *y = measure(n, epsilon);
+    struct accel_value *y;
 
-    y = apply_binary(n->graph, "mul", y, n->rstd);
+    measure(n, epsilon);
+    y = apply_binary(n->graph, "mul", deviations(n), n->rstd);
     y = n->weight ? apply_binary(n->graph, "mul", y, n->weight) : y;
     return n->bias ? apply_binary(n->graph, "add", y, n->bias) : y;
 }
@@ -98,7 +110,7 @@ static struct gradients differentiate(const struct norm *n,
     struct accel_value *sums[] = {
         reduce_over(graph, FOLD_SUM, apply_binary(graph, "mul", g, unit),
                     shared),
-        reduce_over(graph, FOLD_SUM, g, shared),
+        reduce_over(graph, FOLD_SUM, graph_widen(graph, g), shared),
     };
     struct gradients result = { .weight = sum_like(graph, sums[0], n->weight) };
 
@@ -111,8 +123,14 @@ static struct gradients differentiate(const struct norm *n,
         term = reduce_over(graph, FOLD_SUM, term, n->axes);
         term = apply_binary(
             graph, "div", term,
-            graph_size(graph, n->x->dtype, axes_count(n->x, n->axes)));
-        term = i == 0 ? apply_binary(graph, "mul", unit, term) : term;
+            graph_size(graph, arithmetic(n), axes_count(n->x, n->axes)));
+        if (i == 0) {
+            term = formula(graph,
+                           n->centered ? "x, mean, t: (mean - x) * -t"
+                                       : "x, mean, t: x * t",
+                           n->x, n->mean,
+                           apply_binary(graph, "mul", term, n->rstd));
+        }
         result.x = apply_binary(graph, "sub", result.x, term);
     }
     result.x = apply_binary(graph, "mul", result.x, n->rstd);
@@ -156,7 +174,7 @@ static enum accel_status open_gradient(struct call *call,
                             node_shape_text(g).text,
                             node_shape_text(call->operands[X]).text);
     }
-    return widen_operands(call, operands);
+    return widen_operands(call, MEAN, operands);
 }
 
 /* Checks that the operands from @first on broadcast to the first. */
@@ -213,14 +231,14 @@ static struct accel_value *build_normalize(struct call *call)
     double epsilon = call->args[2].real;
 
     BUILD_TRY(graph, check_broadcasts(call, 1));
-    BUILD_TRY(graph, widen_operands(call, operands));
+    BUILD_TRY(graph, widen_operands(call, 1, operands));
 
     struct norm n = { graph, operands[0], operands[1], operands[2],
                       .centered = call->args[1].integer };
 
     BUILD_TRY(graph, call_axes(call, &call->args[0], n.x, &n.axes));
     y = normalize(&n, epsilon);
-    call_set_result(call, 1, graph_convert(graph, n.mean, n.x->dtype));
+    call_set_result(call, 1, n.mean);
     call_set_result(call, 2, n.rstd);
     return is_layer_norm(call, &n) && epsilon >= 0 && epsilon <= FLT_MAX
                ? add_layer_norm(call, n.axes, epsilon)
@@ -235,7 +253,7 @@ struct accel_value *build_row_norm(struct call *call)
         return call_add_node(call);
     }
     BUILD_TRY(call->graph, check_broadcasts(call, 1));
-    BUILD_TRY(call->graph, widen_operands(call, operands));
+    BUILD_TRY(call->graph, widen_operands(call, 1, operands));
 
     struct norm n = { call->graph,         x,
                       operands[1],         operands[2],
@@ -268,7 +286,7 @@ static struct accel_value *build_l2_normalize(struct call *call)
     struct accel_value *x, *squares;
     unsigned axes;
 
-    BUILD_TRY(graph, widen_operands(call, &x));
+    BUILD_TRY(graph, widen_operands(call, 0, &x));
     BUILD_TRY(graph, call_axes(call, &call->args[0], x, &axes));
     squares =
         reduce_over(graph, FOLD_SUM, apply_binary(graph, "mul", x, x), axes);
@@ -432,7 +450,7 @@ static struct accel_value *build_batch_norm(struct call *call)
         return call_invalid(call, "it needs both running statistics");
     }
     BUILD_TRY(graph, check_channels(call, 1));
-    BUILD_TRY(graph, widen_operands(call, operands));
+    BUILD_TRY(graph, widen_operands(call, 1, operands));
     BUILD_TRY(graph, spread_channels(call, operands, 1));
 
     struct norm n = { graph,
@@ -441,7 +459,7 @@ static struct accel_value *build_batch_norm(struct call *call)
                       operands[2],
                       all_axes(operands[0]) & ~2U,
                       .centered = true };
-    enum accel_dtype dtype = n.x->dtype;
+    enum accel_dtype dtype = arithmetic(&n);
 
     if (training) {
         measure(&n, epsilon);
@@ -452,8 +470,7 @@ static struct accel_value *build_batch_norm(struct call *call)
     }
     y = formula(graph, "x, mean, rstd, w, b: (x - mean) * (rstd * w) + b", n.x,
                 n.mean, n.rstd, n.weight, n.bias);
-    call_set_result(
-        call, 1, drop_axes(graph, graph_convert(graph, n.mean, dtype), n.axes));
+    call_set_result(call, 1, drop_axes(graph, n.mean, n.axes));
     call_set_result(call, 2, drop_axes(graph, n.rstd, n.axes));
     if (call->operand_count == BATCH_OPERANDS) {
         struct accel_value *unbiased =

@@ -122,7 +122,7 @@ static struct accel_value *build_variance(struct call *call)
     struct accel_value *y = graph_widen(graph, x);
     struct accel_value *mean = reduce_over(graph, FOLD_MEAN, y, axes);
 
-    y = formula(graph, "x, mean: d = x - mean; d * d", y, mean);
+    y = formula(graph, "x, mean: d = x - mean; d * d", x, mean);
     y = reduce_over(graph, FOLD_SUM, y, axes);
     y = formula(graph, "sum, n, correction: sum / max(n - correction, 0)", y,
                 count,

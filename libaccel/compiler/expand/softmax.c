@@ -27,7 +27,9 @@ static struct accel_value *finish(struct call *call, struct accel_value *y)
 static struct accel_value *less_maximum(struct accel_graph *graph,
                                         struct accel_value *x, unsigned axes)
 {
-    return apply_binary(graph, "sub", x, reduce_over(graph, FOLD_MAX, x, axes));
+    return apply_binary(
+        graph, "sub", x,
+        graph_widen(graph, reduce_over(graph, FOLD_MAX, x, axes)));
 }
 
 struct accel_value *build_softmax(struct call *call)
@@ -64,9 +66,10 @@ static struct accel_value *sum_of_exps(struct accel_graph *graph,
 static struct accel_value *build_log_softmax(struct call *call)
 {
     struct accel_graph *graph = call->graph;
-    struct accel_value *x =
-        less_maximum(graph, open_floats(call), axis_of(call));
+    struct accel_value *x = call->operands[0];
 
+    BUILD_TRY(graph, node_check_float(&call->draft, x));
+    x = less_maximum(graph, x, axis_of(call));
     return finish(call, formula(graph, "x, sum: x - log(sum)", x,
                                 sum_of_exps(graph, x, axis_of(call))));
 }

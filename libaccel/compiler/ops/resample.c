@@ -7,6 +7,9 @@
 #include "compiler/ir/call.h"
 #include "kernels/abi.h"
 
+/* A store that transposes needs a tile with many rows. */
+#define TRANSPOSED_COLUMNS 32
+
 enum {
     TRANSPOSED_ROWS,
     TRANSPOSED
@@ -66,10 +69,10 @@ static enum accel_status lower_resample(struct program *program,
     struct packet packet;
     struct qnpu_launch *launch =
         packet_begin_launch(&packet, program, node, &kernel_resample);
-    accel_dim rows = dim_max(
-        dims,
-        dim_div(dims, RESAMPLE_TILE, dim_max(dims, x->shape[AXIS_COLUMN], 1)),
-        1);
+    int64_t columns =
+        tensors->stride[1] == 1 ? TRANSPOSED_COLUMNS : RESAMPLE_TILE;
+    accel_dim width = dim_min(dims, x->shape[AXIS_COLUMN], columns);
+    accel_dim rows = dim_div(dims, RESAMPLE_TILE, dim_max(dims, width, 1));
 
     for (unsigned i = 0; i < node->input_count; i++) {
         tensors[RESAMPLE_INPUT + i] = layout_of(node->inputs[i]);
@@ -82,9 +85,10 @@ static enum accel_status lower_resample(struct program *program,
                            rows));
     }
     packet_set(&packet, &launch->grid[1],
-               dim_div_up(dims, x->shape[AXIS_COLUMN], RESAMPLE_TILE));
+               dim_div_up(dims, x->shape[AXIS_COLUMN], columns));
     packet_set(&packet, &launch->grid[2], x->shape[AXIS_BATCH]);
     packet_set(&packet, &launch->args[RESAMPLE_ARG_ROWS], rows);
+    launch->args[RESAMPLE_ARG_COLUMNS] = columns;
     launch->args[RESAMPLE_ARG_TRANSPOSED] = transposed;
     packet_add_tensors(&packet, tensors, node->input_count + 1,
                        RESAMPLE_OUTPUT);

@@ -90,13 +90,15 @@ static bool is_whole(const struct accel_value *value)
     return layout_is_whole(&layout);
 }
 
-/* The same for a view that only reshapes its base, if @dst is a variable. */
+/* The same for a view that only reshapes its base, if @dst is all of a
+ * variable or an output. */
 static bool undo_reshape(const struct accel_value *view,
                          const struct layout *dst, struct layout *result)
 {
     *result = layout_of(view->inputs[0]);
     result->base = dst->base;
-    return node_is(dst->base, OP_VARIABLE) && layout_is_whole(dst) &&
+    return node_is(dst->base, OP_VARIABLE | OP_NAMED) &&
+           !node_is(dst->base, OP_INPUT) && layout_is_whole(dst) &&
            is_whole(view);
 }
 
