@@ -56,7 +56,7 @@ def is_derived_size(node: Node) -> bool:
 def is_bookkeeping(node: Node) -> bool:
     results = [each for each in tree_leaves(val(node)) if isinstance(each, Tensor)]
     tensors = results + [val(n) for n in node.all_input_nodes if isinstance(val(n), Tensor)]
-    only_numbers = all(not each.dim() for each in tensors)
+    only_numbers = node.target is not operator.getitem and all(not each.dim() for each in tensors)
     return (
         node.target in BOOKKEEPING
         or not tensors
