@@ -191,7 +191,7 @@ enum combine_op {
 };
 
 /* random: one instance for each RANDOM_CHUNK elements. */
-#define RANDOM_CHUNK 1024
+#define RANDOM_CHUNK 2048
 enum {
     RANDOM_KEY,
     RANDOM_OUTPUT

@@ -4,6 +4,8 @@
 #include "wide_index.h"
 
 #define PAIRS 512
+/* A tile holds as many heads as fit this many pairs. */
+#define LANES 1024
 /* Up to here, rounding an angle to f32 costs at most 2^-12 of a frequency. */
 #define NEAR 4096
 /* This many bits of a position, times an f32, are exact in f64. */
@@ -15,19 +17,23 @@ static void rotate_heads(long first_pair, long n, long token, long batch,
     long at_x[QNPU_DIMS] = { first_pair, 0, 0, token, batch };
     long at_y[QNPU_DIMS] = { first_pair, 1, 0, token, batch };
     long heads = tpc_size(ROPE_INPUT, 2);
-    float x[PAIRS], y[PAIRS], minus_sin[PAIRS], result[PAIRS];
+    struct tile_shape shape = tile_rows(tpc_min(heads, LANES / n), n);
+    float x[LANES], y[LANES], c[LANES], s[LANES], minus_s[LANES], result[LANES];
 
-    tile_neg(minus_sin, sin, n);
-    for (long head = 0; head < heads; head++) {
+    tile_unary(SPREAD_COLUMNS, c, cos, shape);
+    tile_unary(SPREAD_COLUMNS, s, sin, shape);
+    tile_unary(NEG, minus_s, s, shape);
+    for (long head = 0; head < heads; head += shape.rows) {
+        shape.rows = tpc_min(shape.rows, heads - head);
         at_x[2] = at_y[2] = head;
-        tile_load(x, ROPE_INPUT, at_x, n);
-        tile_load(y, ROPE_INPUT, at_y, n);
-        tile_mul(result, x, cos, n);
-        tile_fma(result, y, minus_sin, result, n);
-        tile_store(result, ROPE_OUTPUT, at_x, n);
-        tile_mul(result, y, cos, n);
-        tile_fma(result, x, sin, result, n);
-        tile_store(result, ROPE_OUTPUT, at_y, n);
+        tile_load_rows(0, 2, x, ROPE_INPUT, at_x, shape);
+        tile_load_rows(0, 2, y, ROPE_INPUT, at_y, shape);
+        tile_binary(MUL, result, x, c, shape);
+        tile_ternary(FMA, 0, result, y, minus_s, result, shape);
+        tile_store_rows(0, 2, result, ROPE_OUTPUT, at_x, shape);
+        tile_binary(MUL, result, y, c, shape);
+        tile_ternary(FMA, 0, result, x, s, result, shape);
+        tile_store_rows(0, 2, result, ROPE_OUTPUT, at_y, shape);
     }
 }
 

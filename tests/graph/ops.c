@@ -259,7 +259,7 @@ static void build_rope(struct model *m, uint64_t seed)
 {
     struct tensor *x = input(m, ACCEL_F32, SHAPE(N(2), T, N(3), N(10)), 2);
     struct tensor *each = input(m, ACCEL_I64, SHAPE(N(2), T), -500);
-    struct tensor *wide = input(m, ACCEL_BF16, SHAPE(T, N(1), N(1100)), 2);
+    struct tensor *wide = input(m, ACCEL_BF16, SHAPE(T, N(3), N(1100)), 2);
 
     for (enum accel_rope_style style = 0; style < 2; style++) {
         output(m, rope(m, x, range(m, S, T),
