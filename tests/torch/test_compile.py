@@ -303,6 +303,24 @@ def test_edge_cases_are_the_cpus(function, x, dynamic):
     assert_close(compiled(function, dynamic=dynamic)(x), function(x), equal_nan=True)
 
 
+def test_a_python_float_and_an_f64_scalar_are_computed_on_the_device():
+    def function(x, rate):
+        return (x.double().sum() * rate).exp(), x * rate
+
+    ours, before = compiled(function), counter("jobs")
+    for rate in 0.001, 0.002, -0.003:
+        assert_close(ours(GRID, rate), function(GRID, rate))
+    assert counter("jobs") > before and qnpu_torch.report().device_ops["aten.exp.default"] >= 3
+
+
+def test_repeats_follow_their_counts():
+    ours = compiled(lambda x, counts: x.repeat_interleave(counts, 0, output_size=6))
+    counts = torch.tensor([2, 0, 3, 1])
+    assert_close(ours(GRID, counts), GRID.repeat_interleave(counts, 0))
+    with pytest.raises(RuntimeError, match="add up to output_size"):
+        ours(GRID, counts + 1)
+
+
 def test_a_python_int_can_turn_negative_or_large():
     def function(x, k):
         return x * k, x[k:] + 1, x[-k:] + 1

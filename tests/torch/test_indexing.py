@@ -25,7 +25,9 @@ def test_one_recipe_sorts_any_length_with_special_values(descending):
 
     ours = compiled(sort, dynamic=True)
     for length in 9, 8193, 70000:
-        x = torch.where(torch.rand(length) < 0.5, special[torch.randint(8, [length])], torch.randn(length))
+        x = torch.where(
+            torch.rand(length) < 0.5, special[torch.randint(8, [length])], torch.randn(length)
+        )
         assert_same(ours(x), sort(x))
 
 
@@ -72,7 +74,9 @@ def test_padding_passes_on_no_nan():
         return result, *torch.autograd.grad(result.sum(), (table, weights))
 
     def bags(indices, table, weights):
-        return functional.embedding_bag(indices, table, mode="sum", per_sample_weights=weights, padding_idx=0)
+        return functional.embedding_bag(
+            indices, table, mode="sum", per_sample_weights=weights, padding_idx=0
+        )
 
     assert_same(gradients(compiled(bags)), gradients(bags))
 

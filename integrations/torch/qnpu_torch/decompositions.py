@@ -19,6 +19,7 @@ BEYOND_CORE = """
     _unsafe_index_put addmv aminmax batch_norm_backward diagonal dist dot hardtanh
     linalg_vector_norm max_unpool2d max_unpool3d std_mean unfold vdot
     rrelu_with_noise_functional tril_indices triu_indices
+    as_strided_copy narrow_copy permute_copy unbind_copy view_copy
 """
 
 
@@ -70,14 +71,52 @@ def multinomial(p: Tensor, count: int, replacement: bool = False, *, generator: 
     return torch.searchsorted(ends, points * ends[..., -1:])
 
 
+def as_strided_scatter(
+    x: Tensor, new: Tensor, shape: Any, strides: Any, offset: int | None = None
+) -> Any:
+    if not x.is_contiguous() or x.storage_offset() != 0:
+        return NotImplemented
+    places = torch.arange(x.numel()).as_strided(shape, strides, offset)
+    return x.flatten().index_put((places,), new.to(x.dtype)).view(x.shape)
+
+
+def repeat_interleave(counts: Tensor, *, output_size: int | None = None) -> Any:
+    if output_size is None:
+        return NotImplemented
+    is_valid = (counts >= 0).all() & (counts.sum() == output_size)
+    aten._assert_async.msg(is_valid, "repeats must be >= 0, and add up to output_size")
+    places = torch.searchsorted(counts.cumsum(0), torch.arange(output_size), right=True)
+    return places.clamp(max=counts.numel() - 1).to(counts.dtype)
+
+
+def nonzero_static(x: Tensor, *, size: int, fill_value: int = -1) -> Any:
+    if not x.dim() or not x.numel():
+        return torch.full((size, x.dim()), fill_value)
+    places = torch.searchsorted((x != 0).flatten().cumsum(0), torch.arange(size), right=True)
+    steps = [math.prod(x.shape[axis + 1 :]) for axis in range(x.dim())]
+    coordinates = [places // step % length for step, length in zip(steps, x.shape, strict=True)]
+    return torch.where(places[:, None] < x.numel(), torch.stack(coordinates, 1), fill_value)
+
+
+def mode(x: Tensor, axis: int = -1, keepdim: bool = False) -> Any:
+    """The end of the first of the longest runs, once the elements are sorted."""
+    if not x.dim():
+        return x.clone(), torch.zeros((), dtype=torch.int64)
+    values, order = x.transpose(axis, -1).sort(stable=True)
+    places = torch.arange(values.shape[-1])
+    starts = torch.where(values != values.roll(1, -1), places, 0).cummax(-1).values
+    end = (places - starts).argmax(-1, keepdim=True)
+    results = (each.gather(-1, end).transpose(axis, -1) for each in (values, order))
+    return tuple((each if keepdim else each.squeeze(axis)).contiguous() for each in results)
+
+
 def pairwise(a: Tensor, b: Tensor) -> Tensor:
     return a.unsqueeze(-2) - b.unsqueeze(-3)
 
 
-def cdist(a: Tensor, b: Tensor, p: float, mode: int | None) -> Any:
-    if not a.shape[-1]:
-        return pairwise(a, b).sum(-1)
-    return torch.linalg.vector_norm(pairwise(a, b), p, -1)
+def cdist(a: Tensor, b: Tensor, p: float, _: int | None) -> Any:
+    gaps = pairwise(a, b)
+    return torch.linalg.vector_norm(gaps, p, -1) if gaps.numel() else gaps.sum(-1)
 
 
 def cdist_backward(grad: Tensor, a: Tensor, b: Tensor, p: float, distances: Tensor) -> Tensor:
@@ -112,6 +151,10 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table |= {
         aten.native_dropout.default: dropout,
         aten.multinomial.default: multinomial,
+        aten.as_strided_scatter.default: as_strided_scatter,
+        aten.repeat_interleave.Tensor: repeat_interleave,
+        aten.nonzero_static.default: nonzero_static,
+        aten.mode.default: mode,
         aten._cdist_forward.default: cdist,
         aten._cdist_backward.default: cdist_backward,
         aten._pdist_forward.default: pdist,

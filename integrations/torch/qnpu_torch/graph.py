@@ -305,9 +305,6 @@ class Value:
     def to(self, dtype: Any) -> Value:
         return self if dtype == self.dtype else self.graph.op("cast", self, code_of(dtype))
 
-    def float(self) -> Value:
-        return self.to(F32)
-
     def widened(self) -> Value:
         return self.to(for_arithmetic(self.dtype))
 
@@ -344,21 +341,6 @@ class Value:
             return self
         return self.graph.op("slice", self, axis, start, count, step)
 
-    def resized(self, axis: int, size: Size) -> list[Size]:
-        shape = list(self.shape)
-        shape[axis] = size
-        return shape
-
-    def pad(self, axis: int, before: Size, after: Size, number: Operand = 0) -> Value:
-        """A negative amount crops."""
-        g = self.graph
-        cuts = [g.dim("max", -amount, 0) for amount in (before, after)]
-        parts = [self.slice(axis, cuts[0], self.shape[axis] - cuts[0] - cuts[1])]
-        for place, amount in (0, before), (2, after):
-            if (size := g.dim("max", amount, 0)) != 0:
-                parts.insert(place, g.full(self.resized(axis, size), number, self.dtype))
-        return g.concat(parts, axis) if len(parts) > 1 else parts[0]
-
     def apply(self, op: str, *others: Operand | None, **attributes: Any) -> Value:
         """Adds an op that has this as its first operand, and one result."""
         result: Value = self.graph.apply(op, self, *others, **attributes)
@@ -385,12 +367,6 @@ class Value:
         model = a if isinstance(a, Value) else b
         assert isinstance(model, Value)
         return self.graph.op("select", self, model.beside(a), model.beside(b))
-
-    def reduce(self, op: str, axis: int) -> Value:
-        return self.graph.op("reduce", getattr(lib, f"REDUCE_{op.upper()}"), self, axis)
-
-    def scan(self, op: str) -> Value:
-        return self.graph.op("scan", getattr(lib, f"SCAN_{op.upper()}"), self)
 
     def __neg__(self) -> Value:
         return self.unary("neg")

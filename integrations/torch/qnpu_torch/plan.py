@@ -54,14 +54,8 @@ def is_derived_size(node: Node) -> bool:
 
 
 def is_bookkeeping(node: Node) -> bool:
-    results = [each for each in tree_leaves(val(node)) if isinstance(each, Tensor)]
-    tensors = results + [val(n) for n in node.all_input_nodes if isinstance(val(n), Tensor)]
-    only_numbers = node.target is not operator.getitem and all(not each.dim() for each in tensors)
-    return (
-        node.target in BOOKKEEPING
-        or not tensors
-        or (only_numbers and any(each.dtype == torch.float64 for each in tensors))
-    )
+    values = tree_leaves([val(each) for each in (node, *node.all_input_nodes)])
+    return node.target in BOOKKEEPING or not any(isinstance(each, Tensor) for each in values)
 
 
 def is_view(node: Node) -> bool:

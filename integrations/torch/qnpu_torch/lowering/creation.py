@@ -17,7 +17,7 @@ def scalar_tensor(c: Call, number: Operand, *options: Any) -> Value:
     return c.graph.number(number, c.dtype)
 
 
-@lowers("empty.memory_format empty_strided empty_permuted _efficientzerotensor")
+@lowers("empty.memory_format empty_strided new_empty_strided empty_permuted _efficientzerotensor")
 def empty(c: Call, *_: Any) -> Value:
     return c.graph.full(c.shape, 0, c.dtype)
 
