@@ -64,8 +64,9 @@ def test_the_library_exports_its_public_functions_and_nothing_else():
     headers = "".join(path.read_text() for path in ROOT.glob("include/accel/*.h"))
     code = re.sub(r"/\*.*?\*/", "", headers, flags=re.DOTALL)
     symbols = output(run(["nm", "-D", "--defined-only", BUILD / "lib/libaccel.so"]))
-    exported = set(re.findall(r"^\w+ [^A] (\S+)$", symbols, re.MULTILINE))
-    assert exported == {f"{name}@@LIBACCEL_0.1" for name in re.findall(r"\b(accel_\w+)\(", code)}
+    exported = set(re.findall(r"^\w+ [^A] (\S+?)@@LIBACCEL_0\.[12]$", symbols, re.MULTILINE))
+    assert len(exported) == len(re.findall(r"^\w+ [^A] ", symbols, re.MULTILINE))
+    assert exported == set(re.findall(r"\b(accel_\w+)\(", code))
 
 
 def test_the_library_cannot_print_exit_or_abort():
