@@ -96,19 +96,23 @@ static void make_operand(int which, unsigned dtype, bool channels_last)
 static void make_operands(bool channels_last)
 {
     static const unsigned types[][2] = {
-        { QNPU_F32, QNPU_F32 }, { QNPU_BF16, QNPU_BF16 }, { QNPU_I8, QNPU_I8 },
-        { QNPU_F16, QNPU_F32 }, { QNPU_BF16, QNPU_E4M3 },
+        { QNPU_F32, QNPU_F32 },   { QNPU_BF16, QNPU_BF16 },
+        { QNPU_I8, QNPU_I8 },     { QNPU_F16, QNPU_F32 },
+        { QNPU_BF16, QNPU_E4M3 }, { QNPU_F64, QNPU_F64 },
+        { QNPU_I64, QNPU_I64 },
     };
     static const unsigned floats[] = { QNPU_F32, QNPU_F32, QNPU_BF16 };
     const unsigned *pair = PICK(types);
 
     problem.alpha = ONE_F32;
+    problem.flags = random_below(2) ? QNPU_CONV_SKIP_PADDING : 0;
     for (int which = 0; which < OPERANDS; which++) {
         if (which <= OUTPUT || random_below(2)) {
             make_operand(which,
-                         which < OUTPUT       ? pair[which]
-                         : pair[0] == QNPU_I8 ? QNPU_I32
-                                              : PICK(floats),
+                         which < OUTPUT                  ? pair[which]
+                         : pair[0] == QNPU_I8            ? QNPU_I32
+                         : qnpu_dtype_size(pair[0]) == 8 ? pair[0]
+                                                         : PICK(floats),
                          channels_last || random_below(2));
         }
     }

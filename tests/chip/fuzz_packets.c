@@ -66,23 +66,35 @@ static void add_quantized(struct job *job, const struct qnpu_gemm *gemm)
     job_packet(job, MME, QNPU_OP_QUANTIZED_GEMM, &body, sizeof(body));
 }
 
+/* A type whose products all have one type too. */
+static unsigned take_exact_type(void)
+{
+    static const unsigned types[] = { QNPU_I8, QNPU_I32, QNPU_I64, QNPU_F64 };
+
+    return types[take_byte() % 4];
+}
+
+static unsigned sums_of(unsigned dtype)
+{
+    return dtype == QNPU_I8 ? QNPU_I32 : dtype;
+}
+
 static void add_gemm(struct job *job)
 {
     struct qnpu_gemm gemm = { .alpha = ONE_F32 };
     unsigned options = take_byte();
-    bool exact = options % 4 == 3;
+    unsigned exact = options % 4 == 3 ? take_exact_type() : 0;
 
+    gemm.flags = options & 64 ? QNPU_GEMM_SKIP_ZEROS : 0;
     gemm.m = take_size();
     gemm.n = take_size();
     gemm.k = take_size();
     for (unsigned i = 0; i < QNPU_GEMM_BATCH_DIMS; i++) {
         gemm.batch[i] = options & 4 ? take_size() : 1;
     }
-    take_matrix(&gemm.a, &gemm, exact ? QNPU_I8 : take_float(5), gemm.m,
-                gemm.k);
-    take_matrix(&gemm.b, &gemm, exact ? QNPU_I8 : take_float(5), gemm.k,
-                gemm.n);
-    take_matrix(&gemm.c, &gemm, exact ? QNPU_I32 : take_float(3), gemm.m,
+    take_matrix(&gemm.a, &gemm, exact ? exact : take_float(5), gemm.m, gemm.k);
+    take_matrix(&gemm.b, &gemm, exact ? exact : take_float(5), gemm.k, gemm.n);
+    take_matrix(&gemm.c, &gemm, exact ? sums_of(exact) : take_float(3), gemm.m,
                 gemm.n);
     if (options & 8) {
         take_matrix(&gemm.bias, &gemm, gemm.c.dtype, 1, gemm.n);
@@ -111,8 +123,9 @@ static void add_conv(struct job *job)
     struct qnpu_conv conv = { .alpha = ONE_F32 };
     struct qnpu_conv_axis *x = &conv.axis[0], *y = &conv.axis[1];
     unsigned options = take_byte();
-    bool exact = options % 4 == 3;
+    unsigned exact = options % 4 == 3 ? take_exact_type() : 0;
 
+    conv.flags = options & 64 ? QNPU_CONV_SKIP_PADDING : 0;
     conv.images = take_number(3);
     conv.groups = take_size();
     conv.in_channels = options & 4 ? 1 : take_size();
@@ -125,11 +138,11 @@ static void add_conv(struct job *job)
         axis->dilation = take_number(3);
         axis->pad = take_number(4);
     }
-    take_images(&conv.input, exact ? QNPU_I8 : take_float(5), x->input,
-                y->input, conv.groups * conv.in_channels, conv.images);
-    take_images(&conv.weights, exact ? QNPU_I8 : take_float(5), x->window,
+    take_images(&conv.input, exact ? exact : take_float(5), x->input, y->input,
+                conv.groups * conv.in_channels, conv.images);
+    take_images(&conv.weights, exact ? exact : take_float(5), x->window,
                 y->window, conv.in_channels, conv.groups * conv.out_channels);
-    take_images(&conv.output, exact ? QNPU_I32 : take_float(3), x->output,
+    take_images(&conv.output, exact ? sums_of(exact) : take_float(3), x->output,
                 y->output, conv.groups * conv.out_channels, conv.images);
     if (options & 8) {
         conv.bias = conv.output;

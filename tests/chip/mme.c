@@ -102,7 +102,8 @@ static void make_problem(unsigned a, unsigned b, const uint64_t shape[6])
     struct qnpu_matrix *matrices[] = { &gemm->a,      &gemm->b,
                                        &gemm->c,      &gemm->bias,
                                        &gemm->addend, &problem.scales };
-    bool exact = a == QNPU_I8;
+    bool exact =
+        a == QNPU_I8 || a == QNPU_I32 || a == QNPU_I64 || a == QNPU_F64;
 
     *gemm = (struct qnpu_gemm){ .m = shape[0],
                                 .n = shape[1],
@@ -117,7 +118,9 @@ static void make_problem(unsigned a, unsigned b, const uint64_t shape[6])
     make_operand(B, b);
     for (int which = C; which <= ADDEND; which++) {
         if (which == C || random_below(2)) {
-            make_operand(which, exact ? QNPU_I32 : PICK(floats));
+            make_operand(which, a == QNPU_I8 ? QNPU_I32
+                                : exact      ? a
+                                             : PICK(floats));
         }
     }
     problem.in_place = !gemm->addend.dtype && random_below(2);
@@ -213,8 +216,9 @@ static void check_against_double(const uint8_t *out)
         sum += gemm->bias.dtype ? problem.values[BIAS][at] : 0;
         sum += gemm->addend.dtype ? problem.values[ADDEND][at] : 0;
         sum += problem.in_place ? problem.values[C][at] : 0;
-        if (dtype != QNPU_I32) {
-            allowed = (4 + sqrt(k)) * 0x1p-23 * scale +
+        if (qnpu_dtype_is_float(dtype)) {
+            allowed = (4 + sqrt(k)) * (dtype == QNPU_F64 ? 0x1p-51 : 0x1p-23) *
+                          scale +
                       element_epsilon(dtype) * fabs(sum);
         }
         /*
@@ -275,6 +279,8 @@ static void every_type_agrees_with_double_at_every_level(void **state)
         { QNPU_F16, QNPU_F16 },   { QNPU_E4M3, QNPU_E4M3 },
         { QNPU_E5M2, QNPU_E5M2 }, { QNPU_I8, QNPU_I8 },
         { QNPU_F32, QNPU_BF16 },  { QNPU_F16, QNPU_E4M3 },
+        { QNPU_F64, QNPU_F64 },   { QNPU_I32, QNPU_I32 },
+        { QNPU_I64, QNPU_I64 },
     };
     struct bench one, four;
     uint64_t shape[6];
@@ -307,7 +313,7 @@ static void cuts_of_every_dimension_change_no_bits(void **state)
         { 1, 1500, 256, 1, 1, 1 },
         { 2, 2, QNPU_GEMM_WHOLE_K + 4099, 2, 1, 1 },
     };
-    static const unsigned types[] = { QNPU_F32, QNPU_BF16, QNPU_I8 };
+    static const unsigned types[] = { QNPU_F32, QNPU_BF16, QNPU_I8, QNPU_F64 };
     struct bench one, four;
 
     random_seed(3);

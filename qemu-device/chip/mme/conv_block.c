@@ -283,36 +283,36 @@ static bool skips_padding(const struct qnpu_conv *conv,
            plan->terms && qnpu_dtype_is_float(conv->input.dtype);
 }
 
-/* Sums @count of the columns of one pixel again, without its padding. */
+/* Sums one pixel again, without the taps that are in the padding. */
 static bool sum_inner_taps(const struct block *block, struct pixel at,
-                           uint64_t column, uint64_t count, uint8_t *sums)
+                           uint8_t *sums)
 {
     const struct qnpu_conv *conv = block->run->conv;
-    uint64_t channels = conv->in_channels;
+    uint64_t channels = conv->in_channels, taps = block->product.k / channels;
     struct block part = *block;
 
     part.first = at;
-    part.filter += column;
-    qnpu_product_narrow(&part.product, (uint64_t[]){ 0, column, 0 },
-                        (uint64_t[]){ 1, count, part.product.k });
-    memset(sums, 0, count * qnpu_sum_size(conv->input.dtype));
-    for (uint64_t k = 0; k < part.product.k; k += channels) {
-        if (tap_is_inside(conv, at, k / channels) &&
-            !multiply(&part, sums, k, k + channels, false, false)) {
+    part.product.m = 1;
+    memset(sums, 0, part.product.n * qnpu_sum_size(conv->input.dtype));
+    for (uint64_t start = 0, end = 0; end < taps; start = ++end) {
+        while (end < taps && tap_is_inside(conv, at, end)) {
+            end++;
+        }
+        if (start < end && !multiply(&part, sums, start * channels,
+                                     end * channels, false, false)) {
             return false;
         }
     }
     return true;
 }
 
-/* The first of @count sums, from @at on, for which isnan() is @wanted. */
-static uint64_t find_sum(const void *sums, unsigned size, uint64_t at,
-                         uint64_t count, bool wanted)
+/* The first of @count sums, from @at on, that is NaN; or @count. */
+static uint64_t find_nan(const void *sums, unsigned size, uint64_t at,
+                         uint64_t count)
 {
     while (at < count &&
-           (bool)isnan(size == sizeof(double)
-                           ? ((const double *)sums)[at]
-                           : ((const float *)sums)[at]) != wanted) {
+           !isnan(size == sizeof(double) ? ((const double *)sums)[at]
+                                         : ((const float *)sums)[at])) {
         at++;
     }
     return at;
@@ -326,6 +326,7 @@ static bool multiply_without_padding(struct block *block)
 {
     const struct qnpu_conv *conv = block->run->conv;
     uint8_t *sums = qnpu_product_room(block->worker, QNPU_ROLE_PRIOR);
+    uint8_t *again = qnpu_product_room(block->worker, QNPU_ROLE_C);
     uint64_t n = block->product.n, terms = block->product.k;
     uint64_t last_tap = terms / conv->in_channels - 1;
     unsigned size = qnpu_sum_size(conv->input.dtype);
@@ -336,17 +337,15 @@ static bool multiply_without_padding(struct block *block)
     }
     for (uint64_t i = 0; i < block->product.m; i++, next_pixel(conv, &at)) {
         uint8_t *row = sums + i * n * size;
-        uint64_t start, end = 0;
+        bool inner =
+            tap_is_inside(conv, at, 0) && tap_is_inside(conv, at, last_tap);
+        uint64_t column = inner ? n : find_nan(row, size, 0, n);
 
-        if (tap_is_inside(conv, at, 0) && tap_is_inside(conv, at, last_tap)) {
-            continue;
+        if (column < n && !sum_inner_taps(block, at, again)) {
+            return false;
         }
-        while ((start = find_sum(row, size, end, n, true)) < n) {
-            end = find_sum(row, size, start, n, false);
-            if (!sum_inner_taps(block, at, start, end - start,
-                                row + start * size)) {
-                return false;
-            }
+        for (; column < n; column = find_nan(row, size, column + 1, n)) {
+            memcpy(row + column * size, again + column * size, size);
         }
     }
     return store_sums(block, sums);
