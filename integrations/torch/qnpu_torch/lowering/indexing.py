@@ -89,7 +89,7 @@ def scatter(
     return at_least_1d(x).apply("scatter_elements", *operands, axis=axis, **combining(op, *own))
 
 
-lowers("scatter_add")(lambda *arguments: scatter(*arguments, "add"))
+lowers("scatter_add")(lambda c, x, axis, indices, new: scatter(c, x, axis, indices, new, "add"))
 lowers("masked_scatter")(lambda c, x, mask, source: x.apply("masked_scatter", mask, source))
 
 

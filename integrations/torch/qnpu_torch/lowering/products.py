@@ -71,7 +71,7 @@ def attention(c: Call, q: Value, k: Value, v: Value, *options: Any) -> list[Valu
 Tensors = tuple[Tensor, Tensor, Tensor]
 
 
-@torch.library.custom_op("qnpu::attention_backward", mutates_args=())  # type: ignore[misc]
+@torch.library.custom_op("qnpu::attention_backward", mutates_args=())  # type: ignore[untyped-decorator]
 def attention_backward(
     grad: Tensor,
     q: Tensor,
@@ -90,7 +90,7 @@ def attention_backward(
     return results
 
 
-@attention_backward.register_fake  # type: ignore[misc]
+@attention_backward.register_fake  # type: ignore[untyped-decorator]
 def attention_gradients_like(grad: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
     """With the strides that ATen's op promises, on which later views rely."""
     return tuple(x.new_empty(x.transpose(1, 2).shape).transpose(1, 2) for x in arguments[:3])
