@@ -9,7 +9,7 @@ if not option.require(libs['cmocka'].found() and libs['libaccel'].found(),
 endif
 
 foreach name, patterns : {'support': 'support/*.c', 'rig': 'chip/{peer,rig*}.c',
-                          'reference': 'graph/{generator,launcher,model,reference_*}.c'}
+                          'reference': 'graph/{launcher,model,reference_*}.c'}
   sources = run_command(glob, patterns, check: true).stdout().split()
   helpers = static_library(name, sources, dependencies: [libs['cmocka'], libs['internals']])
   libs += {name: declare_dependency(link_with: helpers)}
@@ -49,20 +49,22 @@ table = [
   ['driver/main.c', 'guest', '', 'driver/!(main|cmocka32).c'],
   ['ggml/graphs.c', 'quick', 'ggml ggml-parts libaccel'],
   ['ggml/pattern.c', 'host', 'ggml', '../integrations/ggml/pattern.c'],
-  ['graph/{api,lookups,ops,overflow,passes,products,random,ranks,windows}.c', 'host guest', 'reference libaccel'],
+  ['graph/{api,lookups,ops,overflow,passes,products,ranks,windows}.c', 'host guest', 'reference libaccel'],
   ['graph/{indexing,padding,sorting}.c', 'host guest', 'reference libaccel', 'graph/arrays.c'],
-  ['graph/{elementwise,reduce,table}.c', 'host', 'libaccel', 'graph/exact.c'],
   ['graph/{data_sizes,programs}.c', 'host guest', 'reference libaccel'],
   ['graph/control.c', 'host', 'reference libaccel'],
   ['graph/functions.c', 'host', 'reference libaccel'],
   ['graph/folds.c', 'host', 'reference libaccel', 'graph/arrays.c'],
   ['graph/index_misuse.c', 'host', 'reference libaccel'],
   ['graph/{attention,convolutions,dots}.c', 'host', 'libaccel', 'graph/operands.c'],
+  ['graph/{elementwise,reduce,table}.c', 'host', 'libaccel', 'graph/{definitions,exact}.c'],
+  ['graph/random/main.c', 'host guest', 'libaccel', 'graph/definitions.c graph/random/!(main).c'],
   ['graph/races.c', 'host', 'reference libaccel-parts wrap-emit'],
   ['kubernetes/selector.c', 'host', 'jansson', '../tools/smi/selector.c'],
   ['llm/test_sampler.c', 'host', 'llm glib-2.0', '../tools/llm/{model/sampler,util/memory}.c'],
   ['mesh/{collectives,comms}.c', 'host guest', 'reference libaccel', 'mesh/team.c'],
   ['mesh/{loops,ops,shard}.c', 'host', 'reference libaccel', 'mesh/team.c'],
+  ['mesh/random.c', 'host', 'libaccel', 'mesh/team.c graph/definitions.c graph/random/!(main).c'],
   ['opt/{algebraic,text,cache,memory_cache,targets}.c', 'host', 'libaccel libxxhash', 'opt/support.c'],
   ['opt/{rules,tpc_code}.c', 'host', 'internals libaccel-parts'],
   ['opt/files.c', 'host guest', 'libaccel libxxhash', 'opt/support.c'],
@@ -104,7 +106,7 @@ fuzzers = [
 ]
 # A file that no earlier suite names is in `quick`. The runner's time limit is for each entry.
 scripts = {
-  'release': '''ggml/test_ops_all.py::test_{every_op_but_attention,attention\[{small,large}\]}
+  'release': '''graph/release-graphs ggml/test_ops_all.py::test_{every_op_but_attention,attention\[{small,large}\]}
     guides/test_cluster_guide.py kubernetes/test_cluster.py packages/test_{debs,meson,patched_trees}.py
     snapshot/test_first_release.py torch/test_{opinfo_all,opinfo_gradients,in_vm}.py
     vm/test_{kvm,posix}.py ''' + run_command(

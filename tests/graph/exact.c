@@ -2,7 +2,6 @@
 /* Runs a graph on arrays of any type. */
 #include "exact.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -91,54 +90,14 @@ void arrays_run(struct arrays *arrays, struct fixture *fixture,
     accel_recipe_destroy(recipe);
 }
 
-long double array_get(const struct array *array, size_t index)
+real array_get(const struct array *array, size_t index)
 {
-    size_t size = accel_dtype_size(array->dtype), spare = 64 - 8 * size;
-    union {
-        uint64_t bits;
-        double f64;
-    } element = { 0 };
-
-    memcpy(&element, array->bytes + index * size, size);
-    switch (qnpu_dtype_info(array->dtype)->kind) {
-    case QNPU_KIND_FLOAT:
-        return size == 8 ? element.f64 : element_load(array->dtype, &element);
-    case QNPU_KIND_SIGNED:
-        return (int64_t)(element.bits << spare) >> spare;
-    default:
-        return element.bits;
-    }
+    return real_load(array->dtype,
+                     array->bytes + index * accel_dtype_size(array->dtype));
 }
 
-void array_set(struct array *array, size_t index, long double value)
+void array_set(struct array *array, size_t index, real value)
 {
-    size_t size = accel_dtype_size(array->dtype);
-    char *at = array->bytes + index * size;
-
-    if (array->dtype == ACCEL_F64) {
-        memcpy(at, &(double){ (double)value }, size);
-    } else if (array->dtype == ACCEL_F32) {
-        memcpy(at, &(float){ (float)value }, size);
-    } else if (qnpu_dtype_is_float(array->dtype)) {
-        /* element_store() saturates, as only FP8 does. */
-        long double limit = array->dtype == ACCEL_F16 ? 65520 : 0x1.ffp127L;
-
-        element_store(array->dtype, at,
-                      size == 2 && fabsl(value) >= limit
-                          ? copysign(INFINITY, (double)value)
-                          : (double)value);
-    } else if (array->dtype == ACCEL_BOOL) {
-        *at = (char)(value != 0);
-    } else {
-        memcpy(at, &(uint64_t){ (uint64_t)(__int128)value }, size);
-    }
-}
-
-long double as_type(enum accel_dtype dtype, long double value)
-{
-    char bytes[sizeof(uint64_t)];
-    struct array one = { .dtype = dtype, .bytes = bytes };
-
-    array_set(&one, 0, value);
-    return array_get(&one, 0);
+    real_store(array->dtype,
+               array->bytes + index * accel_dtype_size(array->dtype), value);
 }

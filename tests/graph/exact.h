@@ -1,15 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Runs a graph on arrays of any type. A long double holds each of their
- * elements exactly.
- */
+/* Runs a graph on arrays of any type. */
 #ifndef TESTS_GRAPH_EXACT_H
 #define TESTS_GRAPH_EXACT_H
 
-#include "accel/accel.h"
-#include "qnpu/types.h"
-
-#include "../support/device.h"
+#include "definitions.h"
 
 #define ARRAYS_MAX 128
 
@@ -45,9 +39,7 @@ struct array *arrays_output(struct arrays *arrays, struct accel_value *value);
 void arrays_run(struct arrays *arrays, struct fixture *fixture,
                 const char *skip_passes);
 
-long double array_get(const struct array *array, size_t index);
-void array_set(struct array *array, size_t index, long double value);
-/* @value as @dtype holds it: a float is rounded, and an integer wraps. */
-long double as_type(enum accel_dtype dtype, long double value);
+real array_get(const struct array *array, size_t index);
+void array_set(struct array *array, size_t index, real value);
 
 #endif

@@ -4,54 +4,6 @@
 
 #include <math.h>
 
-typedef long double real;
-
-static uint64_t bits_of(real x)
-{
-    return (uint64_t)(__int128)x;
-}
-
-static real combine(enum accel_reduction kind, enum accel_dtype dtype, real a,
-                    real b)
-{
-    bool floats = qnpu_dtype_is_float(dtype);
-
-    switch (kind) {
-    case ACCEL_REDUCE_MIN:
-        return isnan(b) || b < a ? b : a;
-    case ACCEL_REDUCE_MAX:
-        return isnan(b) || b > a ? b : a;
-    case ACCEL_REDUCE_PRODUCT:
-        return floats ? a * b : as_type(dtype, bits_of(a) * bits_of(b));
-    case ACCEL_REDUCE_AND:
-        return as_type(dtype, bits_of(a) & bits_of(b));
-    case ACCEL_REDUCE_OR:
-        return as_type(dtype, bits_of(a) | bits_of(b));
-    case ACCEL_REDUCE_XOR:
-        return as_type(dtype, bits_of(a) ^ bits_of(b));
-    default:
-        return floats ? a + b : as_type(dtype, bits_of(a) + bits_of(b));
-    }
-}
-
-static real identity(enum accel_reduction kind, enum accel_dtype dtype)
-{
-    bool is_signed = qnpu_dtype_info(dtype)->kind == QNPU_KIND_SIGNED;
-    real half = ldexpl(1, 8 * (int)accel_dtype_size(dtype) - 1);
-    bool floats = qnpu_dtype_is_float(dtype);
-
-    switch (kind) {
-    case ACCEL_REDUCE_MIN:
-        return floats ? INFINITY : as_type(dtype, is_signed ? half - 1 : -1);
-    case ACCEL_REDUCE_MAX:
-        return floats ? -INFINITY : is_signed ? -half : 0;
-    case ACCEL_REDUCE_AND:
-        return as_type(dtype, -1);
-    default:
-        return kind == ACCEL_REDUCE_PRODUCT;
-    }
-}
-
 /* Of the @length elements of @x from @first, @stride apart. */
 static real reduction_of(enum accel_reduction kind, const struct array *x,
                          size_t first, size_t stride, size_t length)

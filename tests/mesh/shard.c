@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../graph/generator.h"
 #include "../graph/reference.h"
 
 #define T (m->symbols[0])
@@ -36,33 +35,6 @@ struct outcome {
     uint64_t sent_bytes, held_elements;
     char collectives[256];
 };
-
-static size_t part_count(const struct accel_shard_info *shard)
-{
-    size_t count = 1;
-
-    for (unsigned axis = 0; axis < shard->rank; axis++) {
-        count *= shard->repeat[axis] * shard->count[axis];
-    }
-    return count;
-}
-
-static size_t whole_index(const struct accel_shard_info *shard, size_t index)
-{
-    size_t whole = 0, stride = 1;
-
-    for (unsigned axis = shard->rank; axis--;) {
-        size_t count = shard->count[axis], size = count * shard->repeat[axis];
-        size_t at = index % size;
-
-        whole +=
-            stride * (at / count * (shard->size[axis] / shard->repeat[axis]) +
-                      shard->start[axis] + at % count);
-        stride *= shard->size[axis];
-        index /= size;
-    }
-    return whole;
-}
 
 static void launch(struct rank_run *run, const struct member *member,
                    const struct model *model)
@@ -390,73 +362,6 @@ static void a_narrow_sum_is_rounded_once(void **state)
                      3 * 4);
 }
 
-static void mark_at_random(struct model *m, const struct tensor *x)
-{
-    struct accel_split splits[ACCEL_MAX_RANK] = { 0 };
-
-    for (unsigned axis = 0; x->shape.rank && axis < 2; axis++) {
-        if (random_below(4)) {
-            splits[random_below(x->shape.rank)].mesh_axes |=
-                ACCEL_MESH_AXIS(axis);
-        }
-    }
-    for (unsigned axis = 0; axis < x->shape.rank; axis++) {
-        accel_dim size = x->shape.sizes[axis].dim;
-        size_t choice = random_below(4);
-
-        if (size > 0 && size % 2 == 0) {
-            splits[axis].repeat = choice == 0 ? 2 : 1;
-            splits[axis].units = choice == 1 ? size / 2 : 0;
-        }
-    }
-    assert_ok(accel_graph_shard(m->graph, x->value, splits));
-}
-
-static void build_marked(struct model *m, uint64_t seed)
-{
-    /* The reference's bounds do not allow for rounding each rank's share. */
-    build_random_in_f32(m, seed);
-    /*
-     * Skip the first tensor: it is written through arbitrary views, which a
-     * sharding could make invalid.
-     */
-    for (size_t i = 1; i < m->tensor_count; i++) {
-        bool is_new = true;
-
-        for (size_t k = 0; k < i; k++) {
-            is_new &= m->tensors[k].value != m->tensors[i].value;
-        }
-        if (is_new && random_below(2 + seed % 8) == 0) {
-            mark_at_random(m, &m->tensors[i]);
-        }
-    }
-}
-
-static void random_graphs_with_random_marks_agree(void **state)
-{
-    const struct accel_mesh meshes[] = { MESH(2), MESH(1, 3), MESH(2, 2),
-                                         MESH(2, 3) };
-    const char *wanted = getenv("GRAPHS");
-    uint64_t graphs = wanted ? strtoul(wanted, NULL, 10) : 120, talking = 0;
-
-    for (size_t i = 0; i < COUNT(meshes); i++) {
-        struct team team;
-
-        team_open(&team, meshes[i], "check=on,profile=tpu-v5e");
-        for (uint64_t seed = 1 + i; seed <= graphs; seed += COUNT(meshes)) {
-            const struct model_case test = {
-                build_marked, seed,
-                RUNS({ SYMBOL_MAX, 2 }, { 1, SYMBOL_MAX },
-                     { seed / 4 % 2, 1 - seed / 4 % 2 })
-            };
-
-            talking += *check_sharded(&team, &test).collectives != '\0';
-        }
-        team_close(&team);
-    }
-    assert_true(talking > graphs / 2);
-}
-
 static void build_store(struct model *m, uint64_t seed)
 {
     struct tensor *state = input(m, ACCEL_F32, SHAPE(T, N(5)), 1);
@@ -510,7 +415,6 @@ int main(int argc, char **argv)
         cmocka_unit_test(rows_that_are_not_looked_up_have_no_effect),
         cmocka_unit_test(a_sum_that_ends_in_bf16_travels_in_bf16),
         cmocka_unit_test(a_narrow_sum_is_rounded_once),
-        cmocka_unit_test(random_graphs_with_random_marks_agree),
         cmocka_unit_test(a_split_input_is_written_in_place),
         cmocka_unit_test(bad_marks_are_refused),
     };

@@ -92,3 +92,30 @@ int run_team_tests(const struct CMUnitTest *tests, size_t count, char **argv)
     return _cmocka_run_group_tests(program_invocation_short_name, tests, count,
                                    NULL, NULL) != 0;
 }
+
+size_t part_count(const struct accel_shard_info *shard)
+{
+    size_t count = 1;
+
+    for (unsigned axis = 0; axis < shard->rank; axis++) {
+        count *= shard->repeat[axis] * shard->count[axis];
+    }
+    return count;
+}
+
+size_t whole_index(const struct accel_shard_info *shard, size_t index)
+{
+    size_t whole = 0, stride = 1;
+
+    for (unsigned axis = shard->rank; axis--;) {
+        size_t count = shard->count[axis], size = count * shard->repeat[axis];
+        size_t at = index % size;
+
+        whole +=
+            stride * (at / count * (shard->size[axis] / shard->repeat[axis]) +
+                      shard->start[axis] + at % count);
+        stride *= shard->size[axis];
+        index /= size;
+    }
+    return whole;
+}

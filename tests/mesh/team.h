@@ -36,6 +36,10 @@ void team_join(struct team *team, uint64_t timeout_ns);
 void team_wait(struct team *team);
 void team_close(struct team *team);
 
+/* The elements in a rank's part, and where one is in the whole tensor. */
+size_t part_count(const struct accel_shard_info *shard);
+size_t whole_index(const struct accel_shard_info *shard, size_t index);
+
 /* How many chips device 0 is wired to, itself included. */
 unsigned wired_chips(void);
 
