@@ -49,6 +49,10 @@ static struct accel_recipe *build(const struct member *member)
                                 WITH({ "cond", .region = { any_left } },
                                      { "body", .region = { multiply, w } }),
                                 results, 2));
+    /* A loop's values stay whole, whatever their marks. */
+    assert_ok(accel_graph_shard(
+        g, results[1],
+        (struct accel_split[ACCEL_MAX_RANK]){ { 0 }, { ACCEL_MESH_ALL } }));
     assert_ok(accel_graph_output(g, "y", results[1]));
     assert_ok(accel_graph_partition(g, &member->mesh, &part));
     assert_ok(accel_graph_compile(part, member->device, NULL, &recipe));

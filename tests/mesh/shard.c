@@ -362,6 +362,47 @@ static void a_narrow_sum_is_rounded_once(void **state)
                      3 * 4);
 }
 
+static void build_wide_bag(struct model *m, uint64_t seed)
+{
+    const double rows[] = { 1, 0x1p-40 };
+    struct tensor *table = input_of(m, ACCEL_F64, SHAPE(N(2), N(1)), rows);
+    struct accel_value *bag = accel_graph_embedding_bag(
+        m->graph, ACCEL_BAG_SUM, table->value,
+        accel_graph_range(m->graph, 0, 2), accel_graph_range(m->graph, 0, 1),
+        accel_graph_scalar(m->graph, ACCEL_F64, 1));
+    struct tensor *sum = new_tensor(m, bag, ACCEL_F64, SHAPE(N(1), N(1)));
+
+    MARK(m, table, { ROWS });
+    sum->own->value = rows[0] + rows[1];
+    output(m, sum);
+}
+
+static void a_sum_of_f64_keeps_its_precision(void **state)
+{
+    assert_string_equal(check_on(MESH(2), build_wide_bag, 0).collectives,
+                        "all_reduce");
+}
+
+static void build_shortened(struct model *m, uint64_t seed)
+{
+    struct tensor *x = input(m, ACCEL_F32, SHAPE(m->symbols[0]), 2);
+    struct tensor *rest =
+        slice(m, x, 0, N(2), size_add(m, m->symbols[0], N(-2)), 1);
+
+    MARK(m, rest, { ROWS });
+    output(m, rest);
+}
+
+static void a_size_that_is_checked_at_launch_can_be_split(void **state)
+{
+    struct team team;
+
+    team_open(&team, MESH(2), "check=on");
+    check_sharded(&team, &(struct model_case){ build_shortened,
+                                               RUNS({ 7, 0 }, { 2, 0 }) });
+    team_close(&team);
+}
+
 static void build_store(struct model *m, uint64_t seed)
 {
     struct tensor *state = input(m, ACCEL_F32, SHAPE(T, N(5)), 1);
@@ -415,6 +456,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(rows_that_are_not_looked_up_have_no_effect),
         cmocka_unit_test(a_sum_that_ends_in_bf16_travels_in_bf16),
         cmocka_unit_test(a_narrow_sum_is_rounded_once),
+        cmocka_unit_test(a_size_that_is_checked_at_launch_can_be_split),
+        cmocka_unit_test(a_sum_of_f64_keeps_its_precision),
         cmocka_unit_test(a_split_input_is_written_in_place),
         cmocka_unit_test(bad_marks_are_refused),
     };

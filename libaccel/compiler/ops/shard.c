@@ -25,7 +25,8 @@ static enum accel_status check_split(const struct accel_value *node,
             axis);
     }
     if (axes && size != 0 &&
-        (repeat < 1 || repeat > INT32_MAX || dim_range(dims, units).min < 0 ||
+        (repeat < 1 || repeat > INT32_MAX ||
+         (units != size && dim_range(dims, units).min < 0) ||
          dim_div_exactly(dims, size, dim_mul(dims, units, repeat)) ==
              ACCEL_DIM_INVALID)) {
         return node_invalid(

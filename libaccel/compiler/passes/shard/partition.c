@@ -350,7 +350,8 @@ static bool sums_wider(const struct partitioner *p,
 {
     return choice->summed.mesh_axes && !p->narrower[node->id] &&
            combine_of(node) == ACCEL_COMBINE_SUM && !node_is(node, OP_EXACT) &&
-           dtype_is_float(node->dtype) && node->dtype != ACCEL_F32;
+           dtype_is_float(node->dtype) &&
+           accel_dtype_size(node->dtype) < sizeof(float);
 }
 
 static enum accel_status add_op(struct partitioner *p,

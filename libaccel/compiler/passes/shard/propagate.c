@@ -157,7 +157,9 @@ static enum accel_status allow_write(struct spreader *s,
         if (can_write(node, kept)) {
             continue;
         }
-        if (s->marked[base->id]) {
+        /* Only an input's split is binding, since the caller supplies its
+         * parts. */
+        if (s->marked[base->id] && node_is(base, OP_INPUT)) {
             return node_error(
                 node, ACCEL_ERROR_UNSUPPORTED,
                 "it cannot write %s while axis %u of that is split",
