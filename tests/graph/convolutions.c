@@ -202,11 +202,12 @@ static void check(struct fixture *fixture, const struct problem *p,
     }
     for (unsigned role = 0; role < ROLES; role++) {
         if (checked >> role & 1) {
-            out[role] =
-                job_output(&job,
-                           add_op(p, job.graph, role, in,
-                                  dtype == ACCEL_BF16 ? ACCEL_F32 : dtype),
-                           in[role]->rank, in[role]->shape);
+            out[role] = job_output(
+                &job,
+                add_op(p, job.graph, role, in,
+                       dtype == ACCEL_BF16 || dtype == ACCEL_E4M3 ? ACCEL_F32
+                                                                  : dtype),
+                in[role]->rank, in[role]->shape);
         }
     }
     assert_ok(job_run(&job, fixture));
@@ -293,6 +294,7 @@ static void a_window_too_large_for_a_packet_becomes_a_matmul(void **state)
     };
 
     check(*state, &p, ACCEL_F32, 0, ROLES, 7);
+    check(*state, &p, ACCEL_E4M3, 0, ROLES, 1 << Y);
 }
 
 static void bad_attributes_are_named(void **state)

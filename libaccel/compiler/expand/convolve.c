@@ -47,8 +47,8 @@ static struct accel_value *zeros(const struct convolution *conv,
 {
     struct accel_graph *graph = graph_of(conv);
 
-    return accel_graph_broadcast(graph, accel_graph_scalar(graph, dtype, 0),
-                                 RANK, shape);
+    return accel_graph_broadcast(graph, graph_integer(graph, dtype, 0), RANK,
+                                 shape);
 }
 
 static void result_shape(const struct convolution *conv, accel_dim shape[RANK])
