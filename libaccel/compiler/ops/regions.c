@@ -171,7 +171,7 @@ static enum accel_status lower_branch(struct program *program,
 
 const struct op op_next_case = {
     .name = "next_case",
-    .flags = CLOSES | OPENS,
+    .flags = CLOSES | OP_OPENS_REGION,
     EQUALS,
     .infer = infer_branch,
     .lower = lower_branch,
@@ -179,7 +179,7 @@ const struct op op_next_case = {
 
 const struct op op_otherwise = {
     .name = "otherwise",
-    .flags = CLOSES | OPENS,
+    .flags = CLOSES | OP_OPENS_REGION,
     .infer = infer_branch,
     .lower = lower_branch,
 };
@@ -234,7 +234,7 @@ static enum accel_status lower_do(struct program *program,
 
 const struct op op_do = {
     .name = "do",
-    .flags = CLOSES | OPENS,
+    .flags = CLOSES | OP_OPENS_REGION,
     TAKES(1),
     .infer = infer_do,
     .lower = lower_do,
