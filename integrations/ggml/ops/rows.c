@@ -67,7 +67,15 @@ static Value *reduce(const Tensor *node)
     }
 }
 
-const Op op_reduce = { 1, takes_floats, reduce };
+/* ggml defines a sum of all elements only where those of a row are adjacent. */
+static bool supports_reduce(const struct ggml_tensor *node)
+{
+    return takes_floats(node) &&
+           (node->op != GGML_OP_SUM ||
+            node->src[0]->nb[0] == ggml_type_size(node->src[0]->type));
+}
+
+const Op op_reduce = { 1, supports_reduce, reduce };
 
 /* The parameters are the kind, then the sizes, strides and paddings, x first.
  */
