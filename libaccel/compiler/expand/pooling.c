@@ -31,7 +31,7 @@ struct pooling {
 };
 
 #define for_each_pooled(axis, p) \
-    for (unsigned axis = (p)->first; (axis) < (p)->rank; (axis)++)
+    for (unsigned(axis) = (p)->first; (axis) < (p)->rank; (axis)++)
 
 static unsigned pooled_axes(const struct pooling *p)
 {
