@@ -266,6 +266,7 @@ static real extreme(real a, real b, bool larger)
       name##_real, name##_f64, name##_f32, name##_integers },
 /* clang-format on */
 
+/* NOLINTNEXTLINE(bugprone-integer-division): div is meant to truncate. */
 OPS(DEFINE)
 
 const struct definition definitions[] = { OPS(ROW) };
