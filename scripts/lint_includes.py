@@ -110,6 +110,7 @@ ALLOWED = {
         "libaccel/compiler/expand/formula.h",
         "libaccel/compiler/backend/tile_program.h",
         "libaccel/kernels/abi.h",
+        "libaccel/kernels/index_abi.h",
         "libaccel/runtime/target.h",
     ],
     "libaccel/compiler/text": [

@@ -66,6 +66,19 @@ def test_masked_scatter_refuses_a_source_that_is_too_short():
         compiled(torch.masked_scatter)(torch.ones(3), torch.ones(3) > 0, torch.ones(2)).sum().item()
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_many_duplicates_in_a_large_table_sum_exactly(dtype, dynamic):
+    table, index = torch.zeros(9000, 8, dtype=dtype), torch.randint(-3, 3, [2000]) * 100
+    rows = torch.randint(-9, 99, [2000, 8]).to(dtype)
+
+    def add(table, index, rows):
+        return table.index_put((index,), rows, accumulate=True)
+
+    wanted = add(table.double(), index, rows.double()).to(dtype)
+    assert_same(compiled(add, dynamic=dynamic)(table, index, rows), wanted)
+
+
 def test_padding_passes_on_no_nan():
     def gradients(function):
         table = torch.tensor([[torch.nan], [1.0], [2.0]], requires_grad=True)

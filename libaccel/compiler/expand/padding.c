@@ -155,10 +155,9 @@ static struct accel_value *edge_sources(struct call *call, accel_dim size,
                                         accel_dim first, accel_dim count)
 {
     static const char *const formulas[] = {
-        "i, first, n: period = max(2 * n - 2, 1); at = abs(i + first) % period;"
-        "min(at, period - at)",
-        "i, first, n: min(max(i + first, 0), n - 1)",
-        "i, first, n: ((i + first) % n + n) % n",
+        "i, a, n: p = max(2 * n - 2, 1); j = abs(i + a) % p; min(j, p - j)",
+        "i, a, n: min(max(i + a, 0), n - 1)",
+        "i, a, n: ((i + a) % n + n) % n",
     };
     struct accel_graph *graph = call->graph;
     struct accel_value *steps = graph_count_to(graph, count);

@@ -6,6 +6,8 @@
 #define FEW_TERMS 64
 /* Converting a whole table pays off if it has up to this many rows an entry. */
 #define ROWS_PER_ENTRY 4
+/* Or if it has up to this many elements. */
+#define SMALL_TABLE 65536
 
 enum {
     BASE,
@@ -147,6 +149,20 @@ static struct accel_value *combine_duplicates(const struct call *call)
                          ACCEL_F32);
 }
 
+/* It must be so for all values of the symbols. */
+static bool is_cheap_to_convert(const struct accel_value *table,
+                                const struct accel_value *indices)
+{
+    struct dim_table *dims = node_dims(table);
+    accel_dim rows = node_inner_dim(table, 1),
+              entries = node_inner_dim(indices, 0);
+
+    return rows == entries ||
+           dim_range(dims, node_elements(table)).max <= SMALL_TABLE ||
+           dim_range(dims, rows).max / ROWS_PER_ENTRY <=
+               dim_range(dims, entries).min;
+}
+
 /*
  * The node rounds to its own type at every step, and is slow for short rows of
  * a narrow type. So this combines in a wider type where that helps.
@@ -163,13 +179,12 @@ static struct accel_value *build_put(struct call *call)
     BUILD_TRY(graph, infer_put(&call->draft));
 
     int64_t count = dim_range(&graph->dims, node_inner_dim(indices, 0)).max;
-    int64_t size = dim_range(&graph->dims, node_inner_dim(base, 1)).max;
     bool rounds = dtype_is_float(base->dtype) && base->dtype != ACCEL_F64 &&
                   (mode == PUT_ADD || mode == PUT_MUL) &&
                   count > (base->dtype == ACCEL_F32 ? FEW_TERMS : 1);
 
     if (mode != PUT_REPLACE &&
-        (size / ROWS_PER_ENTRY <= count || (rounds && base->rank > 3))) {
+        (is_cheap_to_convert(base, indices) || (rounds && base->rank > 3))) {
         base = graph_convert(graph, base,
                              rounds ? ACCEL_F64 : dtype_lane(base->dtype));
     } else if (rounds) {
