@@ -40,41 +40,41 @@ enum op_flags {
     /* Other ranks rely on it, so it is never removed, merged or folded. */
     OP_COLLECTIVE = 1 << 10,
     /* Its lowering may call program_add_scratch(), as a collective's may. */
-    OP_SCRATCH = 1 << 14,
+    OP_SCRATCH = 1 << 11,
     /* Its expand() reduces the axis REDUCE_AXIS. */
-    OP_REDUCES = 1 << 20,
+    OP_REDUCES = 1 << 12,
     /* A generated kernel holds its value, SCALAR_LANE, in its code. */
-    OP_IMMEDIATE = 1 << 21,
+    OP_IMMEDIATE = 1 << 13,
     /* It has no memory: VIEW_OFFSET and VIEW_STRIDES point into its input. */
-    OP_VIEW = 1 << 22,
+    OP_VIEW = 1 << 14,
     /* A composite op whose result shows later stores to its operand. */
-    OP_GIVES_VIEW = 1 << 30,
+    OP_GIVES_VIEW = 1 << 15,
     /* Its value is a tensor that the caller binds, and that may be written. */
-    OP_INPUT = 1 << 23,
+    OP_INPUT = 1 << 16,
     /* Its value is stored in the recipe, so nothing computes it. */
-    OP_STORED = 1 << 24,
+    OP_STORED = 1 << 17,
     /* Its result is its input, in memory of its own. */
-    OP_COPIES = 1 << 25,
+    OP_COPIES = 1 << 18,
     /* Its result is its input, converted to another type. */
-    OP_CONVERTS = 1 << 26,
+    OP_CONVERTS = 1 << 19,
     /* It is linear in each input, so it can be applied to partial sums. */
-    OP_LINEAR = 1 << 27,
+    OP_LINEAR = 1 << 20,
     /* It belongs to a tiled loop, which it opens or writes a tile in. */
-    OP_TILED = 1 << 28,
+    OP_TILED = 1 << 21,
     /* It says how its input is to be sharded, in the SHARD_ attributes. */
-    OP_SHARDS = 1 << 29,
+    OP_SHARDS = 1 << 22,
     /* It is memory that a region may assign to. */
-    OP_VARIABLE = 1 << 15,
+    OP_VARIABLE = 1 << 23,
     /* It is a marker that ends the open region, begins one, or does both. */
-    OP_CLOSES_REGION = 1 << 16,
-    OP_OPENS_REGION = 1 << 17,
+    OP_CLOSES_REGION = 1 << 24,
+    OP_OPENS_REGION = 1 << 25,
     /* The nodes after it may not run, or may have sizes that it decides. */
-    OP_FENCE = 1 << 18,
+    OP_FENCE = 1 << 26,
     /*
      * It copies its first input to its result with lower_copy(), and then
      * changes parts of the result, so the two may share their memory.
      */
-    OP_UPDATES_FIRST_INPUT = 1 << 19,
+    OP_UPDATES_FIRST_INPUT = 1 << 27,
 };
 
 enum attr_kind {
