@@ -182,6 +182,30 @@ static void a_kernel_on_rows_takes_eight_axes(void **state)
     accel_recipe_destroy(recipe);
 }
 
+static void a_store_into_an_empty_slice_writes_nothing(void **state)
+{
+    for (int64_t count = 0; count < 2; count++) {
+        struct accel_graph *g = new_graph();
+        struct accel_value *x =
+            accel_graph_input(g, "x", ACCEL_F32, SIZES(2, 1, 2, 2, 2, 2, 2));
+        struct accel_value *y =
+            accel_graph_input(g, "y", ACCEL_I32, SIZES(2, 1, 2, 1, 2));
+        int32_t ones[8] = { 1, 1, 1, 1, 1, 1, 1, 1 };
+
+        assert_ok(
+            accel_graph_store(g, accel_graph_slice(g, x, 1, 0, count, 1), y));
+
+        struct accel_recipe *recipe = compile_once(*state, g, NULL);
+
+        memset(in, 0, 64 * sizeof(*in));
+        assert_ok(launch_on(*state, recipe, ARRAYS(in, ones), NULL));
+        for (size_t i = 0; i < 64; i++) {
+            assert_true(in[i] == count);
+        }
+        accel_recipe_destroy(recipe);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct CMUnitTest tests[] = {
@@ -190,6 +214,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(packets_repeat_inside_a_loop_over_tiles),
         cmocka_unit_test(packets_repeat_inside_a_while),
         cmocka_unit_test(a_kernel_on_rows_takes_eight_axes),
+        cmocka_unit_test(a_store_into_an_empty_slice_writes_nothing),
     };
 
     fixture_settings = "check=on";

@@ -104,6 +104,8 @@ static struct dim_range range_of(const struct dim_table *table,
     case EXPR_ROUND:
         return (struct dim_range){ 0, DIM_LIMIT };
     case EXPR_INDEX:
+        /* It must not become a constant, or its loop would be lost. */
+        return (struct dim_range){ 0, greatest(a.max, 1) };
     case EXPR_DATA:
         return (struct dim_range){ 0, greatest(a.max, 0) };
     case EXPR_SUM:
