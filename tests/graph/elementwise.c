@@ -134,6 +134,26 @@ static void an_f64_is_not_rounded_twice_on_its_way_to_16_bits(void **state)
     arrays_close(&arrays);
 }
 
+static void a_16_bit_scalar_is_rounded_in_a_product_too(void **state)
+{
+    struct arrays arrays;
+
+    arrays_open(&arrays);
+
+    struct array *x = arrays_input(&arrays, ACCEL_F32, DIMS(1, 1));
+    struct accel_value *square =
+        accel_graph_matmul(arrays.graph, x->value, x->value, ACCEL_F32);
+    struct accel_value *tenth =
+        accel_graph_scalar(arrays.graph, ACCEL_BF16, 0.1);
+    struct array *y = arrays_output(
+        &arrays, accel_graph_binary(arrays.graph, ACCEL_MUL, square, tenth));
+
+    array_set(x, 0, 1);
+    arrays_run(&arrays, *state, NULL);
+    assert_true(array_get(y, 0) == 0.10009765625);
+    arrays_close(&arrays);
+}
+
 /* A chain of random ops and casts, each on two earlier values. */
 static struct accel_value *random_chain(struct arrays *arrays)
 {
@@ -317,6 +337,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(each_op_is_right_in_each_type_or_refuses_it),
         cmocka_unit_test(casts_round_once_and_saturate),
         cmocka_unit_test(an_f64_is_not_rounded_twice_on_its_way_to_16_bits),
+        cmocka_unit_test(a_16_bit_scalar_is_rounded_in_a_product_too),
         cmocka_unit_test(fusing_a_chain_changes_no_result),
         cmocka_unit_test(iota_counts_along_each_axis_of_eight),
         cmocka_unit_test(a_bitcast_keeps_every_bit),

@@ -130,7 +130,7 @@ static struct accel_value *build_in(struct call *call, bool wide)
         result = graph_convert(graph, result, draft->dtype);
     }
     /* An input may be written later, and the result must not change then. */
-    if (result && node_base(result)->op == &op_input) {
+    if (result && node_is(node_base(result), OP_INPUT)) {
         result = graph_add_copy(graph, result);
     }
     return result && !node_has_shape(result, draft->rank, draft->shape)

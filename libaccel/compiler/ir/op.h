@@ -75,6 +75,11 @@ enum op_flags {
      * changes parts of the result, so the two may share their memory.
      */
     OP_UPDATES_FIRST_INPUT = 1 << 27,
+    /* Its result is the sum of its two inputs, or their product. */
+    OP_ADDS = 1 << 28,
+    OP_MULTIPLIES = 1 << 29,
+    /* It reads the rows of its first input that its second one names. */
+    OP_LOOKS_UP = 1 << 30,
 };
 
 enum attr_kind {
@@ -259,6 +264,11 @@ enum {
     SCALAR_LANE
 };
 extern const struct op op_scalar;
+/* False unless @node is a scalar whose value a double holds exactly. */
+bool node_number(const struct accel_value *node, double *value);
+/* Rounds to a float. False if a 16-bit type would overflow, or lose more bits.
+ */
+bool dtype_round(enum accel_dtype dtype, double *value);
 
 /* In elements. */
 enum {
@@ -344,8 +354,7 @@ extern const struct op op_check, op_require, op_define_size;
 /* Gives a view, whose rank is set, the sizes, offset and strides of @layout. */
 void view_from_layout(struct accel_value *view, const struct layout *layout);
 
-/* NULL past the last kind. */
-const struct op *op_binary(enum accel_binary kind);
+/* NULL past the last one. */
 const struct op *op_collective(unsigned index);
 
 /* Whether the MME can add @addend after the inputs that @matmul already has. */

@@ -87,7 +87,7 @@ static int link_bag(const struct accel_value *node, unsigned input,
 
 const struct op op_embedding_bag = {
     .name = "embedding_bag",
-    .flags = OP_ANY_FLOAT_RESULT,
+    .flags = OP_ANY_FLOAT_RESULT | OP_LOOKS_UP,
     TAKES(BAG_OUTPUT),
     .operands = "table, indices, offsets, weights",
     .summary = "Row i reduces weights[j] * table[indices[j]] over the j from "

@@ -127,7 +127,7 @@ static int link_gather(const struct accel_value *node, unsigned input,
 
 const struct op op_gather = {
     .name = "gather",
-    .flags = OP_NEEDS_LAYOUT | OP_EXACT,
+    .flags = OP_NEEDS_LAYOUT | OP_EXACT | OP_LOOKS_UP,
     TAKES(2),
     .infer = infer_gather,
     .link = link_gather,

@@ -39,11 +39,6 @@ static const char *const binary_names[] = {
          ? op_find((names)[kind], strlen((names)[kind])) \
          : NULL)
 
-const struct op *op_binary(enum accel_binary kind)
-{
-    return FIND(binary_names, kind);
-}
-
 static struct accel_value *add(struct accel_graph *graph,
                                struct accel_value *draft,
                                const struct op *family, int kind)
@@ -73,7 +68,7 @@ struct accel_value *accel_graph_binary(struct accel_graph *graph,
                                        struct accel_value *b)
 {
     static const struct op family = { .name = "binary" };
-    struct accel_value draft = { .op = op_binary(op), INPUTS(a, b) };
+    struct accel_value draft = { .op = FIND(binary_names, op), INPUTS(a, b) };
 
     return add(graph, &draft, &family, op);
 }

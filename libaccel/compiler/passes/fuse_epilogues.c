@@ -36,9 +36,9 @@ static bool can_extend(const struct rewrite *rewrite,
 }
 
 static bool can_scale(const struct accel_value *matmul,
-                      const struct accel_value *factor)
+                      const struct accel_value *factor, double *scale)
 {
-    return factor->op == &op_scalar && !dtype_is_wide(factor->dtype) &&
+    return node_number(factor, scale) && !dtype_is_wide(factor->dtype) &&
            matmul_can_store(matmul->dtype) &&
            matmul->input_count == matmul->op->factors &&
            matmul->attr[MATMUL_ALPHA] == float_bits(1);
@@ -69,9 +69,10 @@ static enum accel_status absorb(struct rewrite *rewrite,
 
 static enum accel_status fuse(struct rewrite *rewrite, struct accel_value *node)
 {
-    bool add = node->op == op_binary(ACCEL_ADD);
+    bool add = node_is(node, OP_ADDS);
+    double scale = 1;
 
-    if (!add && node->op != op_binary(ACCEL_MUL)) {
+    if (!add && !node_is(node, OP_MULTIPLIES)) {
         return ACCEL_OK;
     }
     for (unsigned side = 0; side < 2; side++) {
@@ -84,8 +85,8 @@ static enum accel_status fuse(struct rewrite *rewrite, struct accel_value *node)
         if (add && matmul_can_add(matmul, other)) {
             return absorb(rewrite, node, matmul, other);
         }
-        if (!add && can_scale(matmul, other)) {
-            matmul->attr[MATMUL_ALPHA] = other->attr[SCALAR_LANE];
+        if (!add && can_scale(matmul, other, &scale)) {
+            matmul->attr[MATMUL_ALPHA] = float_bits((float)scale);
             return absorb(rewrite, node, matmul, NULL);
         }
         rewrite_remark(rewrite, matmul, node, "%s",

@@ -80,8 +80,6 @@ int term_axis_op(const struct term *term);
 
 /* The value that @node broadcasts, or else @node. */
 struct accel_value *node_unbroadcast(struct accel_value *node);
-/* False unless @node is a scalar whose value a double holds exactly. */
-bool node_number(const struct accel_value *node, double *value);
 
 bool rule_matches(const struct parsed_rule *rule, struct accel_value *root,
                   struct match *match);

@@ -10,11 +10,6 @@
 /* A gather's operands match the first two of an embedding bag. */
 _Static_assert(BAG_TABLE == 0 && BAG_INDICES == 1, "as in a gather");
 
-bool node_is_lookup(const struct accel_value *node)
-{
-    return node->op == &op_gather || node->op == &op_embedding_bag;
-}
-
 static struct accel_value *number(struct accel_graph *graph, int64_t value)
 {
     return graph_integer(graph, ACCEL_I64, value);
@@ -50,7 +45,7 @@ struct accel_value *lookup_in_part(const struct accel_mesh *mesh,
     struct accel_value **inputs = draft->inputs;
     struct accel_value *indices =
         graph_convert(graph, inputs[BAG_INDICES], ACCEL_I64);
-    bool is_bag = node->op == &op_embedding_bag;
+    bool is_bag = node->input_count > BAG_OFFSETS;
     int64_t all = node->inputs[BAG_TABLE]->shape[0];
     int64_t count = inputs[BAG_TABLE]->shape[0];
     int64_t start = all / rows.units * split_start(&graph->dims, mesh, rows);

@@ -125,7 +125,8 @@ static bool admits(const struct partitioner *p, const struct accel_value *node,
 {
     bool linked = false;
 
-    if (link == LINK_SUMMED && node_is_lookup(node) && split.repeat != 1) {
+    if (link == LINK_SUMMED && node_is(node, OP_LOOKS_UP) &&
+        split.repeat != 1) {
         return false;
     }
     for (unsigned i = 0; i < node->input_count; i++) {
@@ -301,7 +302,7 @@ static struct accel_value *compute(struct partitioner *p,
         node->attr[REDUCE_KIND] == ACCEL_REDUCE_MEAN) {
         return share_of_mean(node, draft);
     }
-    value = choice->summed.mesh_axes && node_is_lookup(node)
+    value = choice->summed.mesh_axes && node_is(node, OP_LOOKS_UP)
                 ? lookup_in_part(&p->mesh, node, choice->summed, draft)
                 : graph_add(p->graph, draft);
     /* The fuse-casts pass may have changed the result's type. */

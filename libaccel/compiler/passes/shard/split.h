@@ -95,7 +95,6 @@ struct part combine_parts(const struct accel_mesh *mesh,
  * lookups.c. A gather or an embedding bag on this rank's rows of the table.
  * Other ranks' rows count as zero.
  */
-bool node_is_lookup(const struct accel_value *node);
 struct accel_value *lookup_in_part(const struct accel_mesh *mesh,
                                    const struct accel_value *node,
                                    struct accel_split rows,
