@@ -114,6 +114,38 @@ static void wide_numbers_survive_the_text_form(void **state)
     accel_graph_destroy(graph);
 }
 
+static void a_program_built_for_five_axes_still_gets_shapes(void **state)
+{
+    /* The two structs, as release 0.1 declared them. */
+    struct {
+        size_t struct_size;
+        const char *name;
+        unsigned dtype, rank;
+        int64_t shape[5], bytes, written;
+    } tensor = { sizeof(tensor) };
+    struct {
+        size_t struct_size;
+        uint32_t rank, mesh_axes[5];
+        int64_t size[5], repeat[5], start[5], count[5];
+    } shard = { sizeof(shard) };
+    const int64_t shape[] = { 2, 3, 4, 5, 6 };
+    struct fixture *fixture = *state;
+    struct accel_recipe *recipe;
+    struct accel_graph *graph;
+
+    assert_ok(accel_graph_create(&graph));
+    assert_non_null(accel_graph_input(graph, "x", ACCEL_U8, 5, shape));
+    assert_ok(accel_graph_compile(graph, fixture->device, NULL, &recipe));
+    assert_ok(accel_recipe_get_tensor(recipe, 0, NULL, (void *)&tensor));
+    assert_memory_equal(tensor.shape, shape, sizeof(shape));
+    assert_int_equal(tensor.bytes, 720);
+    assert_ok(accel_graph_get_shard(graph, 0, NULL, (void *)&shard));
+    assert_memory_equal(shard.size, shape, sizeof(shape));
+    assert_memory_equal(shard.count, shape, sizeof(shape));
+    accel_recipe_destroy(recipe);
+    accel_graph_destroy(graph);
+}
+
 static enum accel_status give_first(void *opaque, struct accel_graph *graph,
                                     struct accel_value *const *arguments,
                                     size_t argument_count,
@@ -258,6 +290,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_bad_call_names_its_cause_and_adds_nothing),
         cmocka_unit_test(complex_numbers_are_refused_by_name),
         cmocka_unit_test(wide_numbers_survive_the_text_form),
+        cmocka_unit_test(a_program_built_for_five_axes_still_gets_shapes),
         cmocka_unit_test(any_call_is_refused_or_gives_a_graph_that_compiles),
     };
 
