@@ -110,6 +110,9 @@ def distances(c: Call, a: Value, b: Value, p: float, mode: Any) -> Value:
 
 @lowers("_cdist_backward")
 def distances_backward(c: Call, grad: Value, a: Value, b: Value, p: float, result: Any) -> Value:
+    # Only then does the op not broadcast its result over the batch.
+    if 0 in b.shape:
+        return c.graph.full(c.shape, 0, c.dtype)
     return grad.apply("distances_gradient", a, b, p=p)
 
 
