@@ -110,40 +110,6 @@ def mode(x: Tensor, axis: int = -1, keepdim: bool = False) -> Any:
     return tuple((each if keepdim else each.squeeze(axis)).contiguous() for each in results)
 
 
-def pairwise(a: Tensor, b: Tensor) -> Tensor:
-    return a.unsqueeze(-2) - b.unsqueeze(-3)
-
-
-def cdist(a: Tensor, b: Tensor, p: float, _: int | None) -> Any:
-    gaps = pairwise(a, b)
-    return torch.linalg.vector_norm(gaps, p, -1) if gaps.numel() else gaps.sum(-1)
-
-
-def cdist_backward(grad: Tensor, a: Tensor, b: Tensor, p: float, distances: Tensor) -> Tensor:
-    gaps, distances = pairwise(a, b), distances.unsqueeze(-1)
-    if p == math.inf:
-        slopes = gaps.sign() * (gaps.abs() == distances)
-    else:
-        slopes = torch.where(gaps == 0, 0, gaps.sign() * (gaps.abs() / distances) ** (p - 1))
-    return (grad.unsqueeze(-1) * (slopes if p else torch.zeros_like(slopes))).sum(-2)
-
-
-def upper_triangle(x: Tensor) -> tuple[Tensor, ...]:
-    return tuple(torch.triu_indices(x.shape[0], x.shape[0], 1))
-
-
-def pdist(x: Tensor, p: float = 2) -> Any:
-    return cdist(x, x, p, None)[upper_triangle(x)]
-
-
-def pdist_backward(grad: Tensor, x: Tensor, p: float, distances: Tensor) -> Tensor:
-    def symmetric(values: Tensor) -> Tensor:
-        half = x.new_zeros(x.shape[0], x.shape[0]).index_put(upper_triangle(x), values)
-        return half + half.T
-
-    return cdist_backward(symmetric(grad), x, x, p, symmetric(distances))
-
-
 @cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = dict(_core_aten_decompositions_post_autograd())
@@ -155,10 +121,6 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.repeat_interleave.Tensor: repeat_interleave,
         aten.nonzero_static.default: nonzero_static,
         aten.mode.default: mode,
-        aten._cdist_forward.default: cdist,
-        aten._cdist_backward.default: cdist_backward,
-        aten._pdist_forward.default: pdist,
-        aten._pdist_backward.default: pdist_backward,
         aten._scaled_dot_product_flash_attention_for_cpu_backward.default: attention_backward,
         aten.diagonal_scatter.default: diagonal_scatter,
     }
