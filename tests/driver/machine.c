@@ -199,7 +199,10 @@ int other_device(void)
     return (options.device + 1) % device_count;
 }
 
-/* The node's number changes when an old one is still open over a rebind. */
+/*
+ * Looks up /dev/accel/accelN each time, because N changes if the old node is
+ * still open during a rebind.
+ */
 int try_open(int device)
 {
     char pattern[64], name[PATH_MAX];
@@ -271,7 +274,7 @@ const char *fault_list(void)
                "--json");
 }
 
-/* A search for text, since the 32-bit build has no JSON library. */
+/* Uses string search, since the 32-bit build has no JSON library. */
 uint64_t times_fired(const char *list, const char *name)
 {
     const char *at;

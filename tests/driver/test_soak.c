@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Eight processes, random SIGKILL and every fault, for --seconds. */
+/*
+ * A soak test that lasts --seconds. Eight processes run jobs while they are
+ * killed at random and every kind of fault is injected.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -13,7 +16,7 @@
 #define NAME(id, name, description) name,
 static const char *const names[] = { QNPU_FAULTS(NAME) };
 
-/* One end of a connection from the chip to itself sends it a frame. */
+/* Makes the chip send a frame, by opening one end of a connection to itself. */
 static void send_frame(void)
 {
     struct client *c = client_new();

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The ops that follow indices, and random numbers. */
+/* Tests of indexing ops, scans, top-k, paged attention and random numbers. */
 #include "reference.h"
 
 #include <math.h>

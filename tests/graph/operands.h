@@ -37,7 +37,7 @@ struct job {
     struct accel_graph *graph;
     struct operand operands[16];
     size_t count;
-    /* Sizes that equal this are a symbol, unless it is 0. */
+    /* If nonzero, input dimensions of this size are declared as @symbol. */
     int64_t symbolic;
     accel_dim symbol;
     const char *skip_passes;
@@ -49,13 +49,13 @@ void job_close(struct job *job);
 struct operand *job_input(struct job *job, enum accel_dtype dtype,
                           int64_t limit, double unit, unsigned rank,
                           const int64_t *shape);
-/* Checks the sizes that are not symbolic. */
+/* Adds an output. Checks its rank and, if the job has no symbol, its shape. */
 struct operand *job_output(struct job *job, struct accel_value *value,
                            unsigned rank, const int64_t *shape);
 /* Returns how the job ended. It may be run again with other elements. */
 enum accel_status job_run(struct job *job, struct fixture *fixture);
 
-/* The coordinates of element @index, and the reverse. */
+/* Convert a flat index to coordinates, and coordinates to an element. */
 void operand_locate(const struct operand *operand, size_t index, int64_t *at);
 double *operand_at(const struct operand *operand, const int64_t *at);
 /* A NaN agrees only with a NaN, and an infinity only with itself. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The reference for elementwise ops. An error bound is propagated by evaluating
- * the op at its extremes.
+ * the op at both ends of each input's error interval.
  */
 #include "reference.h"
 
@@ -18,7 +18,10 @@ static double stored(enum accel_dtype dtype, double value)
 static struct element rounded(enum accel_dtype dtype, double value,
                               double error)
 {
-    /* The spacing of the subnormals, and the end of the range. */
+    /*
+     * tiny is the absolute error allowed near zero, for subnormals. Above
+     * limit, a result may overflow, so its error is unbounded.
+     */
     static const double tiny[] = {
         [ACCEL_F32] = 1e-37,   [ACCEL_BF16] = 1e-37,   [ACCEL_F16] = 0x1p-24,
         [ACCEL_E4M3] = 0x1p-9, [ACCEL_E5M2] = 0x1p-16,

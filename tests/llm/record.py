@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Write recorded_*.json again from transformers: python3 tests/llm/record.py."""
+"""Regenerate recorded_*.json from transformers: python3 tests/llm/record.py."""
 
 import json
 import sys

@@ -6,9 +6,10 @@
 #include "inventory.h"
 
 /*
- * Adds to @required from @available until there are @count, which must be
- * possible. It maximises the links within the set. Ties go to the set that
- * leaves the most links among the other devices, for the next container.
+ * Returns @count devices: all of @required, and the rest from @available. The
+ * caller ensures that such a set exists. The set with the most links between
+ * its devices wins. Ties go to the set that leaves the most links among the
+ * other devices, for the next container.
  */
 DeviceSet prefer(const Inventory *inventory, DeviceSet available,
                  DeviceSet required, unsigned count);

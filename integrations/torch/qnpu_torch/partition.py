@@ -21,7 +21,7 @@ from .translate import is_random
 
 
 def results_of(node: Node) -> list[Node]:
-    """The nodes that pick the results of an op that has several, or else the node itself."""
+    """The getitem nodes of a multi-output op, or the node itself if there are none."""
     return [user for user in node.users if user.target is operator.getitem] or [node]
 
 
@@ -46,7 +46,8 @@ def partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
         # PyTorch would merge two equal calls of a random op that is not in its list.
         if is_random(node) and node.target.overloadpacket not in rand_ops:
             merges = False
-    # No draw is recomputed, but PyTorch would take attention for one even without dropout.
+    # Random ops are never recomputed here, so turn off PyTorch's check for recomputed ones. It
+    # would count attention as random even without dropout.
     changes = patch.multiple(
         partitioners, choose_saved_values_set=choose_saved, has_recomputable_rng_ops=lambda _: False
     )

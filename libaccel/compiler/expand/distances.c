@@ -7,7 +7,10 @@
 
 #define POWER_PARAM PARAMS({ "p", ATTR_REAL, PRESET(2) })
 
-/* Checks the last @count operands, which hold the rows. */
+/*
+ * Checks that all operands are floats, that the last @count are matrices of the
+ * same width, and that p is not negative.
+ */
 static enum accel_status check_rows(const struct call *call, unsigned count)
 {
     const struct accel_value *draft = &call->draft;
@@ -150,7 +153,10 @@ static struct accel_value *build_pairs(struct call *call)
     all = accel_graph_reshape(
         graph, norms(differences(graph, x, x), call->args[0].real),
         SHAPE(dim_mul(&graph->dims, x->shape[0], x->shape[0])));
-    /* Counted from the last pair, row n - 2 - r starts at r (r + 1) / 2. */
+    /*
+     * Map pair k to its flat index in the n x n matrix. Counting pairs
+     * backwards from the last, those of row n - 2 - r start at r (r + 1) / 2.
+     */
     places = formula(graph,
                      "k, n: back = n * (n - 1) / 2 - 1 - k; "
                      "r = i64((sqrt(f64(8 * back + 1)) - 1) / 2); "
@@ -170,7 +176,7 @@ static struct accel_value *build_pairs_gradient(struct call *call)
 
     const accel_dim square[] = { x->shape[0], x->shape[0] };
 
-    /* The diagonal takes a zero, which is put before the pairs. */
+    /* Prepend a zero to the gradient, for the diagonal entries to gather. */
     parts[0] = accel_graph_broadcast(
         graph, accel_graph_scalar(graph, gradient->dtype, 0), SHAPE(1));
     places = formula(graph,

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Ops that read elements or rows by their indices, and the search for indices.
- */
+/* The gather ops take and take_rows, and searchsorted. */
 #include <string.h>
 
 #include "compiler/ops/indexed.h"

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A quantization block that is larger than any K that could ever be summed. */
+/* A quantization block size larger than any K, so a column has one scale. */
 #define WHOLE_COLUMN (UINT64_C(1) << 62)
 #define FIRST_BATCH_DIM (QNPU_DIMS - QNPU_GEMM_BATCH_DIMS)
 
@@ -105,7 +105,7 @@ static bool check_matrix(struct qnpu_worker *worker, struct qnpu_work *work,
     return true;
 }
 
-/* The first product of the batch. */
+/* Fills in @product for the first matrix product of the packet's batch. */
 static void describe(const struct qnpu_work *work, struct qnpu_product *product)
 {
     const struct qnpu_gemm *gemm = (const void *)work->body;
@@ -161,7 +161,8 @@ static void count_units(struct qnpu_work *work)
     work->units = qnpu_mul_sat(qnpu_mul_sat(blocks[0], blocks[1]),
                                qnpu_mul_sat(blocks[2], batches));
     /*
-     * The parts of a split K run in order, since they share one carry buffer.
+     * If K is split, the blocks run in order on one thread, since they share
+     * one buffer of partial sums.
      */
     work->share =
         blocks[2] == 1 &&

@@ -80,8 +80,9 @@ static bool has_ended(const struct qnpu_queue *queue)
 }
 
 /*
- * Whether the queue is blocked on the host. If a semaphore is counted down, its
- * wait can be satisfied in modelled time but not on the host.
+ * Whether the queue is blocked on a semaphore in the real execution. That can
+ * differ from the timing model: if a semaphore is decremented, a wait may be
+ * satisfied in modelled time but not in the real execution.
  */
 static bool is_held(const struct qnpu_timing *timing, unsigned engine)
 {
@@ -119,9 +120,9 @@ static void pass_syncs(struct qnpu_timeline *timeline)
 }
 
 /*
- * If a semaphore is counted down, the host can pass a wait that is never
- * satisfied in modelled time. So when all queues wait, release a wait that the
- * host has passed.
+ * If a semaphore is decremented, the real execution can get past a wait that is
+ * never satisfied in modelled time. So when all queues are blocked in the
+ * model, release a wait that the real execution has already passed.
  */
 static bool release_a_wait(struct qnpu_timing *timing)
 {
@@ -160,8 +161,8 @@ static void find_slowdowns(const struct qnpu_cost *const streaming[],
 }
 
 /*
- * Advances time to the next end of a packet's latency or work. At least one
- * packet must have begun.
+ * Advances time to the next event: a packet finishes either its startup latency
+ * or its work. At least one packet must have begun.
  */
 static bool pass_time(struct qnpu_worker *worker, struct qnpu_timing *timing)
 {

@@ -50,7 +50,7 @@ bool pipeline_parse_pre_tokenizer(Pipeline *pipeline, const json_t *root,
                                   Error *err);
 void pipeline_free(Pipeline *pipeline);
 
-/* Hands the results to `sink` in order. None is empty. */
+/* Passes each resulting piece to `sink` in order, skipping empty ones. */
 bool pipeline_run(const Pipeline *pipeline, Piece piece, PieceSink *sink,
                   void *opaque, Error *err);
 
@@ -59,7 +59,7 @@ typedef struct Metaspace {
     bool prepend, first_only, split;
 } Metaspace;
 
-/* The decoder of this name has the same fields as the pre-tokenizer. */
+/* Parses a Metaspace pre-tokenizer or decoder; both have the same fields. */
 bool metaspace_parse(Metaspace *metaspace, const json_t *json, Error *err);
 
 #endif

@@ -9,7 +9,7 @@ typedef struct Image {
     char *qemu;
     char *firmware; /* a folder */
     char *vmlinux;  /* NULL for a snapshot */
-    int input;      /* the initramfs, which is in memory, or the snapshot */
+    int input;      /* an fd: the in-memory initramfs, or the snapshot */
     Exports exports;
     char *file_server; /* the folder that has virtiofsd */
 } Image;

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: MIT
-"""Convolutions and their gradients. A transposed one is the gradient for an input."""
+"""Convolutions and their gradients.
+
+A transposed convolution is lowered as the input gradient of an ordinary one.
+"""
 
 from collections.abc import Sequence
 from typing import Any

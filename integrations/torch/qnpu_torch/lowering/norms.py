@@ -56,7 +56,7 @@ def batch_norm(c: Call, x: Value, weight: Maybe, bias: Maybe, *rest: Any) -> lis
         epsilon=eps,
         results=3 + len(running),
     )
-    # The CPU saves statistics only in training.
+    # Like PyTorch's CPU kernel, return an empty mean and rstd unless training.
     return [y, *(each if training else each.slice(0, 0, 0) for each in (mean, rstd)), *updated]
 
 
