@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Cuts blocks from regions of memory that it never touches. Free blocks are
- * merged with their neighbours and kept in lists by size, so that allocating
- * and freeing take constant time. The caller provides the locking.
+ * A suballocator. It keeps its metadata outside the regions that it manages,
+ * and never accesses their memory. Free blocks are merged with their neighbours
+ * and kept in lists by size, so that allocating and freeing take constant time.
+ * The caller provides the locking.
  */
 #ifndef LIBACCEL_UTIL_HEAP_H
 #define LIBACCEL_UTIL_HEAP_H
@@ -18,7 +19,10 @@ struct heap_block {
     /* The caller's own pointer for the region. */
     void *region;
     uint64_t offset, size;
-    /* The greatest stamp that any part of the block was freed with. */
+    /*
+     * The largest @stamp passed to heap_free() for any part of the block. The
+     * pool uses it for the number of jobs that must end before it is idle.
+     */
     uint64_t stamp;
     bool free;
     /* Its neighbours in the region. */

@@ -10,9 +10,9 @@
 #include "load.h"
 
 /*
- * Rings a doorbell of the other device until it is killed. The gaps matter: a
- * CPU that does nothing but MMIO sits out each change of the map on QEMU's
- * lock.
+ * Rings a doorbell of the other device until it is killed. The pauses matter:
+ * a CPU that does nothing but MMIO would be blocked on QEMU's lock during every
+ * change of the memory map, and so would never race with one.
  */
 static pid_t start_ringing(void)
 {

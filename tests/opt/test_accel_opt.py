@@ -90,7 +90,7 @@ def test_the_picture_has_a_box_for_each_value_and_names_stay_text():
 
 
 def drawn(*options, text):
-    """Graphviz's picture, by kind of part: the lines of text in each."""
+    """Renders with Graphviz. Returns the text lines of each SVG group, keyed by its class."""
     svg = run("dot", "-Tsvg", text=opt("-e", "dot", *options, "-", text=text))
     parts = {"node": [], "edge": [], "cluster": [], "graph": []}
     for group in ElementTree.fromstring(svg).iter(SVG + "g"):

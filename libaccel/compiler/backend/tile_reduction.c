@@ -8,7 +8,7 @@
 #include "compiler/backend/tile_program.h"
 #include "compiler/ir/op.h"
 
-/* Each is for floats, signed integers and unsigned ones. */
+/* Both arrays are indexed by element kind: float, signed, unsigned. */
 struct combiner {
     enum qnpu_tile_reduce reduce[3];
     enum qnpu_tile_binary combine[3];
@@ -34,7 +34,7 @@ static const struct combiner combiners[] = {
     [ACCEL_REDUCE_XOR] = COMBINER(XOR, XOR, XOR, XOR, XOR, XOR),
 };
 
-/* The result for no elements of @dtype. */
+/* The reduction's identity: its result for an empty input of @dtype. */
 static unsigned identity(struct tile_program *tiles, enum accel_reduction kind,
                          enum accel_dtype dtype, unsigned like)
 {
@@ -120,7 +120,10 @@ static unsigned combine(struct tile_program *tiles, enum accel_reduction kind,
     unsigned first = identity(tiles, kind, dtype, part);
 
     if (!carry) {
-        /* For an empty row, the TPC gives the identity of the whole lane. */
+        /*
+         * For an empty row, the TPC returns the identity of the lane's type.
+         * A narrower integer type needs its own identity combined in.
+         */
         return dtype_lane(dtype) != dtype && !dtype_is_float(dtype)
                    ? tile_binary(tiles, op, part, first)
                    : part;

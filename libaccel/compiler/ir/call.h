@@ -12,13 +12,13 @@
 /* A call of accel_graph_apply(), checked against what the op declares. */
 struct call {
     struct accel_graph *graph;
-    /* Has the op and the operands, for draft_invalid() and the like. */
+    /* A node that is not in the graph, with the op and operands, for errors. */
     struct accel_value draft;
     struct accel_value *const *operands;
     unsigned operand_count;
     /*
-     * Indexed like the op's params. One that was left out has no name, and
-     * holds its preset. An ATTR_ENUM is in @integer, and an ATTR_AXIS is not
+     * Indexed like the op's params. An omitted one has no name, and holds its
+     * default value. An ATTR_ENUM is in @integer, and an ATTR_AXIS is not
      * negative.
      */
     struct accel_attr args[CALL_MAX_PARAMS];
@@ -39,7 +39,7 @@ struct call {
     } while (0)
 
 /*
- * The build() of an op that has none: adds one node. Each param sets the node's
+ * The default build(), which adds one node. Each param sets the node's
  * attribute of the same name, or else its "dtype" or its "shape".
  */
 struct accel_value *call_add_node(struct call *call);
@@ -66,7 +66,10 @@ static inline enum accel_dtype dtype_for_arithmetic(enum accel_dtype dtype)
     return dtype_is_float(dtype) && !dtype_is_wide(dtype) ? ACCEL_F32 : dtype;
 }
 
-/* These return NULL if they are passed it. Unlike a cast, this never copies. */
+/*
+ * The helpers below return NULL if @x is NULL. This one casts @x, or returns it
+ * unchanged if it already has @dtype.
+ */
 struct accel_value *graph_convert(struct accel_graph *graph,
                                   struct accel_value *x,
                                   enum accel_dtype dtype);

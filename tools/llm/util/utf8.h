@@ -17,9 +17,9 @@ int32_t utf8_next(Span text, size_t *at);
 int32_t utf8_previous(Span text, size_t *at);
 
 /*
- * Appends `bytes` with U+FFFD for each maximal ill-formed part (Unicode 3.9),
- * and returns how many it used. Unless they are the `last`, it leaves an
- * unfinished character at their end unused.
+ * Appends `bytes`, replacing each maximal ill-formed part with U+FFFD (Unicode
+ * section 3.9). Returns the number of bytes consumed. Unless `last` is set, an
+ * incomplete character at the end is not consumed.
  */
 size_t utf8_append_lossy(GString *out, Span bytes, bool last);
 

@@ -20,7 +20,7 @@ typedef struct Console {
     Buffer tail; /* the last lines */
     Buffer reports;
     unsigned int report_count;
-    unsigned int lines_to_keep; /* of the report that is being printed */
+    unsigned int lines_to_keep; /* lines still to save of the current report */
     bool panicked;
 } Console;
 
