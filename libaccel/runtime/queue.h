@@ -29,7 +29,7 @@ struct queue_job {
     size_t buffer_count;
     /* The range of the first buffer that an internal job writes. */
     uint64_t written_offset, written_size;
-    /* It is the check behind accel_stream_wait_event(). */
+    /* Set for the internal job that accel_stream_wait_event() submits. */
     bool checks_event;
     /* The host memory that it holds only to stage the caller's data. */
     uint64_t staged_bytes;
@@ -53,7 +53,7 @@ struct queue *queue_get(struct queue *queue);
 void queue_put(struct queue *queue);
 struct accel_device *queue_device(const struct queue *queue);
 struct backend_stream *queue_stream(const struct queue *queue);
-/* The pool's own pointer, which its lock protects. */
+/* Where the memory pool keeps this queue's arena, under the pool's lock. */
 struct pool_arena **queue_arena(struct queue *queue);
 
 /* These three wait for room, and return the queue's failure if it has ended. */
@@ -68,14 +68,17 @@ enum accel_status queue_follow(struct queue *queue,
 uint64_t queue_submitted(const struct queue *queue);
 enum accel_status queue_wait(struct queue *queue, uint64_t count,
                              int64_t deadline);
-/* Whether the first @count jobs are known to make no more accesses. */
+/* Whether the first @count jobs are known to have stopped accessing memory. */
 bool queue_is_past(const struct queue *queue, uint64_t count);
 /* Waits for that. It is no error if the jobs fail. */
 enum accel_status queue_wait_until_past(struct queue *queue, uint64_t count);
 /* The same for all jobs so far, on all of the device's queues. */
 void queue_wait_all(struct accel_device *device);
 
-/* Asks the driver, and adds the queue's counters to @counters if not NULL. */
+/*
+ * Updates the queue's state from the driver, and adds its counters to @counters
+ * if that is not NULL.
+ */
 void queue_refresh(struct queue *queue, uint64_t counters[QNPU_COUNTER_END]);
 /* Releases the resources of finished jobs on all of the device's queues. */
 void queue_reap_all(struct accel_device *device);
@@ -83,8 +86,8 @@ void queue_reap_all(struct accel_device *device);
 /* NULL until the queue is known to have ended. */
 const struct failure *queue_failure(const struct queue *queue);
 /*
- * The os_thread_id() that submitted each job that an ended queue lost; zero
- * after the last.
+ * For a queue that has ended: the os_thread_id() of the thread that submitted
+ * its lost job number @index, or zero if @index is past the last one.
  */
 uint64_t queue_lost_job_thread(const struct queue *queue, unsigned index);
 

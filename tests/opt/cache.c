@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The disk cache within one process. test_processes.py has it between several.
+ * Tests of the disk cache within one process. test_processes.py tests sharing
+ * it between processes.
  */
 #include <glob.h>
 #include <limits.h>

@@ -60,7 +60,10 @@ static double load(enum accel_dtype dtype, const void *element)
                               : element_load(dtype, element);
 }
 
-/* Rows are of one special value, of multiples of one, or of ordinary values. */
+/*
+ * Each row holds one special value repeated, random multiples of a special
+ * value, or mostly ordinary values. The last four rows are random bits.
+ */
 static void fill(enum accel_dtype dtype, char *data, size_t count)
 {
     size_t size = accel_dtype_size(dtype), n = COUNT(specials);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Ops on the sign, the exponent and the last place of a float. */
+/* Ops on a float's sign, exponent and mantissa, such as ldexp and nextafter. */
 #include "compiler/expand/formula.h"
 
 /* Defines the layout of f32 or f64 in a formula that has the variable x. */
@@ -9,7 +9,7 @@
     (dtype_is_wide((x)->dtype) ? variables F64_FORMAT text \
                                : variables F32_FORMAT text)
 
-/* A subnormal is first scaled up, so that its exponent is in its bits. */
+/* A subnormal is first scaled by 2^64, so that its exponent field is usable. */
 #define SPLIT_BITS                                                  \
     "tiny = abs(x) < least; bits = to_bits(tiny ? x * 0x1p64 : x);" \
     "field = bits >> places & top; plain = x != 0 & is_finite(x);"
@@ -39,7 +39,10 @@ static struct accel_value *build_exponent(struct call *call)
                    x);
 }
 
-/* Of the two products, only the second can round. */
+/*
+ * Multiplies the mantissa by two powers of two, each with half of the exponent.
+ * The first product is exact, so the result is rounded only once.
+ */
 static struct accel_value *build_ldexp(struct call *call)
 {
     struct accel_graph *graph = call->graph;
@@ -64,7 +67,7 @@ static struct accel_value *build_ldexp(struct call *call)
     return graph_convert(graph, scaled, x->dtype);
 }
 
-/* The bits of floats that have one sign count up from zero. */
+/* For floats of one sign, adding 1 to the bits gives the next magnitude up. */
 static struct accel_value *build_next_after(struct call *call)
 {
     struct accel_graph *graph = call->graph;
