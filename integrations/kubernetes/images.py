@@ -15,7 +15,7 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-# A path in the image, and the file that it gets.
+# Maps each path in the image to the host file that is copied there.
 Files = dict[str, Path]
 
 OCI = "application/vnd.oci.image"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Readings: a backend's survey of its devices, in the public API's terms. */
+/* Converts a backend's telemetry of its devices to the public accel_reading. */
 #include "accel/monitor.h"
 
 #include <inttypes.h>

@@ -30,7 +30,7 @@ struct trial {
     struct accel_graph *graph;
     struct array arrays[TRIAL_MAX_ARRAYS];
     size_t array_count;
-    /* Each number that has a symbol, so that equal sizes are equal dims. */
+    /* The sizes that have a symbol so far, so that equal sizes share one. */
     int64_t symbols[TRIAL_MAX_SYMBOLS];
     accel_dim dims[TRIAL_MAX_SYMBOLS];
     size_t symbol_count;
@@ -46,8 +46,10 @@ accel_dim trial_dim(struct trial *trial, int64_t size);
  */
 struct array *trial_input(struct trial *trial, enum accel_dtype dtype,
                           unsigned rank, const int64_t *shape);
-/* Makes @value an output. Fill the array, which is zeroed, with what it must
- * be. */
+/*
+ * Makes @value an output. Returns a zeroed array for the caller to fill with
+ * the expected values.
+ */
 struct array *trial_expect(struct trial *trial, struct accel_value *value,
                            enum accel_dtype dtype, unsigned rank,
                            const int64_t *shape);

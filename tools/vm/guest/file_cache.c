@@ -23,7 +23,10 @@ static long read_number(const char *path, const char *label)
     return number;
 }
 
-/* Drop the page cache too: it holds the listings of folders in use. */
+/*
+ * Drops cached dentries and inodes, and also the page cache, which holds the
+ * listings of folders that are in use.
+ */
 void file_cache_forget(void)
 {
     write_file(DROP_CACHES, "3");
