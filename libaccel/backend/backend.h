@@ -19,7 +19,7 @@
 
 struct backend_device;
 
-/* Each backend's own objects begin with these. */
+/* Base structs: each backend embeds them as the first member of its own. */
 struct backend_memory {
     /* Whole pages. */
     uint64_t size;
@@ -136,8 +136,8 @@ struct backend {
     int (*stream_connect)(struct backend_stream *stream,
                           const struct drm_qnpu_stream_connect *args);
     /*
-     * Each job goes through one of these, depending on the kind of stream. The
-     * caller serialises the calls.
+     * A job is sent with doorbell() on a user-mode stream, and otherwise with
+     * submit(). The caller serialises the calls.
      */
     int (*submit)(struct backend_stream *stream, const struct backend_job *job);
     void (*doorbell)(struct backend_stream *stream, uint64_t submitted);

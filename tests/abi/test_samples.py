@@ -2,7 +2,7 @@
 """Files that the first release wrote must stay readable. They are never regenerated.
 
 The samples of recipes, graphs as text, kernels, captures and saved devices are
-with the tests of those.
+kept beside the tests of each format.
 """
 
 import json

@@ -211,7 +211,7 @@ static uint64_t loaded(const QnpuSimd *simd, enum qnpu_dtype dtype,
     }
 }
 
-/* A matrix in one of the layouts that have a path of their own. */
+/* A matrix in a random one of the layouts that have their own code path. */
 static Fenced random_matrix(QnpuMatrix *matrix, QnpuTileShape shape,
                             bool repeats)
 {
@@ -273,7 +273,10 @@ static void tiles_load_from_every_type_and_layout(void **state)
     }
 }
 
-/* The element for a lane. A small float's lane must be exact in f32. */
+/*
+ * The bits that storing @lane as @dtype should give. For a float type narrower
+ * than f32, the lane's value must be exactly representable in f32.
+ */
 static uint64_t element_of(const QnpuSimd *simd, enum qnpu_dtype dtype,
                            uint64_t lane, bool wide)
 {

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""accel-vm under KVM. A TCG guest has AMD's SVM, so any host can run these in one."""
+"""accel-vm under KVM. TCG emulates AMD's SVM, so these run nested in a TCG guest on any host."""
 
 import re
 import shlex
@@ -10,7 +10,8 @@ from vm_support import ACCEL_VM, BARE, Vm, output
 
 # Everything is emulated twice over.
 INNER = [ACCEL_VM, "--boot-timeout", "1500", "--mem", "512M"]
-# The outer TCG must see a write to each page that virtiofsd fills, as under TCG alone.
+# The outer TCG does not see virtiofsd's writes, and would run stale translated code from a reused
+# page. Having the inner guest clear each page first invalidates those translations.
 INNER += ["--append", "init_on_alloc=1"]
 IS_KVM = "grep -q kvm-clock /sys/devices/system/clocksource/*/available_clocksource"
 READER = """

@@ -11,7 +11,7 @@ typedef struct Score {
     double loss;     /* their sum of -log P, for TASK_SCORE */
 } Score;
 
-/* Reads the first window, which is the longest. */
+/* Sets `capacity` from the first window, which is the longest. */
 bool windows_capacity(Corpus *corpus, const ModelConfig *config,
                       Capacity *capacity, Error *err);
 

@@ -19,7 +19,7 @@ def quantize(x: Tensor, dtype: Any) -> tuple[Tensor, Tensor]:
 
 
 def multiply(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, dtype: Any) -> Tensor:
-    # The op asks for these strides, which cost nothing on the device.
+    # _scaled_mm needs a row-major a and a column-major b, which cost nothing on the device.
     b = b.t().contiguous().t()
     return torch._scaled_mm(a.contiguous(), b, scale_a, scale_b, out_dtype=dtype)
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Attention's gradient, and attention itself where the kernel does not take the
- * operands. Both store the scores, in f32 or f64. As in the kernel, nothing in
- * a key that a query does not see reaches that query.
+ * Attention's gradient, and attention itself for operands that the fused kernel
+ * does not support. Both store the scores, in f32 or f64. As in the kernel, a
+ * masked key never affects a query's result, even if it holds a NaN.
  */
 #include <float.h>
 #include <math.h>
@@ -18,8 +18,8 @@ enum {
 };
 
 /*
- * The heads that share a group's keys are its rows, so q is [batch, groups,
- * rows, D], and k and v are [batch, groups, S, D or E].
+ * The query heads that share one key/value head (a group) are stacked as rows.
+ * So q is [batch, groups, rows, D], and k and v are [batch, groups, S, D or E].
  */
 struct attention {
     struct accel_graph *graph;
@@ -28,7 +28,7 @@ struct attention {
     /* Of the scores: batch, heads, T and S. */
     accel_dim shape[4];
     struct accel_value *scale;
-    /* Both broadcast to the scores' shape. @hidden is NULL if no key is. */
+    /* Both broadcast to the scores' shape. @hidden is NULL without masking. */
     struct accel_value *hidden, *weights;
 };
 
@@ -107,7 +107,10 @@ static struct accel_value *by_group(const struct attention *a,
                                4, shape);
 }
 
-/* The inverse, for an operand like @like. It keeps the last size of @x. */
+/*
+ * Undoes by_group(). The result has the type and shape of @like, except that it
+ * keeps the last dimension of @x.
+ */
 static struct accel_value *by_token(struct accel_value *x,
                                     const struct accel_value *like)
 {
@@ -203,8 +206,7 @@ static bool find_weights(struct attention *a, struct accel_value *mask,
             return false;
         }
     }
-    /* A row with no key to see is NaN after the softmax, and zeros after this.
-     */
+    /* Softmax gives NaN for a fully masked row; the outer hide() zeroes it. */
     a->weights =
         hide(a, accel_graph_softmax(graph, hide(a, scores, -INFINITY), 3), 0);
     return a->weights;
@@ -251,7 +253,10 @@ struct accel_value *attention_in_steps(struct call *call)
     if (!start(&a, call, in)) {
         return NULL;
     }
-    /* A weight that only underflows must not be skipped. */
+    /*
+     * The product skips zero weights, to ignore masked keys. Keep the weight of
+     * an unmasked key above zero, so that it is not skipped if it underflows.
+     */
     if (a.hidden) {
         struct accel_value *least = accel_graph_scalar(
             a.graph, a.sums, a.sums == ACCEL_F64 ? DBL_MIN : FLT_MIN);

@@ -6,7 +6,8 @@
 #define MAX_ROUND_STEPS 256
 
 /*
- * The back end recurses over the part of a size that varies with the iteration.
+ * Limits the number of operations in @dim that depend on the loop iteration,
+ * because the back end recurses over them.
  */
 static bool is_short(const struct dim_table *dims, accel_dim dim, int *steps)
 {
