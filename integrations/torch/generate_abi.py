@@ -22,7 +22,8 @@ def main(compiler: str, include: str, output: str) -> None:
         command = [compiler, "-E", f"-I{include}", *flags, "-xc", "-"]
         return subprocess.check_output(command, input=source, text=True)
 
-    # cffi cannot evaluate a macro, but it can evaluate an enumerator. The @ stops the expansion.
+    # cffi cannot evaluate a macro, but it can evaluate an enumerator. The @ keeps the preprocessor
+    # from expanding the enumerator's own name, and is removed below.
     names = CONSTANT.findall(preprocess(HEADER, "-dM"))
     enums = "".join(f"enum {{ ACCEL@{name[5:]} = {name} }};\n" for name in sorted(names))
     _, *parts = MARKER.split(preprocess(HEADER + enums))

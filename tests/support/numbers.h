@@ -21,8 +21,9 @@ double random_unit(void);
 void random_bytes(void *data, size_t size);
 
 /*
- * @dtype is an enum qnpu_dtype or accel_dtype. E4M3 is the kind whose largest
- * value is 448; up to 240 the other kind is the same.
+ * @dtype is an enum qnpu_dtype or accel_dtype. E4M3 is the variant whose
+ * largest value is 448. The variant that ends at 240 encodes its finite values
+ * in the same way.
  */
 double element_load(unsigned dtype, const void *element);
 /*

@@ -38,7 +38,8 @@ struct qnpu_copy_plan {
 
 struct qnpu_indexed_plan {
     /*
-     * The current index, which is read once, and the bytes of its row copied.
+     * The current index, which is read once, and how many bytes of its row have
+     * been copied so far.
      */
     uint64_t row;
     uint64_t offset;
@@ -106,7 +107,10 @@ struct qnpu_work {
     };
 };
 
-/* Fails with a trap. The work starts with no units, operands or result. */
+/*
+ * Validates a packet. On failure it sets a trap and returns false. On entry,
+ * @work has no units, operands or result.
+ */
 typedef bool qnpu_check_fn(struct qnpu_worker *worker, struct qnpu_work *work);
 typedef enum qnpu_progress qnpu_resume_fn(struct qnpu_worker *worker,
                                           struct qnpu_stream *stream,

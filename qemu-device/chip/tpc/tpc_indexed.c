@@ -9,7 +9,10 @@
 
 /* From this many bytes in a row, an update is faster in vector code. */
 #define LONG_ROW 64
-/* Translating one row costs about as much as this many bytes of a span. */
+/*
+ * Translating one row's address costs about as much as mapping this many bytes
+ * of the whole range at once.
+ */
 #define SPAN_PER_ROW (4 * QNPU_MIB)
 
 /* How the instruction uses the worker's bounce buffer. */
@@ -223,7 +226,10 @@ static bool update(const struct access *a, const uint8_t *tile)
     bool in_place = a->rows.data && elements_are_lanes(a);
     QnpuRows row = a->rows;
 
-    /* That goes column by column, so rows must be equal or disjoint. */
+    /*
+     * qnpu_simd_update() works column by column, so any two rows must be
+     * identical or not overlap.
+     */
     if (in_place && size < LONG_ROW && (a->where.dim > 0 || row.length == 1) &&
         qnpu_simd_update(a->where.op, &a->rows, tile)) {
         return true;
@@ -252,7 +258,10 @@ static bool update(const struct access *a, const uint8_t *tile)
     return true;
 }
 
-/* Every row has its price, so that modelled time does not depend on indices. */
+/*
+ * Counts every row, even a skipped one, so that modelled time does not depend
+ * on the indices.
+ */
 static void tally(const struct access *a, enum qnpu_index_op op)
 {
     const struct qnpu_tpc *tpc = a->tpc;
@@ -309,7 +318,10 @@ static bool run(struct access *a, uint32_t insn, uint8_t *tile,
     const QnpuIndices indices = describe(a, lanes);
     struct qnpu_worker *worker = a->tpc->worker;
 
-    /* If this fails, only the pages of the rows that are used can fault. */
+    /*
+     * Try to map the whole range. If that fails, each row is translated
+     * separately, so only the pages of the rows that are used can fault.
+     */
     if (a->positions && a->extent / SPAN_PER_ROW <= a->rows.count) {
         a->rows.data = qnpu_mmu_span(&worker->mmu, a->addr, a->extent,
                                      op != QNPU_INDEX_GATHER);
