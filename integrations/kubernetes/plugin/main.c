@@ -70,7 +70,7 @@ static void registered(void *opaque, const char *error)
     if (!error) {
         warning("registered with the kubelet");
     } else if (strcmp(error, last) != 0) {
-        warning("cannot register with the kubelet, and will try on: %s", error);
+        warning("cannot register with the kubelet, and will retry: %s", error);
     }
     snprintf(last, sizeof(last), "%s", error ? error : "");
     register_at = error ? 0 : now_ms() + GRACE_MS;
