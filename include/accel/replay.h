@@ -52,6 +52,9 @@ struct accel_replay_summary {
      * level.
      */
     char backend[16], profile[32], captured_simd[16], replayed_simd[16];
+    /* It is from release 0.1, whose sums and functions gave other last bits. */
+    bool other_rounding;
+    uint8_t reserved[7];
 };
 
 /*

@@ -13,7 +13,8 @@
 #include "qnpu/stream.h"
 
 #define CAPTURE_MAGIC "QNPUCAP"
-#define CAPTURE_VERSION 1
+/* Version 1 has the same layout, but its chip rounded floats differently. */
+#define CAPTURE_VERSION 2
 
 /*
  * The header is rewritten after the records that it covers are in the file. So

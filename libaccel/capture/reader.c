@@ -96,7 +96,8 @@ enum accel_status reader_open(struct reader *reader, const void *data,
     uint64_t checksum = 0;
 
     TRY(read_header(data, size, &header));
-    *reader = (struct reader){ data, sizeof(header), header.size };
+    *reader =
+        (struct reader){ data, sizeof(header), header.size, header.version };
     while (reader->offset < reader->size) {
         const char *problem = check_record(reader, &checksum);
 

@@ -8,7 +8,7 @@
 
 struct reader {
     const char *data;
-    uint64_t offset, size;
+    uint64_t offset, size, version;
 };
 
 struct record {

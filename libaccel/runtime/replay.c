@@ -583,6 +583,7 @@ enum accel_status accel_replay(const void *data, size_t size,
     TRY(sized_struct_read(&replay.options, sizeof(replay.options), options,
                           "accel_replay_options"));
     TRY(reader_open(&replay.reader, data, size));
+    replay.summary.other_rounding = replay.reader.version == 1;
     status = apply_all(&replay);
     while (replay.opens.count) {
         remove_open(&replay, replay.opens.items);

@@ -121,6 +121,13 @@ def test_results_that_differ_are_reported_with_the_simd_levels(path):
     assert ("SIMD level may change bits" in replay(path, status=DIFFERS)) == other
 
 
+def test_a_difference_from_the_first_release_is_explained(path):
+    damage = {"status": DIFFERS, "ACCEL_SIM": "inject=bit-flip,job=1"}
+    capture(path, "memory")
+    assert "from release 0.1" in replay(SAMPLE, **damage)
+    assert "from release 0.1" not in replay(path, **damage)
+
+
 def test_a_replay_with_checks_names_both_packets_of_a_race(path):
     assert capture(path, "race") == []
     (message,) = replayed(report(path, status=DIFFERS, ACCEL_SIM="check=on"))
@@ -187,7 +194,7 @@ def test_the_first_format_still_replays():
         (lambda data: data[:20], "truncated"),
         (lambda data: data[:-1], "truncated"),
         (lambda data: b"some text" + data, "not a capture"),
-        (lambda data: data[:8] + b"\2" + data[9:], "format version 2"),
+        (lambda data: data[:8] + b"\3" + data[9:], "format version 3"),
         (lambda data: data[:17] + b"\0" + data[18:], "header is damaged"),
         (lambda data: data[:45] + b"\1" + data[46:], "byte 32 runs past the end"),
         (lambda data: data.replace(b"written", b"writteN"), "wrong checksum"),

@@ -134,6 +134,11 @@ static void print_text(const struct accel_replay_summary *s,
            " bytes at 0x%" PRIx64 ", with %" PRIu64 " jobs run\n",
            s->results_differing, s->results_compared, s->first_size,
            s->first_address, s->first_after_jobs);
+    if (s->other_rounding) {
+        puts("The capture is from release 0.1, whose less accurate sums and "
+             "functions\nmay have given other last bits. Capture it again to "
+             "compare results.");
+    }
     if (simd_may_differ(s)) {
         printf("A different SIMD level may change bits. The capture's is %s, "
                "and this run's %s;\nACCEL_SIM=simd=LEVEL sets it.\n",
