@@ -108,7 +108,7 @@ fuzzers = [
 scripts = {
   'release': '''graph/release-graphs ggml/test_ops_all.py::test_{every_op_but_attention,attention\[{small,large}\]}
     guides/test_cluster_guide.py kubernetes/test_cluster.py packages/test_{debs,meson,patched_trees}.py
-    snapshot/test_first_release.py torch/test_{opinfo_all,opinfo_gradients,in_vm}.py
+    snapshot/test_first_release.py torch/test_{opinfo_all,opinfo_types,opinfo_gradients,in_vm}.py
     vm/test_{kvm,posix}.py ''' + run_command(
     'sed', '-nE', 's|^def (test_\w+).*|driver/test_release.py::\\1|p', files('driver/test_release.py'),
     check: true).stdout(),
