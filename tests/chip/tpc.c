@@ -481,8 +481,9 @@ static void wide_rows_reduce_spread_and_narrow(void **state)
     launch = finish(rig, 1, 1);
     assert_int_equal(run(rig, &launch, &tensor).error_class, 0);
     for (int i = 0; i < 15; i++) {
-        assert_true(element_load(QNPU_F32, out.data + 4 * i) ==
-                    i - (i / 3 * 9 + 3) - (12 + i % 3));
+        int wanted = i - (i / 3 * 9 + 3) - (12 + i % 3);
+
+        assert_true(element_load(QNPU_F32, out.data + 4 * i) == wanted);
     }
 }
 
