@@ -71,7 +71,7 @@ def test_integers_cover_their_range_evenly():
             torch.randint(-3, 4, x.shape),
             torch.randint_like(x, 2**62),
             x.clone().geometric_(0.25),
-            x.to(torch.uint8).random_(),
+            torch.ops.aten.random(x.to(torch.uint8)),
         )
 
     small, large, trials, whole = compiled(draw)(torch.zeros(COUNT, dtype=torch.int64))
