@@ -83,3 +83,13 @@ def test_integers_are_pooled_scanned_and_summed_in_64_bits():
 
     x = torch.randint(-(2**58), 2**58, (3, 9, 8))
     assert_close(torch.compile(function, backend="qnpu")(x), function(x), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(1e6, 1), (0, 1e19)])
+def test_a_variance_is_right_far_from_zero(offset, scale):
+    def variances(x):
+        return x.var(0), x.var(1), x.std()
+
+    x = torch.randn(60, 70) * scale + offset
+    wanted = [each.float() for each in variances(x.double())]
+    assert_close(torch.compile(variances, backend="qnpu")(x), wanted, rtol=3e-7, atol=0)

@@ -107,11 +107,16 @@ static struct accel_value *build_argmin(struct call *call)
     return find_extreme(call, true);
 }
 
+/*
+ * The mean needs more bits than the elements, or its rounding would count as
+ * spread in data that lies far from zero.
+ */
 static struct accel_value *build_variance(struct call *call)
 {
     struct accel_graph *graph = call->graph;
     struct accel_value *x = call->operands[0];
-    enum accel_dtype dtype = x->dtype, wide = dtype_for_arithmetic(dtype);
+    enum accel_dtype dtype = x->dtype;
+    enum accel_dtype wide = accel_dtype_size(dtype) < 4 ? ACCEL_F32 : ACCEL_F64;
     unsigned axes;
 
     BUILD_TRY(graph, node_check_float(&call->draft, x));
@@ -119,11 +124,11 @@ static struct accel_value *build_variance(struct call *call)
 
     unsigned dropped = call->args[KEEP_DIMS].integer ? 0 : axes;
     struct accel_value *count = graph_size(graph, wide, axes_count(x, axes));
-    struct accel_value *y = graph_widen(graph, x);
+    struct accel_value *y = graph_convert(graph, x, wide);
     struct accel_value *mean = reduce_over(graph, FOLD_MEAN, y, axes);
 
-    y = formula(graph, "x, mean: d = x - mean; d * d", x, mean);
-    y = reduce_over(graph, FOLD_SUM, y, axes);
+    y = apply_binary(graph, "sub", x, mean);
+    y = reduce_over(graph, FOLD_SUM, apply_binary(graph, "mul", y, y), axes);
     y = formula(graph, "sum, n, correction: sum / max(n - correction, 0)", y,
                 count,
                 accel_graph_scalar(graph, wide, call->args[CORRECTION].real));
