@@ -181,3 +181,31 @@ def test_a_mask_has_gradients():
     for (x,) in masks(4, 3):
         x.requires_grad_()
         assert_close(torch.autograd.grad(fast(x), x), torch.autograd.grad(function(x), x))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_count_from_data_combines_with_sizes_that_equal_it(dynamic):
+    def fixed(x, y):
+        return x[x > 0] * y
+
+    def counted(x, y):
+        return x[x > 0] * y[y > 0]
+
+    short, long = torch.tensor([2.0, -1, 3, -1]), torch.tensor([-1.0, 4, -1, -1, -1, 5, -1])
+    cases = (fixed, long, torch.rand(2)), (counted, short, long), (counted, long, short)
+    for function, x, y in cases:
+        fast = compiled(function, dynamic=dynamic)
+        inputs = x.clone().requires_grad_(), y.clone().requires_grad_()
+        assert_close(fast(*inputs), function(*inputs))
+        assert_close(*(torch.autograd.grad(f(*inputs).sum(), inputs) for f in (fast, function)))
+        for wrong in x.abs(), -x.abs():
+            with pytest.raises(RuntimeError, match="shape mismatch"):
+                fast(wrong.requires_grad_(), inputs[1])
+
+
+def test_values_that_are_put_under_a_mask_have_gradients():
+    def function(x, values):
+        return (x.index_put((x > 0,), values) * torch.arange(3)).sum()
+
+    inputs = [torch.tensor(each, requires_grad=True) for each in ([1.0, -1, 2], [5.0, 6])]
+    assert_close(*(torch.autograd.grad(f(*inputs), inputs) for f in (compiled(function), function)))

@@ -4,6 +4,7 @@
 from collections.abc import Iterator, MutableMapping
 from typing import Any, TypeAlias
 
+import sympy
 import torch
 from torch import Tensor
 from torch.fx import Node
@@ -31,6 +32,15 @@ def is_data_size(size: Any) -> bool:
     return isinstance(size, torch.SymInt) and expression(size) in free_unbacked_symbols(size)
 
 
+def asserted_equal(size: Any) -> Iterator[Any]:
+    """What PyTorch has assumed that this symbol equals, and checks only at run time."""
+    symbol = expression(size)
+    for checks in size.node.shape_env.deferred_runtime_asserts.values():
+        for check in checks:
+            if isinstance(check.expr, sympy.Eq) and symbol in check.expr.args:
+                yield from check.expr.args
+
+
 def drop_offset_checks(graph: torch.fx.Graph) -> None:
     """PyTorch asserts that a view's offset is not negative, but a device view has no offset."""
     aten = torch.ops.aten
@@ -49,13 +59,23 @@ def mark_data_sizes(graph: torch.fx.Graph) -> None:
     drop_offset_checks(graph)
     definers: dict[Any, Node] = {}
     for node in graph.nodes:
-        own, used = {}, set()
+        own, used, twins = {}, set(), {}
         for place, size in symbolic_sizes(node.meta.get("val")):
             used |= set(free_unbacked_symbols(size))
             if is_data_size(size) and (symbol := expression(size)) not in definers:
                 own[symbol], definers[symbol] = place, node
+                earlier = [s for s in asserted_equal(size) if definers.get(s, node) is not node]
+                if earlier and node.op == "call_function" and place[1] is not None:
+                    twins[symbol] = earlier[0]
+        used |= set(twins.values())
         node.meta["qnpu_defines"] = own
         node.meta["qnpu_sized_by"] = [definers.get(symbol) for symbol in used - own.keys()]
+        node.meta["qnpu_equal_to"] = twins
+
+
+def equal_to(node: Node) -> dict[Any, Any]:
+    """For symbols that the node defines, an earlier one that must be equal."""
+    return dict(node.meta["qnpu_equal_to"])
 
 
 def defined_by(node: Node) -> dict[Any, Place]:

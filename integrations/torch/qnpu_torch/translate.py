@@ -10,8 +10,16 @@ from torch import Tensor
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-from .data_sizes import defined_by, has_known_sizes, is_data_size, results_of, size_at, sized_by
-from .graph import F64, I32, I64, Graph, Value, code_of, product
+from .data_sizes import (
+    defined_by,
+    equal_to,
+    has_known_sizes,
+    is_data_size,
+    results_of,
+    size_at,
+    sized_by,
+)
+from .graph import F64, I32, I64, Graph, Size, Value, code_of, product
 from .lowering import LOWERINGS, Call, memory_order
 from .regions import CONTROL_FLOW, attribute, is_subgraph
 from .sizes import Sizes, Symbols
@@ -119,16 +127,30 @@ class Translator:
 
     def define_sizes(self, node: Node) -> None:
         for symbol, place in defined_by(node).items():
-            self.sizes.define(symbol, size_at(self.values[node], place))
+            # Equal symbols share a size, so that their tensors can be combined. fit() checks it.
+            if (twin := equal_to(node).get(symbol)) is not None:
+                self.sizes.define(symbol, self.sizes.convert(twin))
+            else:
+                self.sizes.define(symbol, size_at(self.values[node], place))
 
-    def fit(self, value: Value | None, fake: Any) -> Value | None:
+    def check_size(self, node: Node, given: Size, wanted: Size) -> None:
+        a, b = (self.graph.number(n, I64) for n in (given, wanted))
+        message = f"shape mismatch: a size from {node.target} does not fit the ops that use it"
+        self.graph.assert_(a.eq(b), message=message, results=0)
+
+    def fit(self, node: Node, value: Value | None, fake: Any) -> Value | None:
         if value is None or not isinstance(fake, Tensor):
             return None
-        # PyTorch gives one symbol to all counts of a mask, but the graph gives each its own size.
+        # The graph gives each count from data its own size. PyTorch gives one symbol to all counts
+        # of a mask, and replaces a count by any size that a later op needs it to equal.
         if value.rank == fake.dim() and product(value.shape) != product(self.shape_of(fake)):
+            counts = torch.Tag.dynamic_output_shape in getattr(node.target, "tags", ())
             for axis, size in enumerate(fake.shape):
-                if is_data_size(size) or self.sizes.of(size) == 0:
-                    value = value.slice(axis, 0, self.sizes.of(size))
+                wanted = self.sizes.of(size)
+                if value.shape[axis] != wanted and (counts or is_data_size(size) or wanted == 0):
+                    if wanted != 0:
+                        self.check_size(node, value.shape[axis], wanted)
+                    value = value.slice(axis, 0, wanted)
         # PyTorch leaves some results empty when its own kernels do not need them.
         if 0 in (shape := self.shape_of(fake)):
             return self.graph.full(shape, 0, fake.dtype)
@@ -180,9 +202,10 @@ class Translator:
             result = self.values[node] = self.lower(node)
             self.define_sizes(node)
             if isinstance(fake, tuple | list):
-                self.values[node] = [self.fit(*pair) for pair in zip(result, fake, strict=True)]
+                pairs = zip(result, fake, strict=True)
+                self.values[node] = [self.fit(node, *pair) for pair in pairs]
             else:
-                self.values[node] = self.fit(result, fake)
+                self.values[node] = self.fit(node, result, fake)
         except BaseException:
             # If the CPU runs the node, later ones get its sizes at launch.
             for symbol in new:
