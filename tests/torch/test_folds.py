@@ -93,3 +93,21 @@ def test_a_variance_is_right_far_from_zero(offset, scale):
     x = torch.randn(60, 70) * scale + offset
     wanted = [each.float() for each in variances(x.double())]
     assert_close(torch.compile(variances, backend="qnpu")(x), wanted, rtol=3e-7, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (torch._weight_norm, [(4, 3, 2), (4, 1, 1)]),
+        (lambda v, g: torch._weight_norm(v, g, 2), [(4, 3, 2), (1, 1, 2)]),
+        (lambda v, g: torch._weight_norm(v, g, 0), [(4,), (4,)]),
+        (functional.bilinear, [(5, 3), (5, 4), (2, 3, 4)]),
+    ],
+)
+def test_weight_norm_and_bilinear_layers_train(function, shapes):
+    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    got = torch.compile(lambda *each: function(*each), backend="qnpu", fullgraph=True)(*inputs)
+    wanted = function(*inputs)
+    assert_close(got, wanted)
+    grad = torch.randn_like(wanted)
+    assert_close(*(torch.autograd.grad(y, inputs, grad) for y in (got, wanted)))

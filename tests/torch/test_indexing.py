@@ -100,3 +100,28 @@ def test_a_permutation_holds_each_number_once_and_favours_no_place():
     assert_same(first.sort().values, torch.arange(4000))
     correlations = torch.stack([first, second, torch.arange(4000)]).double().corrcoef()
     assert (correlations - torch.eye(3)).abs().max() < 0.08
+
+
+@pytest.mark.parametrize(
+    ("function", "index"),
+    [
+        (lambda x, i: x.index_add(0, i, x), [0, -1]),
+        (lambda x, i: x.index_copy(0, i, x), [0, -1]),
+        (lambda x, i: functional.max_unpool1d(x, i, 2), [[2], [0]]),
+        (lambda x, i: functional.max_unpool1d(x, i, 2), [[0], [-1]]),
+    ],
+)
+def test_a_bad_index_does_not_write_to_another_row(function, index):
+    with pytest.raises(qnpu_torch.AccelError, match="index out of range"):
+        compiled(function)(torch.ones(2, 1), torch.tensor(index)).sum().item()
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float16, torch.float32, torch.int64])
+def test_a_view_as_another_type_keeps_every_bit(dtype):
+    def views(x, raw):
+        others = torch.uint8, torch.int16, torch.int64
+        return [~x.view(each) for each in others], ~raw.view(dtype).flip(0).view(torch.uint8)
+
+    raw = torch.randint(2 if dtype == torch.bool else 256, [40, 64], dtype=torch.uint8)
+    x = raw.clone().view(dtype)
+    assert_same(compiled(views)(x, raw), views(x, raw))

@@ -175,3 +175,13 @@ def test_equal_calls_draw_different_numbers():
         return x * (first - second)
 
     assert compiled(difference)(torch.ones(100, requires_grad=True)).count_nonzero() == 100
+
+
+def test_rrelu_draws_slopes_that_its_gradient_shares():
+    x = torch.randn(20000, requires_grad=True)
+    y = torch.compile(lambda x: torch.rrelu(x, 0.1, 0.3, True), backend="qnpu", fullgraph=True)(x)
+    (slopes,) = torch.autograd.grad(y.sum(), x)
+    assert torch.equal(y, x * slopes)
+    assert (slopes[x > 0] == 1).all()
+    drawn = slopes[x <= 0].sort().values
+    assert (drawn - torch.linspace(0.1, 0.3, len(drawn))).abs().max() < 0.006

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
 
+from .graph import for_arithmetic
 from .lowering import LOWERINGS
 
 aten = torch.ops.aten
@@ -17,8 +18,8 @@ aten = torch.ops.aten
 BEYOND_CORE = """
     _batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional
     _unsafe_index_put addmv aminmax batch_norm_backward diagonal dist dot hardtanh
-    linalg_vector_norm max_unpool2d max_unpool3d std_mean unfold vdot
-    rrelu_with_noise_functional tril_indices triu_indices
+    linalg_vector_norm std_mean unfold vdot
+    rrelu_with_noise_backward tril_indices triu_indices
     as_strided_copy narrow_copy permute_copy unbind_copy view_copy
 """
 
@@ -110,6 +111,30 @@ def mode(x: Tensor, axis: int = -1, keepdim: bool = False) -> Any:
     return tuple((each if keepdim else each.squeeze(axis)).contiguous() for each in results)
 
 
+def weight_norm(v: Tensor, g: Tensor, axis: int = 0) -> tuple[Tensor, Tensor]:
+    """PyTorch's own takes one norm of a whole vector, where each element needs its own."""
+    norms = v.to(for_arithmetic(v.dtype)).square().sum_to_size(g.shape).sqrt()
+    return (v * (g / norms)).to(v.dtype), norms
+
+
+def weight_norm_backward(grad: Tensor, v: Tensor, g: Tensor, norms: Tensor, axis: int) -> Any:
+    unit = v / norms
+    along = (grad * unit).sum_to_size(g.shape)
+    return (g / norms * (grad - unit * along)).to(v.dtype), along.to(g.dtype)
+
+
+def trilinear(*arguments: Any) -> Tensor:
+    """Three tensors, the axes that each one lacks, and the axes to sum."""
+    tensors, lacking, summed = arguments[:3], arguments[3:6], arguments[6]
+    rank = tensors[0].dim() + len(lacking[0])
+
+    def others(axes: list[int]) -> list[int]:
+        return sorted(set(range(rank)) - {axis % rank for axis in axes})
+
+    terms = [each for x, axes in zip(tensors, lacking, strict=True) for each in (x, others(axes))]
+    return torch.einsum(*terms, others(summed)).contiguous()
+
+
 @cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = dict(_core_aten_decompositions_post_autograd())
@@ -121,6 +146,9 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.repeat_interleave.Tensor: repeat_interleave,
         aten.nonzero_static.default: nonzero_static,
         aten.mode.default: mode,
+        aten._weight_norm_interface.default: weight_norm,
+        aten._weight_norm_interface_backward.default: weight_norm_backward,
+        aten._trilinear.default: trilinear,
         aten._scaled_dot_product_flash_attention_for_cpu_backward.default: attention_backward,
         aten.diagonal_scatter.default: diagonal_scatter,
     }

@@ -122,6 +122,14 @@ def convert(c: Call, x: Value, *_: Any) -> Value:
     return converted(x, c.dtype)
 
 
+@lowers("view.dtype")
+def bitcast(c: Call, x: Value, dtype: Any) -> Value:
+    """The device's bool has no fixed bits, but PyTorch's is a byte."""
+    given, dtype = (torch.uint8 if each == torch.bool else each for each in (x.dtype, dtype))
+    x, parts = x.to(given), dtype.itemsize // given.itemsize
+    return (x.reshape([*c.shape, parts]) if parts > 1 else x).apply("bitcast", dtype=dtype)
+
+
 @lowers("copy")
 def copy(c: Call, _: Value, source: Value, *options: Any) -> Value:
     return converted(source, c.dtype).expand(c.shape)

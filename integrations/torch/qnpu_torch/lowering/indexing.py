@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..graph import Operand, Size, Value, product
+from .elementwise import scaled
 from .masks import is_mask, mask_indices
 from .registry import Call, lowers
 
@@ -68,6 +69,23 @@ def index_reduce(
 ) -> Value:
     x, how = at_least_1d(x), combining(op, include_self)
     return x.apply("index_put", new, indices.flatten(), axes=[axis % x.rank], **how)
+
+
+lowers("index_copy")(lambda c, x, axis, at, new: index_reduce(c, x, axis, at, new, "replace", True))
+
+
+@lowers("index_add")
+def index_add(c: Call, x: Value, axis: int, indices: Value, new: Value, alpha: Operand) -> Value:
+    return index_reduce(c, x, axis, indices, scaled(c, new, alpha).to(x.dtype), "add", True)
+
+
+@lowers("max_unpool2d max_unpool3d")
+def max_unpool(c: Call, x: Value, indices: Value, sizes: Sequence[Size], *_: Any) -> Value:
+    """An index is a position in its own channel, and must not reach another."""
+    channels = x.shape[: -len(sizes)]
+    lines = [*channels, product(x.shape[-len(sizes) :])]
+    zeros = c.graph.full([*channels, product(sizes)], 0, x.dtype)
+    return scatter(c, zeros, -1, indices.reshape(lines), x.reshape(lines))
 
 
 lowers("take")(lambda c, x, at: x.flatten().apply("index", at, axes=[0], bounds="wrap"))

@@ -31,6 +31,16 @@ add_distribution("cauchy", "cauchy")
 lowers("log_normal")(lambda c, _, mean, spread, __: draw(c, "normal", mean, spread).unary("exp"))
 
 
+@lowers("rrelu_with_noise_functional")
+def rrelu(c: Call, x: Value, noise: Value, low: float, high: float, *rest: Any) -> list[Value]:
+    """The second result holds the slopes, for the gradient."""
+    training, _ = rest
+    if not training:
+        return [x.apply("leaky_relu", slope=(low + high) / 2), noise]
+    slopes = (x <= 0).where(draw(c, "uniform", low, high), 1)
+    return [x * slopes, slopes]
+
+
 @lowers("geometric")
 def geometric(c: Call, _: Value, p: float, generator: Any) -> Value:
     dtype = F64 if c.dtype.itemsize == 8 else F32
