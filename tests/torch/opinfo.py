@@ -101,6 +101,10 @@ def check_op(name, kind, most=None):
     samples = op.sample_inputs("cpu", TYPES.get(kind, torch.float32), gradients)
     # The device's random numbers are not the CPU's.
     samples = [sample for sample in samples if not sample.kwargs.get("dropout_p")]
+    for sample in samples if "fractional_max_pool" in name else ():
+        x, axes = sample.input, int(name[-2])
+        planes = x.shape[:2] if x.dim() == axes + 2 else (1, len(x))
+        sample.kwargs.setdefault("_random_samples", torch.rand(*planes, axes, dtype=x.dtype))
     # Only a stable sort has one right answer for ties.
     for sample in samples if name in ("sort", "argsort") else ():
         sample.kwargs.update(zip(("dim", "descending"), sample.args, strict=False), stable=True)

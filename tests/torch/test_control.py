@@ -140,7 +140,8 @@ def test_a_size_from_data_reaches_the_next_job():
 
 def test_the_cpu_and_the_device_exchange_sizes_from_data(monkeypatch):
     def function(x):
-        return torch.special.airy_ai(x[x > 0]).neg(), torch.bincount(x.gt(0).long()) * 2
+        some, clipped = x[x > 0], x.relu()
+        return torch.complex(some, some).abs().neg(), torch.complex(clipped, clipped).nonzero() * 2
 
     monkeypatch.delenv("ACCEL_STRICT")
     fast = compiled(function)

@@ -5,10 +5,12 @@ import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
+from torch._guards import detect_fake_mode
 
 from .graph import for_arithmetic
 from .lowering import LOWERINGS
@@ -81,9 +83,32 @@ def as_strided_scatter(
     return x.flatten().index_put((places,), new.to(x.dtype)).view(x.shape)
 
 
+def read_size(number: Tensor) -> Any:
+    """A size with no bound cannot be planned for, so the host reads it between two jobs."""
+    with patch.object(detect_fake_mode(), "allow_scalar_outputs", True):
+        size = number.clamp(min=0).item()
+    torch._check(size >= 0)
+    return size
+
+
+def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Any:
+    is_valid = x.dim() == 1 and not x.is_floating_point() and x.dtype != torch.bool
+    torch._check(is_valid, lambda: "bincount needs a vector of integers")
+    torch._check(minlength >= 0, lambda: "bincount needs minlength >= 0")
+    places = x.long()
+    aten._assert_async.msg((places >= 0).all(), "bincount needs integers >= 0")
+    size = read_size(torch.cat((places + 1, places.new_full((1,), minlength))).max())
+    if weights is None:
+        weights = torch.ones_like(places)
+    elif weights.dtype != torch.float32:
+        weights = weights.double()
+    torch._check(weights.shape == x.shape, lambda: "bincount needs a weight for each integer")
+    return weights.new_zeros(size).scatter_add(0, places, weights)
+
+
 def repeat_interleave(counts: Tensor, *, output_size: int | None = None) -> Any:
     if output_size is None:
-        return NotImplemented
+        output_size = read_size(counts.sum())
     is_valid = (counts >= 0).all() & (counts.sum() == output_size)
     aten._assert_async.msg(is_valid, "repeats must be >= 0, and add up to output_size")
     places = torch.searchsorted(counts.cumsum(0), torch.arange(output_size), right=True)
@@ -143,6 +168,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.native_dropout.default: dropout,
         aten.multinomial.default: multinomial,
         aten.as_strided_scatter.default: as_strided_scatter,
+        aten.bincount.default: bincount,
         aten.repeat_interleave.Tensor: repeat_interleave,
         aten.nonzero_static.default: nonzero_static,
         aten.mode.default: mode,

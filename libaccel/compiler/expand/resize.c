@@ -23,7 +23,8 @@ enum mode {
     NEAREST,
     NEAREST_EXACT,
     LINEAR,
-    CUBIC
+    CUBIC,
+    LANCZOS
 };
 
 /* One axis. The values are floats of the type that positions are computed in.
@@ -59,7 +60,7 @@ static struct accel_value *tap_numbers(const struct side *s,
 /* The number of inputs that the filter spans. */
 static int filter_width(const struct side *s)
 {
-    return s->mode == CUBIC ? 4 : 2;
+    return s->mode == LANCZOS ? 6 : s->mode == CUBIC ? 4 : 2;
 }
 
 /* The weight at a distance from the centre, with Keys's parameter @a. */
@@ -68,6 +69,10 @@ static struct accel_value *filter(const struct side *s,
 {
     if (s->mode == LINEAR) {
         return formula(s->graph, "d: max(1 - abs(d), 0)", distance);
+    }
+    if (s->mode == LANCZOS) {
+        return formula(s->graph, "d: abs(d) < 3 ? sinc(d) * sinc(d / 3) : 0",
+                       distance);
     }
     return formula(s->graph,
                    "d, a: x = abs(d); "
@@ -220,8 +225,12 @@ static enum accel_status check_resize(const struct call *call)
     }
     if (args[MODE].integer < LINEAR &&
         (args[ALIGN_CORNERS].integer || args[ANTIALIAS].integer)) {
-        return node_invalid(&call->draft, "only linear and cubic resizing can "
-                                          "align corners or antialias");
+        return node_invalid(&call->draft,
+                            "resizing to the nearest neighbour cannot "
+                            "align corners or antialias");
+    }
+    if (args[MODE].integer == LANCZOS && !args[ANTIALIAS].integer) {
+        return node_invalid(&call->draft, "lanczos resizing must antialias");
     }
     for (unsigned i = 0; i < MAX_RESIZED; i++) {
         if (!isfinite(args[SCALES + i].real) || args[SCALES + i].real < 0) {
@@ -294,14 +303,15 @@ static struct accel_value *build_resize_gradient(struct call *call)
     return resize(call, true);
 }
 
-#define RESIZE_PARAMS                                                     \
-    PARAMS({ "sizes", ATTR_LIST },                                        \
-           { "mode", ATTR_ENUM,                                           \
-             ATTR_NAMES("nearest", "nearest_exact", "linear", "cubic") }, \
-           { "align_corners", ATTR_BOOL, PRESET(false) },                 \
-           { "antialias", ATTR_BOOL, PRESET(false) },                     \
-           { "scale_z", ATTR_REAL, PRESET(0) },                           \
-           { "scale_y", ATTR_REAL, PRESET(0) },                           \
+#define RESIZE_PARAMS                                                  \
+    PARAMS({ "sizes", ATTR_LIST },                                     \
+           { "mode", ATTR_ENUM,                                        \
+             ATTR_NAMES("nearest", "nearest_exact", "linear", "cubic", \
+                        "lanczos") },                                  \
+           { "align_corners", ATTR_BOOL, PRESET(false) },              \
+           { "antialias", ATTR_BOOL, PRESET(false) },                  \
+           { "scale_z", ATTR_REAL, PRESET(0) },                        \
+           { "scale_y", ATTR_REAL, PRESET(0) },                        \
            { "scale_x", ATTR_REAL, PRESET(0) })
 
 const struct op resize_ops[] = {

@@ -237,10 +237,12 @@ static double gauss_node(int i, double *weight)
  * gamma_density(). With the variable x exp(t), it is that of exp(-f(t)), where
  * f(t) = (x - a) t + x (exp(t) - 1 - t). It ends where f reaches 40. Unlike a
  * series or a continued fraction, this takes the same work for every a.
+ * Unless @offset is NULL, the integrand is multiplied by @offset + t.
  */
 static struct accel_value *gamma_tail(struct accel_graph *graph,
                                       struct accel_value *a,
-                                      struct accel_value *x)
+                                      struct accel_value *x,
+                                      struct accel_value *offset)
 {
     struct accel_value *end =
         formula(graph,
@@ -259,15 +261,20 @@ static struct accel_value *gamma_tail(struct accel_graph *graph,
         double weight, node = gauss_node(i, &weight);
         struct accel_value *t =
             formula(graph, "end, node: end * node", end, number(graph, node));
+        struct accel_value *w = number(graph, weight);
 
-        sum =
-            formula(graph,
-                    "sum, w, t, a, x, excess:"
-                    "sum + w * exp((a - x) * t - x * excess)",
-                    sum, number(graph, weight), t, a, x, exp_excess(graph, t));
+        if (offset) {
+            w = formula(graph, "w, offset, t: w * (offset + t)", w, offset, t);
+        }
+        sum = formula(graph,
+                      "sum, w, t, a, x, excess:"
+                      "sum + w * exp((a - x) * t - x * excess)",
+                      sum, w, t, a, x, exp_excess(graph, t));
     }
     return formula(graph, "sum, end: sum * abs(end)", sum, end);
 }
+
+#define LOWER_TERMS 30
 
 /* The lower integral over gamma_density(), for x below 4. */
 static struct accel_value *lower_series(struct accel_graph *graph,
@@ -276,7 +283,7 @@ static struct accel_value *lower_series(struct accel_graph *graph,
 {
     struct accel_value *sum = number(graph, 1);
 
-    for (int n = 30; n > 0; n--) {
+    for (int n = LOWER_TERMS; n > 0; n--) {
         sum = formula(graph, "sum, a, x, n: 1 + sum * x / (a + n)", sum, a, x,
                       number(graph, n));
     }
@@ -313,7 +320,7 @@ static struct accel_value *incomplete_gamma(struct accel_graph *graph,
                 "a == inf | x == inf | x == 0 | a == 0 | density == 0 ? 0 :"
                 "density * (is_upper | 4 <= x ? tail : series)",
                 a, x, is_upper, gamma_density(graph, a, x),
-                gamma_tail(graph, a, x), lower_series(graph, a, x));
+                gamma_tail(graph, a, x, NULL), lower_series(graph, a, x));
     struct accel_value *result =
         upper
             ? formula(graph,
@@ -342,6 +349,36 @@ static struct accel_value *igammac(struct call *call,
     return incomplete_gamma(call->graph, x[0], x[1], true);
 }
 
+/*
+ * dx/da along a contour of igamma(a, x). It differentiates the tail's integrand
+ * or the lower series, in the ranges in which incomplete_gamma() uses them.
+ */
+static struct accel_value *gamma_sample_slope(struct call *call,
+                                              struct accel_value *const *v)
+{
+    struct accel_graph *graph = call->graph;
+    struct accel_value *a = v[0], *x = v[1];
+    struct accel_value *sum = number(graph, 1), *slope = number(graph, 0);
+    struct accel_value *gap =
+        formula(graph, "a, x: log(x) - digamma(a + 1)", a, x);
+
+    for (int i = LOWER_TERMS; i > 0; i--) {
+        struct accel_value *r =
+            formula(graph, "a, n: 1 / (a + n)", a, number(graph, i));
+
+        slope = formula(graph, "slope, sum, x, r: (slope - sum * r) * x * r",
+                        slope, sum, x, r);
+        sum = formula(graph, "sum, x, r: 1 + sum * x * r", sum, x, r);
+    }
+    return formula(
+        graph,
+        "a, x, gap, sum, slope, tail: a <= 0 | x < 0 ? nan : x == 0 ? 0 :"
+        "1 <= x & a <= x ? x * tail : 4 <= x ? -x * tail :"
+        "-x / a * (sum * gap + slope)",
+        a, x, gap, sum, slope,
+        gamma_tail(graph, a, x, formula(graph, "gap, a: gap + 1 / a", gap, a)));
+}
+
 const struct op special_gamma_ops[] = {
     { "lgamma", EXPANSION_IN_F64(1, "x", log_gamma),
       .summary = "The logarithm of the magnitude of the gamma function." },
@@ -356,5 +393,8 @@ const struct op special_gamma_ops[] = {
       .summary = "The regularised lower incomplete gamma function." },
     { "igammac", EXPANSION_IN_F64(2, "a, x", igammac),
       .summary = "1 - igamma(a, x)." },
+    { "random_gamma_slope", EXPANSION_IN_F64(2, "a, x", gamma_sample_slope),
+      .summary = "The derivative by a of the sample x of random_gamma, at a "
+                 "fixed quantile." },
     { 0 },
 };

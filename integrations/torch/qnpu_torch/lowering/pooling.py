@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from torch.library import register_fake
+
 from ..graph import Size, Value, fixed
 from .registry import Call, lowers
 
@@ -53,6 +55,16 @@ def adaptive_pool_gradient(axes: int, c: Call, grad: Value, x: Value) -> Value:
     return grad.apply("adaptive_avg_pool_gradient", x, sizes=grad.shape[-axes:])
 
 
+def fractional_max_pool(
+    axes: int, c: Call, x: Value, window: Sequence[int], sizes: Sequence[int], samples: Value
+) -> Any:
+    """In two dimensions, PyTorch has the sample for the width first. It allows spare batches."""
+    samples = samples.slice(0, 0, x.shape[0] if x.rank == axes + 2 else 1)
+    samples = samples.apply("reverse_rows") if axes == 2 else samples
+    options = named(axes, ("window", "sizes"), (window, sizes))
+    return c.graph.fractional_max_pool(x, samples, **options)
+
+
 for n in 2, 3:
     lowers(f"max_pool{n}d_with_indices")(partial(max_pool, n))
     lowers(f"max_pool{n}d_with_indices_backward")(partial(max_pool_gradient, n))
@@ -62,3 +74,7 @@ for n in 2, 3:
     lowers(f"adaptive_max_pool{n}d_backward")(partial(max_pool_gradient, n))
     lowers(f"_adaptive_avg_pool{n}d")(partial(adaptive_pool, "adaptive_avg_pool"))
     lowers(f"_adaptive_avg_pool{n}d_backward")(partial(adaptive_pool_gradient, n))
+    lowers(f"fractional_max_pool{n}d")(partial(fractional_max_pool, n))
+    lowers(f"fractional_max_pool{n}d_backward")(partial(max_pool_gradient, n))
+
+register_fake("aten::fractional_max_pool3d_backward", lambda _, x, *__: x.new_empty(x.shape))

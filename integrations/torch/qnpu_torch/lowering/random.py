@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ..graph import F32, F64, I64, Operand, Value
-from .registry import Call, lowers, require
+from .registry import Call, lowers, maps, require
 
 
 def draw(c: Call, op: str, *parameters: Operand, dtype: Any = None) -> Value:
@@ -77,6 +77,10 @@ lowers("randint_like.low_dtype random.from")(lambda c, _, low, high, *__: intege
 def gamma(c: Call, shape: Value, generator: Any) -> Value:
     """PyTorch's samples are never zero."""
     return c.random_key().apply("random_gamma", shape).binary("max", torch.finfo(c.dtype).tiny)
+
+
+maps("random_gamma_slope", "_standard_gamma_grad")
+torch.library.register_fake("aten::_standard_gamma_grad", lambda a, _: torch.empty_like(a))
 
 
 @lowers("poisson")

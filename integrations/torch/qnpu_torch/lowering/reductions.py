@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ..graph import Value
-from .registry import Call, lowers
+from .registry import Call, lowers, require
 
 Axes = Sequence[int] | int | None
 
@@ -41,6 +41,12 @@ lowers("amax max")(partial(reduce, "max"))
 lowers("amin min")(partial(reduce, "min"))
 lowers("any any.dim any.dims")(partial(reduce_bools, "or"))
 lowers("all all.dim all.dims")(partial(reduce_bools, "and"))
+
+
+@lowers("hash_tensor")
+def hash_tensor(c: Call, x: Value, axes: Axes, _: bool, mode: int) -> Value:
+    require(mode == 0, f"it has no mode {mode}")
+    return x.apply("xor_hash", axes=axes_of(x, axes))
 
 
 def position(extreme: str, c: Call, x: Value, axis: int | None, *_: Any) -> Value:

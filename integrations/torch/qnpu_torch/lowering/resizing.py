@@ -24,6 +24,7 @@ MODES = {
     "upsample_bicubic2d": "cubic",
     "_upsample_bilinear2d_aa": "linear",
     "_upsample_bicubic2d_aa": "cubic",
+    "_upsample_lanczos2d_aa": "lanczos",
 }
 DECOMPOSING_KEYS = DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd
 
