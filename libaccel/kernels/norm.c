@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Layer norm of each row or, with no bias tensor, RMS norm. */
+#include <math.h>
+
 #include "block.h"
 
 /* Loads the chunk's part of a vector into each row of @tile. */
@@ -12,6 +14,22 @@ TPC_INLINE void load_vector(const struct block *block, float *tile,
     if (block->lines > 1) {
         tile_unary(SPREAD_COLUMNS, tile, tile, block->shape);
     }
+}
+
+/* For one line, scalar code is quicker, and gives the same bits. */
+TPC_INLINE void squares_to_scales(const struct block *block, float *sums)
+{
+    float length = (float)block->length;
+    float epsilon = tpc_float_arg(NORM_ARG_EPSILON);
+
+    if (block->lines == 1) {
+        *sums = 1 / sqrtf(*sums / length + epsilon);
+        return;
+    }
+    tile_div_s(sums, sums, length, block->lines);
+    tile_add_s(sums, sums, epsilon, block->lines);
+    tile_sqrt(sums, sums, block->lines);
+    tile_recip(sums, sums, block->lines);
 }
 
 void tpc_main(long i0, long i1, long i2, long i3, long i4)
@@ -43,9 +61,7 @@ void tpc_main(long i0, long i1, long i2, long i3, long i4)
         tile_binary(MUL, other, x, x, block.shape);
         block_add(&block, &squares, other);
     }
-    tile_div_s(scale, squares.value, (float)block.length, block.lines);
-    tile_add_s(scale, scale, tpc_float_arg(NORM_ARG_EPSILON), block.lines);
-    tile_rsqrt(scale, scale, block.lines);
+    squares_to_scales(&block, scale);
 
     for_each_span(&block)
     {
