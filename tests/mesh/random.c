@@ -47,14 +47,17 @@ static void mark_at_random(const struct tensor *x)
 static void mark_graph(void)
 {
     for (size_t i = 0; i < sample.binding_count; i++) {
-  pool_add(sample.bindings[i].after);
-}
-for (size_t i = 0; i < sample.pool_count; i++) {
+        pool_add(sample.bindings[i].after);
+    }
+    for (size_t i = 0; i < sample.pool_count; i++) {
         const struct tensor *x = sample.pool[i];
         bool is_new = true;
 
-        for (size_t k = 0; k < i; k++) { is_new &= sample.pool[k]->value != x->value; }
-        if (is_new && !x->is_state && !x->hidden && one_in(2 + sample.seed % 3)) {
+        for (size_t k = 0; k < i; k++) {
+            is_new &= sample.pool[k]->value != x->value;
+        }
+        if (is_new && !x->is_state && !x->hidden &&
+            one_in(2 + sample.seed % 3)) {
             mark_at_random(x);
         }
     }

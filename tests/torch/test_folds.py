@@ -95,6 +95,22 @@ def test_a_variance_is_right_far_from_zero(offset, scale):
     assert_close(torch.compile(variances, backend="qnpu")(x), wanted, rtol=3e-7, atol=0)
 
 
+@pytest.mark.parametrize("scale", [1e25, 1e-25])
+def test_a_deviation_is_right_where_the_variance_is_out_of_range(scale):
+    def deviations(x):
+        return x.std(), *torch.std_mean(x, 1, keepdim=True)
+
+    x = (torch.rand(6, 70) + 1) * scale
+    wanted = [each.float() for each in deviations(x.double())]
+    assert_close(torch.compile(deviations, backend="qnpu")(x), wanted, rtol=3e-7, atol=0)
+
+
+def test_a_product_that_is_scaled_by_zero_is_not_read():
+    x, nan = torch.randn(3, 3), torch.full((3, 3), torch.nan)
+    added = torch.compile(lambda x, a: torch.addmm(x, a, a, alpha=0), backend="qnpu")
+    assert_close(added(x, nan), x)
+
+
 @pytest.mark.parametrize(
     ("function", "shapes"),
     [

@@ -6,7 +6,7 @@
 #define ROUNDED_UP "(r != 0 & (r < 0) != (b < 0))"
 
 static struct accel_value *divide_down(struct call *call,
-                                     struct accel_value *const *x)
+                                       struct accel_value *const *x)
 {
     if (!dtype_is_float(x[0]->dtype)) {
         return formula(call->graph,

@@ -21,7 +21,9 @@ def multiply(c: Call, a: Value, b: Value) -> Value:
 def multiply_add(
     c: Call, addend: Value, a: Value, b: Value, beta: Operand, alpha: Operand
 ) -> Value:
-    if a.rank > len(c.shape):
+    if alpha == 0:
+        result = c.graph.full(c.shape, 0, for_arithmetic(c.dtype))
+    elif a.rank > len(c.shape):
         axes = {"lhs_contracting_dimensions": [0, 2], "rhs_contracting_dimensions": [0, 1]}
         result = a.apply("dot_general", b, dtype=for_arithmetic(c.dtype), **axes) * alpha
     else:

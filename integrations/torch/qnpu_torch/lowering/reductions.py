@@ -65,6 +65,14 @@ def variance_and_mean(c: Call, x: Value, axes: Axes, correction: Any, *_: Any) -
     return c.graph.variance(x, axes=axes_of(x, axes), correction=correction)
 
 
+@lowers("std_mean.correction")
+def deviation_and_mean(c: Call, x: Value, *args: Any) -> Any:
+    """A variance can be outside the range of f32 where its root is not."""
+    variance, mean = variance_and_mean(c, x.to(torch.float64), *args)
+    return variance.apply("sqrt"), mean
+
+
+lowers("std.correction")(lambda *args: deviation_and_mean(*args)[0])
 lowers("var.correction prims::var")(lambda *args: variance_and_mean(*args)[0])
 lowers("logsumexp")(lambda c, x, axes, _: x.to(c.dtype).apply("logsumexp", axes=axes_of(x, axes)))
 
