@@ -26,10 +26,11 @@ test-host: $(LLAMA_SOURCE) | $(TEST_TOOLCHAIN)
 	$(run_tests) --suite $(BUILD):host
 test-all: test-programs torch $(every_vm) $(BUILD)/tests/driver32 $(BUILD)/bench/bench-peer \
 		build-asan build-tsan build-fuzz $(call packages,abi grpc install-test operations patches)
-	$(run_tests) $(addprefix --suite $(BUILD),:slow /asan:host /tsan:host /fuzz:fuzz)
-test-release: test-programs torch $(every_vm) cluster-parts build-fuzz \
+	$(run_tests) $(addprefix --suite $(BUILD),:slow /asan:host /tsan:host /fuzz:fuzz) \
+		--skip 'tsan/tests/(simd-|opt-rules|.*-random|graph-(convolutions|dots|folds|indexing|sorting))'
+test-release: test-programs torch $(every_vm) cluster-parts build-tsan build-fuzz \
 		$(call packages,deb fresh kernel patches qemu)
-	$(run_tests) $(addprefix --suite $(BUILD),:release /fuzz:fuzz) --fuzz-seconds 600
+	$(run_tests) $(addprefix --suite $(BUILD),:release /tsan:host /fuzz:fuzz) --fuzz-seconds 600
 fuzz: build-fuzz
 	$(run_tests) --suite $(BUILD)/fuzz:fuzz
 

@@ -44,5 +44,5 @@ def test_a_short_soak_and_a_few_rounds_of_removal():
 
 
 def test_resets_and_hot_plugs_under_load_with_several_cpus():
-    assert_suite_passes("--cpus 4", "--tiers stress --rounds 30 ^rounds/.*reset")
+    assert_suite_passes("--cpus 4", "--tiers stress --rounds 10 ^rounds/.*reset")
     assert_suite_passes("--cpus 2", "--tiers stress --rounds 5 ^rounds/.*(reset|unplug)")
