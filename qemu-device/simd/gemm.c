@@ -78,7 +78,7 @@ static void finish(const Problem *p, Sums sums, size_t row, size_t rows,
 {
     View part;
 
-    if (p->skip_zeros) {
+    if (p->skip_zeros && p->a.cols > 0) {
         skip_zeros(p, sums, row, rows, col, cols);
     }
     if (p->prior.data) {
