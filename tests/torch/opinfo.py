@@ -86,8 +86,9 @@ def check_samples(op, samples, gradients):
     graph = torch.fx.Graph()
     graph.output(graph.call_function(function, tuple(graph.placeholder(f"x{i}") for i in places)))
     mode = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
+    examples = [mode.from_tensor(x) for x in copies()]
     with tracing(TracingContext(mode)):
-        compiled = compile_graph(torch.fx.GraphModule({}, graph), copies())
+        compiled = compile_graph(torch.fx.GraphModule({}, graph), examples)
     reference = function
     if gradients:
         compiled, reference = with_gradients(compiled), with_gradients(function)

@@ -127,3 +127,10 @@ def test_weight_norm_and_bilinear_layers_train(function, shapes):
     assert_close(got, wanted)
     grad = torch.randn_like(wanted)
     assert_close(*(torch.autograd.grad(y, inputs, grad) for y in (got, wanted)))
+
+
+def test_a_mean_loss_trains_on_the_device_with_dynamic_sizes(monkeypatch):
+    monkeypatch.setenv("ACCEL_STRICT", "1")
+    x, y = torch.randn(5, 7, requires_grad=True), torch.randn(5, 7)
+    loss = torch.compile(lambda a, b: functional.mse_loss(a, b), backend="qnpu", dynamic=True)
+    assert_close(torch.autograd.grad(loss(x, y), x)[0], 2 * (x - y) / 35)

@@ -24,7 +24,7 @@ def scaled(c: Call, x: Operand, factor: Operand) -> Value:
 
 
 maps("mul", "mul.Tensor mul.Scalar")
-maps("div", "div.Tensor div.Scalar")
+maps("div", "div.Tensor div.Scalar true_divide.Tensor")
 maps("min", "minimum")
 maps("max", "maximum")
 maps("min_number", "fmin")
