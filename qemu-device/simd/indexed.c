@@ -39,8 +39,10 @@ bool qnpu_simd_offsets(uint64_t *offsets, const QnpuIndices *indices,
         for (uint64_t start = first; r < end; r++, start += in.row_step) {
             uint64_t given = index_at(in.indices, r), index = given;
 
-            if (__builtin_expect(index < in.positions, true) ||
-                (index = resolve(indices, bounds, given)) < in.positions) {
+            if (__builtin_expect(index >= in.positions, false)) {
+                index = resolve(indices, bounds, given);
+            }
+            if (index < in.positions) {
                 offsets[r] = start + index * in.stride;
             } else if (bounds == QNPU_BOUNDS_SKIP) {
                 offsets[r] = QNPU_ROW_SKIPPED;
@@ -131,31 +133,32 @@ INLINE void move_strided(QnpuRows rows, uint8_t *dense, size_t size,
     }
 }
 
-#define FOR_EACH_SIZE(X) X(1) X(2) X(4) X(8)
-
+/* Each call has a constant size, so that its copies are single moves. */
 INLINE void move_rows(QnpuRows rows, uint8_t *dense, bool scatter)
 {
-    if (rows.length > 1 && rows.stride != rows.element_size) {
-        switch (rows.element_size) {
-#define STRIDED(size)                             \
-    case size:                                    \
-        move_strided(rows, dense, size, scatter); \
-        break;
-            FOR_EACH_SIZE(STRIDED)
-        default:
-            break;
-        }
-        return;
-    }
-    switch (rows.length * rows.element_size) {
-#define RUNS(size)                             \
-    case size:                                 \
-        move_runs(rows, dense, size, scatter); \
-        break;
-        FOR_EACH_SIZE(RUNS)
-        RUNS(16)
-    default:
-        move_runs(rows, dense, rows.length * rows.element_size, scatter);
+    bool strided = rows.length > 1 && rows.stride != rows.element_size;
+    size_t size = rows.element_size * (strided ? 1 : rows.length);
+
+    if (strided && size == 1) {
+        move_strided(rows, dense, 1, scatter);
+    } else if (strided && size == 2) {
+        move_strided(rows, dense, 2, scatter);
+    } else if (strided && size == 4) {
+        move_strided(rows, dense, 4, scatter);
+    } else if (strided) {
+        move_strided(rows, dense, 8, scatter);
+    } else if (size == 1) {
+        move_runs(rows, dense, 1, scatter);
+    } else if (size == 2) {
+        move_runs(rows, dense, 2, scatter);
+    } else if (size == 4) {
+        move_runs(rows, dense, 4, scatter);
+    } else if (size == 8) {
+        move_runs(rows, dense, 8, scatter);
+    } else if (size == 16) {
+        move_runs(rows, dense, 16, scatter);
+    } else {
+        move_runs(rows, dense, size, scatter);
     }
 }
 
@@ -177,16 +180,16 @@ void qnpu_simd_scatter(const QnpuRows *rows, const void *dense)
     (isunordered(a, b) ? NAN : (a) == (b) && signbit(b) ? (a) : MAX_OF(a, b))
 
 /* X(operation, narrow type, wide type, result) */
-#define FOR_EACH_COMBINER(X)                  \
-    X(ADD, float, double, CANONICAL(a + b))   \
-    X(MUL, float, double, CANONICAL(a *b))    \
-    X(MIN, float, double, FLOAT_MIN(a, b))    \
-    X(MAX, float, double, FLOAT_MAX(a, b))    \
-    X(IADD, uint32_t, uint64_t, a + b)        \
-    X(IMUL, uint32_t, uint64_t, a *b)         \
-    X(IMIN, int32_t, int64_t, MIN_OF(a, b))   \
-    X(IMAX, int32_t, int64_t, MAX_OF(a, b))   \
-    X(UMIN, uint32_t, uint64_t, MIN_OF(a, b)) \
+#define FOR_EACH_COMBINER(X)                    \
+    X(ADD, float, double, CANONICAL(a + b))     \
+    X(MUL, float, double, CANONICAL((a) * (b))) \
+    X(MIN, float, double, FLOAT_MIN(a, b))      \
+    X(MAX, float, double, FLOAT_MAX(a, b))      \
+    X(IADD, uint32_t, uint64_t, a + b)          \
+    X(IMUL, uint32_t, uint64_t, (a) * (b))      \
+    X(IMIN, int32_t, int64_t, MIN_OF(a, b))     \
+    X(IMAX, int32_t, int64_t, MAX_OF(a, b))     \
+    X(UMIN, uint32_t, uint64_t, MIN_OF(a, b))   \
     X(UMAX, uint32_t, uint64_t, MAX_OF(a, b))
 
 /* Each column is updated in turn, which keeps short rows to one tight loop. */

@@ -5,6 +5,9 @@
 
 #include "simd.h"
 
+/* For a macro that expands to several arguments or initialisers. */
+#define LIST_OF(...) __VA_ARGS__
+
 #define MIN_OF(a, b) ((a) < (b) ? (a) : (b))
 #define MAX_OF(a, b) ((a) > (b) ? (a) : (b))
 #define DIV_UP(a, b) ((a) / (b) + ((a) % (b) != 0))

@@ -3,7 +3,6 @@
 
 import re
 import subprocess
-import tomllib
 from fnmatch import fnmatch
 
 from support import BIN, ROOT
@@ -28,6 +27,6 @@ def test_debian_gives_each_file_the_licence_of_its_spdx_line():
 
 
 def test_the_python_package_has_the_version_of_the_commands():
-    project = tomllib.loads((ROOT / "integrations/torch/pyproject.toml").read_text())["project"]
+    project = (ROOT / "integrations/torch/meson.build").read_text()
     printed = subprocess.check_output([BIN / "accel-smi", "--version"], text=True)
-    assert project["version"] == printed.split()[-1]
+    assert f"version: '{printed.split()[-1]}'" in project

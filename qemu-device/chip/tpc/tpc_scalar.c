@@ -244,23 +244,29 @@ enum flow {
                 compute(funct3, alternate, A, IMMEDIATE)) \
     RESULT_CASE(QNPU_DO_IMM_32 + (funct3) + (alternate),  \
                 compute32(funct3, alternate, A, IMMEDIATE))
+#define LOAD_CASE(funct3)                                              \
+    case QNPU_DO_LOAD + (funct3): {                                    \
+        bool loaded = load(copy, A + IMMEDIATE, funct3, &x[insn->rd]); \
+                                                                       \
+        x[0] = 0;                                                      \
+        return loaded ? FLOW_NEXT : FLOW_TRAP;                         \
+    }
+#define STORE_CASE(funct3)                                                    \
+    case QNPU_DO_STORE + (funct3): {                                          \
+        return store(copy, A + IMMEDIATE, funct3, B) ? FLOW_NEXT : FLOW_TRAP; \
+    }
+#define BRANCH_CASE(funct3)                                    \
+    case QNPU_DO_BRANCH + (funct3): {                          \
+        *target = pc + IMMEDIATE;                              \
+        return is_taken(funct3, A, B) ? FLOW_JUMP : FLOW_NEXT; \
+    }
 #define INTEGER_CASES(funct3)                                                  \
     COMPUTE_CASES(funct3, 0)                                                   \
     RESULT_CASE(QNPU_DO_MULDIV + (funct3), multiply_divide(funct3, A, B))      \
     RESULT_CASE(QNPU_DO_MULDIV_32 + (funct3), multiply_divide32(funct3, A, B)) \
-    case QNPU_DO_LOAD + (funct3): {                                            \
-        bool loaded = load(copy, A + IMMEDIATE, funct3, &x[insn->rd]);         \
-                                                                               \
-        x[0] = 0;                                                              \
-        return loaded ? FLOW_NEXT : FLOW_TRAP;                                 \
-    }                                                                          \
-    case QNPU_DO_STORE + (funct3): {                                           \
-        return store(copy, A + IMMEDIATE, funct3, B) ? FLOW_NEXT : FLOW_TRAP;  \
-    }                                                                          \
-    case QNPU_DO_BRANCH + (funct3): {                                          \
-        *target = pc + IMMEDIATE;                                              \
-        return is_taken(funct3, A, B) ? FLOW_JUMP : FLOW_NEXT;                 \
-    }
+    LOAD_CASE(funct3)                                                          \
+    STORE_CASE(funct3)                                                         \
+    BRANCH_CASE(funct3)
 #define FLOAT_CASE(kind, value)                  \
     case kind: {                                 \
         if (keep_float(core, insn->rd, value)) { \

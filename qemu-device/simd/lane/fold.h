@@ -20,17 +20,17 @@
     X(XOR, 0, x ^ y)
 
 #if WIDTH == 16
-#define EVERY_OTHER(i)                                                        \
-    i, (i) + 2, (i) + 4, (i) + 6, (i) + 8, (i) + 10, (i) + 12, (i) + 14,      \
-        (i) + 16, (i) + 18, (i) + 20, (i) + 22, (i) + 24, (i) + 26, (i) + 28, \
-        (i) + 30
+#define EVERY_OTHER(i)                                                  \
+    LIST_OF(i, (i) + 2, (i) + 4, (i) + 6, (i) + 8, (i) + 10, (i) + 12,  \
+            (i) + 14, (i) + 16, (i) + 18, (i) + 20, (i) + 22, (i) + 24, \
+            (i) + 26, (i) + 28, (i) + 30)
 #elif WIDTH == 8
 #define EVERY_OTHER(i) \
-    i, (i) + 2, (i) + 4, (i) + 6, (i) + 8, (i) + 10, (i) + 12, (i) + 14
+    LIST_OF(i, (i) + 2, (i) + 4, (i) + 6, (i) + 8, (i) + 10, (i) + 12, (i) + 14)
 #elif WIDTH == 4
-#define EVERY_OTHER(i) i, (i) + 2, (i) + 4, (i) + 6
+#define EVERY_OTHER(i) LIST_OF(i, (i) + 2, (i) + 4, (i) + 6)
 #else
-#define EVERY_OTHER(i) i, (i) + 2
+#define EVERY_OTHER(i) LIST_OF(i, (i) + 2)
 #endif
 
 /* A run of more vectors than this is split in two, so sums are pairwise. */
@@ -75,24 +75,24 @@ INLINE Bits combine(enum qnpu_tile_reduce op, Bits x, Bits y)
     Reals f = (Reals)x, g = (Reals)y;
 
     switch (op) {
+    default:
+        return x;
 #define COMBINE_CASE(name, identity, value) \
     case QNPU_REDUCE_##name:                \
         return (Bits)(value);
         FOR_EACH_FOLD(COMBINE_CASE)
-    default:
-        return x;
     }
 }
 
 INLINE Bits identity_of(enum qnpu_tile_reduce op)
 {
     switch (op) {
+    default:
+        return all(0);
 #define IDENTITY_CASE(name, identity, value) \
     case QNPU_REDUCE_##name:                 \
         return all(identity);
         FOR_EACH_FOLD(IDENTITY_CASE) /* NOLINT(bugprone-branch-clone) */
-    default:
-        return all(0);
     }
 }
 

@@ -86,7 +86,7 @@ INLINE Reals expm1_real(Reals x)
     Reals half =
         madd(power, part.low, madd(power, part.high, power - (Real)0.5));
 
-    return pick_real(magnitude(x) < (Real)0x1p-60, x, half + half);
+    return pick_real(magnitude(x) < (Real)(0x1p0 / 0x1p60), x, half + half);
 }
 
 INLINE Reals sigmoid_real(Reals x)

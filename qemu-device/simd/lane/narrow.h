@@ -25,10 +25,10 @@ typedef float Real;
 typedef double Doubles __attribute__((vector_size(2 * VEC_BYTES)));
 
 /* ln 2 in two parts. LN2_HIGH times any exponent is exact. */
-#define LN2_HIGH 0x1.62e4p-1f
-#define LN2_LOW 0x1.7f7d1cp-20f
+#define LN2_HIGH (0x1.62e4p0f / 0x1p1f)
+#define LN2_LOW (0x1.7f7d1cp0f / 0x1p20f)
 /* What pi / 2 loses when it is rounded to a Real. */
-#define HALF_PI_LOW (-0x1.777a5cp-25f)
+#define HALF_PI_LOW (-(0x1.777a5cp0f / 0x1p25f))
 /* Beyond these, exp() is 0 and infinite. */
 #define EXP_LEAST (-104.0f)
 #define EXP_MOST 89.0f
@@ -49,7 +49,7 @@ static const Real log_terms[] = { 0.400001556f, 0.285468370f, 0.234248519f };
 static const Real sin_terms[] = { -0.166666552f, 0.00833219197f,
                                   -0.000195187851f };
 static const Real cos_terms[] = { 0.0416666456f, -0.00138873130f,
-                                  2.44329694e-05f };
+                                  0.0000244329694f };
 static const Real tanh_terms[] = { -0.333332807f, 0.133314192f, -0.0537382923f,
                                    0.0206354298f, -0.00570163503f };
 static const Real atan_terms[] = { -0.333332956f,  0.199984536f,
@@ -57,10 +57,10 @@ static const Real atan_terms[] = { -0.333332956f,  0.199984536f,
                                    -0.0839061067f, 0.0577461869f,
                                    -0.0309740175f, 0.0108082248f,
                                    -0.00177041674f };
-static const Real erf_near_terms[] = { 0.128379166f,   -0.376126289f,
-                                       0.112836182f,   -0.0268551242f,
-                                       0.00519072590f, -0.000803065428f,
-                                       7.91990169e-05f };
+static const Real erf_near_terms[] = { 0.128379166f,    -0.376126289f,
+                                       0.112836182f,    -0.0268551242f,
+                                       0.00519072590f,  -0.000803065428f,
+                                       0.0000791990169f };
 static const Real erf_far_terms[] = { -1.84960556f,   -2.63896489f,
                                       -0.843138814f,  -0.0414186716f,
                                       0.00974711962f, -0.00171539409f,
@@ -88,7 +88,7 @@ INLINE Pair reduce_angle(Reals x, Bits *quadrant)
     Doubles angle = __builtin_convertvector(x, Doubles);
     Doubles turns = angle * M_2_PI + 0x1p52 - 0x1p52;
     Doubles rest =
-        angle - turns * 0x1.921fb544p0 - turns * 0x1.0b4611a626331p-34;
+        angle - turns * 0x1.921fb544p0 - turns * (0x1.0b4611a626331p0 / 0x1p34);
     Reals high = __builtin_convertvector(rest, Reals);
 
     *quadrant = (Bits) __builtin_convertvector(turns, Ints);

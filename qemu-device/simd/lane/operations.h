@@ -204,16 +204,18 @@ static void spread_rows(char *dst, const char *src, size_t rows, size_t length)
     }
 }
 
-#define UNARY_ENTRY(name, cost, value) [QNPU_UNARY_##name] = unary_##name,
-#define BINARY_ENTRY(name, cost, value) [QNPU_BINARY_##name] = binary_##name,
+#define UNARY_ENTRY(name, cost, value) \
+    LIST_OF([QNPU_UNARY_##name] = unary_##name, /* the next entry */)
+#define BINARY_ENTRY(name, cost, value) \
+    LIST_OF([QNPU_BINARY_##name] = binary_##name, /* the next entry */)
 #define FOLD_ENTRY(name, identity, value) \
     [QNPU_REDUCE_##name] = { rows_##name, columns_##name },
 
 /* The arguments are more entries for the table of unary operations. */
-#define LANE_KERNELS(...)                                           \
-    .unary = { FOR_EACH_UNARY(UNARY_ENTRY) __VA_ARGS__ },           \
-    .binary = { FOR_EACH_BINARY(BINARY_ENTRY) },                    \
-    .reduce = { FOR_EACH_FOLD(FOLD_ENTRY) FOLD_ENTRY(ARGMAX, , ) }, \
+#define LANE_KERNELS(...)                                             \
+    .unary = { FOR_EACH_UNARY(UNARY_ENTRY) __VA_ARGS__ },             \
+    .binary = { FOR_EACH_BINARY(BINARY_ENTRY) },                      \
+    .reduce = { FOR_EACH_FOLD(FOLD_ENTRY) FOLD_ENTRY(ARGMAX, 0, 0) }, \
     .ternary = ternary, .ramp = ramp, .spread_rows = spread_rows
 
 #endif

@@ -95,7 +95,7 @@ INLINE Vec widen(Format format, Vec raw)
     case FORMAT_U8:
         return extend(raw, 1);
     case FORMAT_BOOL:
-        return (Vec) - (extend(raw, 1) != 0);
+        return (Vec)(-(extend(raw, 1) != 0));
     case FORMAT_U16:
         return extend(raw, 2);
     case FORMAT_I16:
@@ -125,7 +125,7 @@ INLINE Vec narrow(Format format, Vec x)
     case FORMAT_U8:
         return shrink(x, 1);
     case FORMAT_BOOL:
-        return shrink((Vec) - (x != 0), 1);
+        return shrink((Vec)(-(x != 0)), 1);
     case FORMAT_I16:
     case FORMAT_U16:
         return shrink(x, 2);

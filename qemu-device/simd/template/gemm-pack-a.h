@@ -55,9 +55,9 @@ static void pack_a(const View *a, char *packed, ptrdiff_t pitch)
     switch (a->format) {
     default:
         break;
-#define PACK(format)                           \
-    case format: {                             \
-        pack_a_rows(format, a, packed, pitch); \
+#define PACK(FORMAT)                           \
+    case FORMAT: {                             \
+        pack_a_rows(FORMAT, a, packed, pitch); \
         break;                                 \
     }
         FOR_EACH_INPUT(PACK)

@@ -364,12 +364,12 @@ INLINE void sweep(bool pack, const View *b, Sink sink)
     switch (b->format) {
     default:
         break;
-#define SWEEP(format)                                    \
-    case format: {                                       \
+#define SWEEP(FORMAT)                                    \
+    case FORMAT: {                                       \
         if (b->row_stride == size) {                     \
-            done = sweep_along_k(format, pack, b, sink); \
+            done = sweep_along_k(FORMAT, pack, b, sink); \
         } else if (b->col_stride == size) {              \
-            done = sweep_along_n(format, pack, b, sink); \
+            done = sweep_along_n(FORMAT, pack, b, sink); \
         }                                                \
         break;                                           \
     }

@@ -128,9 +128,9 @@ static void multiply_uniform(const UniformStrip *strip)
     }
 }
 
-#define UNIFORM_KERNELS                                    \
-    {                                                      \
-        VEC_BYTES, PANEL_VECS *VEC_BYTES, multiply_uniform \
+#define UNIFORM_KERNELS                                         \
+    {                                                           \
+        VEC_BYTES, (PANEL_VECS) * (VEC_BYTES), multiply_uniform \
     }
 
 #endif

@@ -82,9 +82,9 @@ INLINE void move_rows(Move move, Format format, View view, Sums sums)
     }
 }
 
-#define MOVE_CASE(format)                     \
-    case format: {                            \
-        move_rows(MOVE, format, *view, sums); \
+#define MOVE_CASE(FORMAT)                     \
+    case FORMAT: {                            \
+        move_rows(MOVE, FORMAT, *view, sums); \
         break;                                \
     }
 #define FOR_EACH_SUM_FORMAT(X) FOR_EACH_FLOAT_FORMAT(X) X(FORMAT_I32)
@@ -96,13 +96,13 @@ INLINE void move_rows(Move move, Format format, View view, Sums sums)
 static void load_view(const View *view, Sums sums)
 {
     switch (view->format) {
+    default:
+        move_rows(MOVE_LOAD, FORMAT_I32, *view, sums);
+        break;
 #define MOVE MOVE_LOAD
         FOR_EACH_SMALL_FLOAT_FORMAT(MOVE_CASE)
         FOR_EACH_SHORT_INT_FORMAT(MOVE_CASE)
 #undef MOVE
-    default:
-        move_rows(MOVE_LOAD, FORMAT_I32, *view, sums);
-        break;
     }
 }
 
@@ -120,13 +120,13 @@ static void add_view(const View *view, Sums sums)
 static void store_view(const View *view, Sums sums)
 {
     switch (view->format) {
+    default:
+        move_rows(MOVE_STORE, FORMAT_I32, *view, sums);
+        break;
 #define MOVE MOVE_STORE
         FOR_EACH_SMALL_FLOAT_FORMAT(MOVE_CASE)
         FOR_EACH_SHORT_INT_FORMAT(MOVE_CASE)
 #undef MOVE
-    default:
-        move_rows(MOVE_STORE, FORMAT_I32, *view, sums);
-        break;
     }
 }
 

@@ -20,12 +20,13 @@ typedef float HalfF __attribute__((vector_size(VEC_BYTES / 2)));
 
 /* The list f(0, n), f(1, n), ... with SPAN entries. */
 #if SPAN == 2
-#define EACH(f, n) f(0, n), f(1, n)
+#define EACH(f, n) LIST_OF(f(0, n), f(1, n))
 #elif SPAN == 4
-#define EACH(f, n) f(0, n), f(1, n), f(2, n), f(3, n)
+#define EACH(f, n) LIST_OF(f(0, n), f(1, n), f(2, n), f(3, n))
 #else
-#define EACH(f, n) \
-    f(0, n), f(1, n), f(2, n), f(3, n), f(4, n), f(5, n), f(6, n), f(7, n)
+#define EACH(f, n)                                                         \
+    LIST_OF(f(0, n), f(1, n), f(2, n), f(3, n), f(4, n), f(5, n), f(6, n), \
+            f(7, n))
 #endif
 
 /* Shuffle indices. Those from SPAN on choose from the second vector. */
@@ -308,17 +309,18 @@ INLINE void scan_of_kind(ScanKind kind, QnpuScan scan)
 void SCAN_KERNEL(const QnpuScan *scan)
 {
     switch (scan->op) {
+    case QNPU_SCAN_END:
+        break;
 #define SCAN_CASE(name)                                                 \
-    case QNPU_SCAN_##name:                                              \
+    case QNPU_SCAN_##name: {                                            \
         if (scan->wide) {                                               \
             scan_of_kind((ScanKind){ QNPU_SCAN_##name, true }, *scan);  \
         } else {                                                        \
             scan_of_kind((ScanKind){ QNPU_SCAN_##name, false }, *scan); \
         }                                                               \
-        break;
+        break;                                                          \
+    }
         QNPU_SCANS(SCAN_CASE)
-    case QNPU_SCAN_END:
-        break;
     }
 }
 
