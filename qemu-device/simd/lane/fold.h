@@ -87,7 +87,7 @@ INLINE Bits combine(enum qnpu_tile_reduce op, Bits x, Bits y)
 INLINE Bits identity_of(enum qnpu_tile_reduce op)
 {
     switch (op) {
-    default:
+    default: /* NOLINT(bugprone-branch-clone) */
         return all(0);
 #define IDENTITY_CASE(name, identity, value) \
     case QNPU_REDUCE_##name:                 \
